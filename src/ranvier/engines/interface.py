@@ -1,0 +1,125 @@
+"""What every engine offers: train on these rows, give a gradient, predict."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ranvier.formulas.losses import Loss
+from ranvier.formulas.optimizers import SGD, Optimizer
+from ranvier.formulas.outputs import Output
+from ranvier.network import Parameters
+
+Array: TypeAlias = NDArray[Any]
+
+Rows: TypeAlias = Any
+"""A 2-D array of booleans, integers or floats of up to 64 bits, in native byte order and with any
+strides, or a SciPy CSR matrix of them. Engines convert a batch at a time, and never copy it all."""
+
+Order: TypeAlias = NDArray[np.int32] | NDArray[np.int64]
+"""Indices of the rows to use, in the order in which to use them."""
+
+
+class NonFiniteInputError(ValueError):
+    """Rows to predict from hold NaN, infinity, or a number too large for the parameters' type."""
+
+    def __init__(
+        self, message: str = "Input X contains NaN, infinity or too large a value."
+    ) -> None:
+        super().__init__(message)
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    X: Rows
+    targets: Array
+    """2-D, with a column for each output; or 1-D class indices, which stand for one-hot rows."""
+    weights: Array | None = None
+    mean_weight: float = 1.0
+    """A batch's loss and penalty are divided by its number of rows times this."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a batch changes the parameters."""
+
+    loss: Loss
+    optimizer: Optimizer = field(default_factory=SGD)
+    batch_size: int = 200
+    alpha: float = 0.0
+    """Each batch's summed loss gains the penalty alpha / 2 times the sum of squared weights."""
+    weight_decay: float = 0.0
+    """Each step shrinks the weights by this times the learning rate, apart from the gradient."""
+    max_gradient_norm: float | None = None
+    dropout_seed: int = 0
+
+
+@dataclass(eq=False)
+class State:
+    """All that training needs to carry on."""
+
+    parameters: Parameters
+    moments: tuple[Parameters, ...] = ()
+    steps: int = 0
+
+    @classmethod
+    def start(cls, parameters: Parameters, optimizer: Optimizer) -> State:
+        network, dtype = parameters.network, parameters.dtype
+        return cls(
+            parameters, tuple(Parameters(network, dtype) for _ in range(optimizer.n_moments))
+        )
+
+
+class Cost(NamedTuple):
+    """Summed over batches and divided by the mean weight, but not yet by the number of rows."""
+
+    loss: float
+    penalty: float
+
+
+class Trainer(Protocol):
+    """Trains one `State`, for one thread at a time.
+
+    It may work on its own copy of the state's arrays, which it loads when it is made. It keeps no
+    reference to the examples between `store` and the next call.
+    """
+
+    def load(self) -> None:
+        """Take up what the caller has changed in the state's arrays."""
+
+    def store(self) -> None:
+        """Bring the state's arrays up to date. This is sound after a KeyboardInterrupt too."""
+
+    def train(self, examples: Examples, order: Order, rate: float) -> Cost:
+        """Take a step for each batch of `order`, and count them in the state."""
+
+    def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
+        """Write to `out` the gradient of `sum(cost) / len(order)`, for all of `order` as one batch,
+        with no dropout and no clipping."""
+
+
+class Predictor(Protocol):
+    """Reads its `Parameters` in place at each call. Many threads may call it at once."""
+
+    def __call__(self, X: Rows) -> Array:
+        """A new 2-D array of the parameters' type. Raises `NonFiniteInputError`."""
+
+
+class Engine(Protocol):
+    def trainer(self, state: State, recipe: Recipe) -> Trainer: ...
+
+    def predictor(
+        self, parameters: Parameters, output: Output, depth: int | None = None
+    ) -> Predictor:
+        """Gives `output` of what comes out of the first `depth` layers, or of them all."""
+
+    def input_gradient(
+        self, parameters: Parameters, output: Output, X: Rows, upstream: Array
+    ) -> Array:
+        """For each row, the gradient of `sum(upstream * prediction)` by that row's inputs.
+
+        `upstream` has the form of `Examples.targets`.
+        """

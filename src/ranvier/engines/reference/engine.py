@@ -1,0 +1,140 @@
+"""Gradient descent around `backpropagation`: batches, the penalty, dropout and the update."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ranvier.engines.interface import (
+    Array,
+    Cost,
+    Examples,
+    NonFiniteInputError,
+    Order,
+    Predictor,
+    Recipe,
+    Rows,
+    State,
+)
+from ranvier.engines.reference.backpropagation import backward, forward, gradient
+from ranvier.formulas import dropout
+from ranvier.formulas.optimizers import clipping_factor
+from ranvier.formulas.outputs import Output
+from ranvier.network import Parameters
+
+
+@dataclass
+class ReferenceTrainer:
+    state: State
+    recipe: Recipe
+
+    def load(self) -> None:
+        """Nothing to do: this trainer works on the state itself."""
+
+    store = load
+
+    @np.errstate(all="ignore")  # Divergence shows in the cost, where the caller looks for it.
+    def train(self, examples: Examples, order: Order, rate: float) -> Cost:
+        loss = penalty = 0.0
+        for start in range(0, len(order), self.recipe.batch_size):
+            batch = order[start : start + self.recipe.batch_size]
+            cost, g = self._evaluate(examples, batch, self._dropout_factors(len(batch)))
+            self._update(g, rate)
+            loss, penalty = loss + cost.loss, penalty + cost.penalty
+        return Cost(loss, penalty)
+
+    @np.errstate(all="ignore")
+    def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
+        cost, g = self._evaluate(examples, order)
+        out.flat[:] = g.flat
+        return cost
+
+    def _evaluate(
+        self, examples: Examples, batch: Order, kept: Sequence[Array | float] = ()
+    ) -> tuple[Cost, Parameters]:
+        parameters, loss, alpha = self.state.parameters, self.recipe.loss, self.recipe.alpha
+        dtype = parameters.dtype
+        y = _as_columns(examples.targets[batch], parameters)
+        weight = 1.0 if examples.weights is None else examples.weights[batch, None].astype(dtype)
+        settings = [np.asarray(setting, dtype) for _, setting in loss.settings]
+
+        visits = forward(parameters, examples.X[batch].astype(dtype), kept)
+        z = visits[-1].z
+        delta = weight * loss.slope(z, y, *settings)
+        g = gradient(parameters, visits, backward(parameters, visits, delta))
+
+        for weights, weights_gradient in zip(parameters.weights, g.weights, strict=True):
+            weights_gradient += alpha * weights
+        g.flat /= len(batch) * examples.mean_weight
+        summed_loss = float(np.sum(weight * loss.value(z, y, *settings)))
+        penalty = alpha / 2 * sum(float(np.sum(w * w)) for w in parameters.weights)
+        return Cost(summed_loss / examples.mean_weight, penalty / examples.mean_weight), g
+
+    def _update(self, g: Parameters, rate: float) -> None:
+        state, recipe = self.state, self.recipe
+        if recipe.max_gradient_norm is not None:
+            g.flat *= clipping_factor(np.sum(g.flat**2), recipe.max_gradient_norm)
+        state.steps += 1
+        size = float(recipe.optimizer.step_size(rate, state.steps))
+        change, moments = recipe.optimizer.change(g.flat, [m.flat for m in state.moments], size)
+        for weights in state.parameters.weights:
+            weights *= 1 - rate * recipe.weight_decay
+        state.parameters.flat += change
+        for old, new in zip(state.moments, moments, strict=True):
+            old.flat[:] = new
+
+    def _dropout_factors(self, rows: int) -> list[Array | float]:
+        """0 for a dropped unit. The others grow to make up for it, so predicting needs none."""
+        factors: list[Array | float] = []
+        for i, layer in enumerate(self.state.parameters.network.layers):
+            if not layer.dropout:
+                factors.append(1.0)
+                continue
+            seed, step = np.array([[self.recipe.dropout_seed], [self.state.steps]]).astype(
+                np.uint32
+            )
+            keys = dropout.row_key(seed, step, i, np.arange(rows, dtype=np.uint32)[:, None])
+            draws = dropout.draw(keys, np.arange(layer.outputs, dtype=np.uint32))
+            kept = draws >= int(layer.dropout * dropout.DRAWS)
+            factors.append((kept / (1 - layer.dropout)).astype(self.state.parameters.dtype))
+        return factors
+
+
+class ReferenceEngine:
+    def trainer(self, state: State, recipe: Recipe) -> ReferenceTrainer:
+        return ReferenceTrainer(state, recipe)
+
+    def predictor(
+        self, parameters: Parameters, output: Output, depth: int | None = None
+    ) -> Predictor:
+        @np.errstate(all="ignore")
+        def predict(X: Rows) -> Array:
+            visits = forward(parameters, _finite(X, parameters))
+            prediction: Array = output.value(visits[:depth][-1].a)
+            return prediction
+
+        return predict
+
+    @np.errstate(all="ignore")
+    def input_gradient(
+        self, parameters: Parameters, output: Output, X: Rows, upstream: Array
+    ) -> Array:
+        visits = forward(parameters, _finite(X, parameters))
+        delta = output.backward(visits[-1].z, _as_columns(upstream, parameters))
+        by_input: Array = backward(parameters, visits, delta)[0] @ parameters.weights[0].T
+        return by_input
+
+
+def _as_columns(targets: Array, parameters: Parameters) -> Array:
+    if targets.ndim == 1:
+        targets = targets[:, None] == np.arange(parameters.network.outputs)
+    return targets.astype(parameters.dtype)
+
+
+def _finite(X: Rows, parameters: Parameters) -> Rows:
+    X = X.astype(parameters.dtype, copy=False)
+    if not np.isfinite(X if isinstance(X, np.ndarray) else X.data).all():
+        raise NonFiniteInputError
+    return X
