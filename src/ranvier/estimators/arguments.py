@@ -1,0 +1,112 @@
+"""The constructor arguments that both estimators share, with their defaults."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ranvier.formulas import Activation, Loss
+from ranvier.training.history import Epoch
+
+Callback: TypeAlias = Callable[[Any, Epoch], object]
+"""`callback(model, epoch)`, which may return True to stop training."""
+
+
+@dataclass(eq=False, repr=False)
+class Arguments:
+    """
+    hidden_layer_sizes : int, sequence of int or "auto", default=(100,)
+        The width of each hidden layer. "auto" is one layer, 1.5 times as wide as the input.
+    activation : str, Activation, or one for each hidden layer, default="relu"
+        "identity", "relu", "leaky_relu", "logistic", "tanh", "arctan", "gudermannian",
+        "smoothstep", "softsign", "erf", "elu", "selu", "gelu", "silu", "mish" or "softplus".
+    solver : {"adam", "adamw", "sgd", "adagrad", "rmsprop", "lbfgs"}, default="adam"
+    alpha : float, default=1e-4
+        The L2 penalty on weights, divided by the batch's rows.
+    batch_size : int, "auto" or "full", default="auto"
+        "auto" is 200.
+    learning_rate : {"constant", "invscaling", "adaptive", "harmonic", "cosine"}
+        How the rate changes between epochs. "invscaling" and "adaptive" are for "sgd".
+    learning_rate_init : float, default=1e-3
+    power_t : float, default=0.5
+        The exponent of "invscaling".
+    max_iter : int, default=200
+        The most epochs, or iterations of "lbfgs".
+    shuffle : bool, default=True
+    random_state : int, RandomState or None, default=None
+    tol, n_iter_no_change : float and int, default=1e-4 and 10
+        Stop after more than `n_iter_no_change` epochs in a row that gain less than `tol`.
+    verbose : bool, default=False
+        Show a progress bar or, off a terminal, a line an epoch.
+    warm_start : bool, default=False
+        Start `fit` from the current weights.
+    momentum, nesterovs_momentum : float and bool, default=0.9 and True
+        For "sgd".
+    early_stopping, validation_fraction : bool and float, default=False and 0.1
+        Stop by the score on held-out rows, and keep the best epoch's weights.
+    beta_1, beta_2, epsilon : float, default=0.9, 0.999 and 1e-8
+        For "adam" and "adamw". "adagrad" and "rmsprop" use `epsilon` too.
+    max_fun : int, default=15000
+        The most evaluations of the loss by "lbfgs".
+    rho : float, default=0.9
+        The share of its running mean that "rmsprop" keeps at each step.
+    weight_decay : float, default=0.01
+        Each step of "adamw" shrinks the weights by this times the learning rate.
+    max_gradient_norm : float or None, default=None
+        Shorten each batch's gradient to at most this length.
+    dropout : float, or one for each hidden layer, default=0
+    init, init_scale : {"glorot", "he", "normal", "uniform"} and float, default="glorot" and 1
+        The scale is the deviation of "normal", the half-width of "uniform", or else a factor.
+    fit_intercept : bool, or one for each layer, default=True
+    stopping_metric : "auto", "loss", the name of a scorer, or a scorer, default="auto"
+        The score on held-out rows. "auto" is accuracy or R².
+    callbacks : callable, sequence of callables or None, default=None
+        `callback(model, epoch)` runs after each epoch, and returns True to stop.
+    precision : {"auto", "float32", "float64"}, default="auto"
+        "auto" is float32 when that holds the input's type exactly.
+    n_jobs : int or None, default=None
+        The most threads. None is as many of the allowed cores as pay.
+    engine : {"auto", "cpu", "reference"}, default="auto"
+    """
+
+    loss: str | Loss = "squared_error"
+    hidden_layer_sizes: int | Sequence[int] | str = (100,)
+    activation: str | Activation | Sequence[str | Activation] = "relu"
+    _: KW_ONLY
+    solver: str = "adam"
+    alpha: float = 1e-4
+    batch_size: int | str = "auto"
+    learning_rate: str = "constant"
+    learning_rate_init: float = 1e-3
+    power_t: float = 0.5
+    max_iter: int = 200
+    shuffle: bool = True
+    random_state: int | np.random.RandomState | None = None
+    tol: float = 1e-4
+    verbose: bool | int = False
+    warm_start: bool = False
+    momentum: float = 0.9
+    nesterovs_momentum: bool = True
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    beta_1: float = 0.9
+    beta_2: float = 0.999
+    epsilon: float = 1e-8
+    n_iter_no_change: float = 10
+    max_fun: int = 15000
+
+    rho: float = 0.9
+    weight_decay: float = 0.01
+    max_gradient_norm: float | None = None
+    dropout: float | Sequence[float] = 0.0
+    init: str = "glorot"
+    init_scale: float = 1.0
+    fit_intercept: bool | Sequence[bool] = True
+    stopping_metric: str | Callable[..., float] = "auto"
+    callbacks: Callback | Sequence[Callback] | None = None
+    precision: str = "auto"
+    n_jobs: int | None = None
+    engine: str = "auto"

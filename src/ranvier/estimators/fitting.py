@@ -1,0 +1,264 @@
+"""The story of `fit` and `partial_fit`: check, set up, train, publish; or else change nothing."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from ranvier.engines import choose_engine
+from ranvier.engines.interface import Array, Examples, Order, Recipe, Rows, State, Trainer
+from ranvier.estimators import design, holdout
+from ranvier.estimators.holdout import Dataset
+from ranvier.estimators.inputs import PRECISION_FOR, check_targets, check_weights, rows_to_learn
+from ranvier.estimators.prediction import Cache, threads_for
+from ranvier.estimators.rules import InvalidArgumentError, check_incremental
+from ranvier.estimators.weights import current_parameters
+from ranvier.network import Network, Parameters
+from ranvier.training.descent import descend
+from ranvier.training.history import Epoch
+from ranvier.training.lbfgs import lbfgs
+from ranvier.training.plan import Outcome
+from ranvier.training.progress import show_progress
+from ranvier.training.referee import Referee
+from ranvier.training.run import Run
+
+if TYPE_CHECKING:
+    from ranvier.estimators.base import MLP
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """What `fit` or `partial_fit` was given, not yet checked."""
+
+    X: Any
+    y: Any
+    sample_weight: Any = None
+    X_val: Any = None
+    y_val: Any = None
+    sample_weight_val: Any = None
+    classes: Any = None
+    incremental: bool = False
+
+
+def fit(model: MLP, call: Call) -> None:
+    model._check_arguments()
+    if call.incremental:
+        check_incremental(model)
+    resuming = (call.incremental or bool(model.warm_start)) and hasattr(model, "coefs_")
+    if resuming:
+        model._fitted_task()
+    attributes = vars(model).copy()
+    undo = model._run.undo_point() if resuming else None
+    interrupt = None
+    try:
+        interrupt = _fit(model, call, resuming)
+    except BaseException:
+        if undo:
+            undo()
+        model.__dict__ = attributes
+        raise
+    if interrupt:
+        raise interrupt
+
+
+def _fit(model: MLP, call: Call, resuming: bool) -> KeyboardInterrupt | None:
+    """Gives back an interrupt that came during training, once the model is fit to use."""
+    X = rows_to_learn(model, call.X, reset=not resuming)
+    y = check_targets(model, call.y, X)
+    model._task = task = model._design_task(y, call, model._task if resuming else None)
+    data, validation = _datasets(model, call, X, y)
+
+    run = _set_up_run(model, X, resuming, call.incremental)
+    order = data.order
+    if model.early_stopping and validation is None:
+        order, held_out = holdout.split(run, task, data, model.validation_fraction)
+        validation = replace(data, order=held_out)
+    examples = _with_mean_weight(run, data.examples, order)
+    plan = design.design_plan(model, task, len(order), run.dropout_seed or 0, call.incremental)
+    run.use(plan.recipe.optimizer)
+    trainer = _trainer(model, plan.recipe, keep=call.incremental)
+
+    model._publish()  # Scorers and callbacks predict with the model as it trains.
+    score = holdout.scorer(model, validation) if validation else None
+    outcome, interrupt = Outcome.STOPPED, None
+    with show_progress(plan.epochs) if model.verbose else nullcontext() as progress:
+        referee = Referee(run, plan, trainer, score, _callback(model), progress)
+        try:
+            if model.solver == "lbfgs":
+                outcome = lbfgs(referee, examples, order, int(model.max_fun))
+            else:
+                outcome = descend(referee, examples, order)
+        except KeyboardInterrupt as error:
+            interrupt = error
+    outcome = referee.finish(outcome)
+    model._publish()
+    if interrupt and outcome is Outcome.DIVERGED and not model.early_stopping:
+        raise interrupt
+    if not interrupt:
+        _report(model, outcome, call.incremental)
+    return interrupt
+
+
+def _datasets(model: MLP, call: Call, X: Rows, y: Array) -> tuple[Dataset, Dataset | None]:
+    """The rows to learn from, and those given for validation."""
+    targets = model._task.encode(y)
+    weights = check_weights(model, call.sample_weight, len(y), "sample_weight")
+    by_class = model._class_weights(targets, weights, call.incremental)
+
+    def dataset(given_X: Any, X: Rows, y: Array, targets: Array, weights: Array | None) -> Dataset:
+        if by_class is not None:
+            weights = by_class[targets.ravel()] * (1.0 if weights is None else weights)
+        return Dataset(Examples(X, targets, weights), _rows_that_count(y, weights), given_X, y)
+
+    data = dataset(call.X, X, y, targets, weights)
+    if call.X_val is None:
+        if call.y_val is not None or call.sample_weight_val is not None:
+            raise ValueError("y_val and sample_weight_val need X_val.")
+        if model.stopping_metric != "auto" and not (model.early_stopping or call.incremental):
+            raise InvalidArgumentError("stopping_metric needs early_stopping=True, or X_val.")
+        return data, None
+    try:
+        X = rows_to_learn(model, call.X_val, reset=False)
+        y = check_targets(model, call.y_val, X, "y_val")
+        weights = check_weights(model, call.sample_weight_val, len(y), "sample_weight_val")
+        return data, dataset(call.X_val, X, y, model._task.encode(y), weights)
+    except ValueError as error:
+        raise ValueError(f"In X_val, y_val or sample_weight_val: {error}") from None
+
+
+def _rows_that_count(y: Array, weights: Array | None) -> Order:
+    order = np.arange(len(y), dtype=np.int32 if len(y) < 2**31 else np.int64)
+    if weights is not None:
+        order = order[weights > 0]
+    if not len(order):
+        raise ValueError("Every row's weight is zero, from sample_weight or class_weight.")
+    return order
+
+
+def _with_mean_weight(run: Run, examples: Examples, order: Order) -> Examples:
+    weights = examples.weights
+    mean = run.mean_weight(len(order) if weights is None else weights[order].sum(), len(order))
+    return Examples(examples.X, examples.targets, weights, float(mean))
+
+
+def new_run(model: MLP, parameters: Parameters, random: np.random.RandomState) -> Run:
+    return Run(State(parameters), random, _seed(model))
+
+
+def _seed(model: MLP) -> int | None:
+    return int(model.random_state) if isinstance(model.random_state, (int, np.integer)) else None
+
+
+def _set_up_run(model: MLP, X: Rows, resuming: bool, incremental: bool) -> Run:
+    inputs = X.shape[1]
+    hidden = design.hidden_widths(model, inputs)
+    network = design.design_network(model, inputs, hidden, model._task.outputs)
+    if model.precision != "auto":
+        dtype = np.dtype(model.precision)
+    else:
+        dtype = model._run.state.parameters.dtype if resuming else PRECISION_FOR[X.dtype]
+    design.check_memory(model, network, dtype)
+
+    if resuming:
+        _resume(model, network, dtype)
+        if not incremental:
+            model._run.restart()
+    else:
+        random = check_random_state(model.random_state)
+        model._run = new_run(model, design.first_weights(model, network, dtype, random), random)
+        model._cache = Cache()
+    run = model._run
+    if run.dropout_seed is None and any(layer.dropout for layer in network.layers):
+        run.dropout_seed = int(run.random.randint(2**31 - 1))
+    return run
+
+
+def _resume(model: MLP, network: Network, dtype: np.dtype[Any]) -> None:
+    """Bring the run into line with the arguments and weights, which may have been changed."""
+    run, now = model._run, current_parameters(model)
+    if run.seed != _seed(model) or isinstance(model.random_state, np.random.RandomState):
+        run.random, run.seed = check_random_state(model.random_state), _seed(model)
+    state = run.state
+    if now is state.parameters and network == now.network and dtype == now.dtype:
+        return
+    if _widths(network) != _widths(now.network):
+        raise InvalidArgumentError(
+            f"hidden_layer_sizes and the outputs come to the widths {_widths(network)}, but "
+            f"training would carry on from coefs_ of the widths {_widths(now.network)}."
+        )
+    if _widths(network) != _widths(state.parameters.network):
+        state, run.optimizer = State(now), None
+    moments = tuple(Parameters(network, dtype, moment.flat) for moment in state.moments)
+    run.state = State(Parameters(network, dtype, now.flat), moments, state.steps)
+    model._cache = Cache()
+
+
+def _widths(network: Network) -> list[int]:
+    return [layer.outputs for layer in network.layers]
+
+
+def _trainer(model: MLP, recipe: Recipe, keep: bool) -> Trainer:
+    """`partial_fit` keeps its trainer, since making one takes longer than a small step does."""
+    state, cache, threads = model._run.state, model._cache, threads_for(model)
+    key = (state, recipe, model.engine, threads)
+    if cache.trainer and cache.trainer[0] == key:
+        trainer = cache.trainer[1]
+        trainer.load()
+    else:
+        trainer = choose_engine(model.engine, threads).trainer(state, recipe)
+    cache.trainer = (key, trainer) if keep else None
+    return trainer
+
+
+def _callback(model: MLP) -> Callable[[Epoch], bool] | None:
+    if model.callbacks is None:
+        return None
+    callbacks, parameters = design.as_list(model.callbacks), model._run.state.parameters
+
+    def call_all(epoch: Epoch) -> bool:
+        model._publish()
+        answers = [callback(model, epoch) for callback in callbacks]
+        now = current_parameters(model)
+        if now is not parameters:
+            if now.network != parameters.network:
+                raise ValueError("A callback may change the values in coefs_, but not the shapes.")
+            parameters.flat[:] = now.flat
+            model._publish()
+        # Only True stops, so that a callback may end in a call that returns something else.
+        return any(answer is True or answer is np.True_ for answer in answers)
+
+    return call_all
+
+
+def _report(model: MLP, outcome: Outcome, incremental: bool) -> None:
+    epochs = model._run.iterations
+    if outcome is Outcome.DIVERGED:
+        cause = f"Training diverged at iteration {epochs}: try a lower learning_rate_init."
+        if not model.early_stopping:
+            raise ValueError(
+                "Solver produced non-finite parameter weights. The input data may contain large "
+                f"values and need to be preprocessed. {cause}"
+            )
+        _warn(f"{cause} The best weights before the divergence are restored.")
+    elif incremental:
+        return
+    elif model.solver == "lbfgs" and outcome in (Outcome.EXHAUSTED, Outcome.STUCK):
+        _warn(
+            f"lbfgs failed to converge after {epochs} iterations: {outcome.value}. "
+            "Scale the data, or raise max_iter and max_fun."
+        )
+    elif outcome is Outcome.EXHAUSTED and model.learning_rate != "cosine":
+        _warn(f"Stochastic Optimizer: Maximum iterations ({epochs}) reached before converging.")
+    elif model.verbose:
+        print(f"Stopping: {outcome.value}.")
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, ConvergenceWarning, stacklevel=6)

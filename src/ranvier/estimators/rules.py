@@ -1,0 +1,153 @@
+"""What each argument may be, and which arguments go together."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import get_scorer_names
+
+from ranvier.estimators.arguments import Arguments
+from ranvier.formulas.activations import ACTIVATIONS, Activation
+from ranvier.network.initial import INITS
+
+_WHOLE = (int, np.integer)
+_REAL = (float, np.floating, *_WHOLE)
+
+
+class InvalidArgumentError(ValueError, TypeError):
+    """A constructor argument has the wrong type or value, or does not go with another."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    wanted: str
+    allows: Callable[[Any], object]
+
+    def __or__(self, other: Rule) -> Rule:
+        one, another = self.allows, other.allows
+        return Rule(f"{self.wanted}, or {other.wanted}", lambda x: one(x) or another(x))
+
+
+def is_sequence(value: object) -> bool:
+    return isinstance(value, (tuple, list, range)) or getattr(value, "ndim", 0) == 1
+
+
+def one_of(*names: str) -> Rule:
+    wanted = ", ".join(map(repr, names))
+    return Rule(wanted, lambda x: isinstance(x, str) and x in names)
+
+
+def instance_of(kind: type) -> Rule:
+    return Rule(f"an instance of {kind.__name__}", lambda x: isinstance(x, kind))
+
+
+def number(wanted: str, holds: Callable[[Any], object]) -> Rule:
+    return Rule(f"a number {wanted}", lambda x: isinstance(x, _REAL) and holds(x))
+
+
+def one_or_several(rule: Rule) -> Rule:
+    return rule | Rule("a sequence of these", lambda x: is_sequence(x) and all(map(rule.allows, x)))
+
+
+NONE = Rule("None", lambda x: x is None)
+BOOLEAN = Rule("True or False", lambda x: isinstance(x, (bool, np.bool_)))
+COUNT = Rule("a positive integer", lambda x: isinstance(x, _WHOLE) and x > 0)
+POSITIVE = number("above 0", lambda x: 0 < x < math.inf)
+NOT_NEGATIVE = number("of at least 0", lambda x: 0 <= x < math.inf)
+SHARE = number("of at least 0 and below 1", lambda x: 0 <= x < 1)
+
+RULES = {
+    "hidden_layer_sizes": one_or_several(COUNT) | one_of("auto"),
+    "activation": one_or_several(one_of(*ACTIVATIONS) | instance_of(Activation)),
+    "solver": one_of("adam", "adamw", "sgd", "adagrad", "rmsprop", "lbfgs"),
+    "alpha": NOT_NEGATIVE,
+    "batch_size": one_of("auto", "full") | COUNT,
+    "learning_rate": one_of("constant", "invscaling", "adaptive", "harmonic", "cosine"),
+    "learning_rate_init": POSITIVE,
+    "power_t": NOT_NEGATIVE,
+    "max_iter": COUNT,
+    "shuffle": BOOLEAN,
+    "random_state": NONE
+    | Rule("an integer from 0 to 2**32 - 1", lambda x: isinstance(x, _WHOLE) and 0 <= x < 2**32)
+    | instance_of(np.random.RandomState),
+    "tol": NOT_NEGATIVE,
+    "verbose": BOOLEAN | Rule("a level from 0", lambda x: isinstance(x, _WHOLE) and x >= 0),
+    "warm_start": BOOLEAN,
+    "momentum": number("from 0 to 1", lambda x: 0 <= x <= 1),
+    "nesterovs_momentum": BOOLEAN,
+    "early_stopping": BOOLEAN,
+    "validation_fraction": SHARE,
+    "beta_1": SHARE,
+    "beta_2": SHARE,
+    "epsilon": POSITIVE,
+    "n_iter_no_change": COUNT | Rule("np.inf", lambda x: isinstance(x, _REAL) and x == math.inf),
+    "max_fun": COUNT,
+    "rho": SHARE,
+    "weight_decay": NOT_NEGATIVE,
+    "max_gradient_norm": NONE | POSITIVE,
+    "dropout": one_or_several(SHARE),
+    "init": one_of(*INITS),
+    "init_scale": POSITIVE,
+    "fit_intercept": one_or_several(BOOLEAN),
+    "stopping_metric": one_of("auto", "loss")
+    | Rule("the name of a scorer", lambda x: isinstance(x, str) and x in get_scorer_names())
+    | Rule("a function of (model, X, y)", callable),
+    "callbacks": NONE | one_or_several(Rule("a function of (model, epoch)", callable)),
+    "precision": one_of("auto", "float32", "float64"),
+    "n_jobs": NONE | Rule("an integer other than 0", lambda x: isinstance(x, _WHOLE) and x != 0),
+    "engine": one_of("auto", "cpu", "reference"),
+}
+
+
+def check_values(model: Arguments, rules: Mapping[str, Rule]) -> None:
+    for name, rule in rules.items():
+        if not rule.allows(value := getattr(model, name)):
+            raise InvalidArgumentError(
+                f"The {name!r} parameter of {type(model).__name__} must be {rule.wanted}. "
+                f"Got {value!r} instead."
+            )
+
+
+def refuse(model: Arguments, name: str, other: str) -> None:
+    raise InvalidArgumentError(
+        f"{name}={getattr(model, name)!r} cannot take effect with "
+        f"{other}={getattr(model, other)!r}."
+    )
+
+
+def only_with(model: Arguments, name: str, default: object, other: str, wanted: str) -> None:
+    """Refuse a changed argument that only one choice of another argument reads."""
+    value = getattr(model, name)
+    if getattr(model, other) != wanted and (is_sequence(value) or value != default):
+        refuse(model, name, other)
+
+
+def check_solver(model: Arguments) -> None:
+    """Combinations that scikit-learn accepts stay legal, even where it ignores one side."""
+    only_with(model, "rho", Arguments.rho, "solver", "rmsprop")
+    if model.weight_decay:
+        only_with(model, "weight_decay", Arguments.weight_decay, "solver", "adamw")
+    for_sgd = model.learning_rate in ("invscaling", "adaptive")
+    if for_sgd and model.solver not in ("sgd", "adam", "lbfgs"):
+        refuse(model, "learning_rate", "solver")
+    if model.solver == "lbfgs":
+        if model.learning_rate in ("harmonic", "cosine"):
+            refuse(model, "learning_rate", "solver")
+        if np.any(model.dropout):
+            refuse(model, "dropout", "solver")
+        if model.max_gradient_norm is not None:
+            refuse(model, "max_gradient_norm", "solver")
+
+
+def check_incremental(model: Arguments) -> None:
+    if model.early_stopping:
+        raise InvalidArgumentError("partial_fit does not support early_stopping=True")
+    if model.learning_rate == "cosine":
+        raise InvalidArgumentError(
+            "partial_fit does not support learning_rate='cosine', which falls to zero at the last "
+            "epoch: partial_fit cannot know which call is the last. 'harmonic' needs no end."
+        )

@@ -1,0 +1,41 @@
+"""What happened in each epoch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Epoch(NamedTuple):
+    """One pass over the training rows, or one iteration of L-BFGS."""
+
+    number: int
+    """Counted from 1 in each call."""
+    loss: float
+    """The mean over the training rows, with the penalty."""
+    learning_rate: float | None
+    """None for L-BFGS."""
+    seconds: float
+    """Spent on training, without validation and callbacks."""
+    validation_score: float | None
+    """Higher is better. None when no rows are held out."""
+
+
+@dataclass
+class History:
+    """The fields of every `Epoch` so far, as columns of equal length."""
+
+    loss: list[float] = field(default_factory=list)
+    learning_rate: list[float | None] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
+    validation_score: list[float | None] = field(default_factory=list)
+
+    def add(self, loss: float, rate: float | None, seconds: float, score: float | None) -> None:
+        self.loss.append(loss)
+        self.learning_rate.append(rate)
+        self.seconds.append(seconds)
+        self.validation_score.append(score)
+
+    def truncate(self, epochs: int) -> None:
+        for column in vars(self).values():
+            del column[epochs:]

@@ -1,0 +1,99 @@
+"""The end of each epoch: record it, score it, tell whoever listens, and decide whether to go on."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ranvier.engines.interface import Cost, State, Trainer
+from ranvier.training.history import Epoch
+from ranvier.training.plan import Outcome, Plan
+from ranvier.training.run import Run
+
+
+@dataclass
+class Referee:
+    run: Run
+    plan: Plan
+    trainer: Trainer
+    score: Callable[[], float] | None = None
+    """Scores the state's weights on held-out rows. Higher is better."""
+    callback: Callable[[Epoch], bool] | None = None
+    """May read and edit the state's weights. Returns whether to stop."""
+    progress: Callable[[Epoch], None] | None = None
+
+    def __post_init__(self) -> None:
+        run = self.run
+        run.iterations = 0
+        run.best_score = None if self.score is None else -math.inf
+        if self.plan.early_stopping:
+            run.best_loss = None
+            self._best_weights = run.state.parameters.flat.copy()
+        elif run.best_loss is None:
+            run.best_loss = math.inf
+
+    def reported(self, cost: Cost, rows: int) -> float:
+        return (cost.loss * self.plan.loss_scale + cost.penalty) / rows
+
+    def judge(self, loss: float, rate: float | None, seconds: float) -> Outcome | None:
+        """Take note of an epoch. Gives the reason to stop, if there is one."""
+        run, score, stop = self.run, None, False
+        diverged = not math.isfinite(loss)
+        run.iterations += 1
+        run.loss = loss
+        if self.score or self.callback:
+            self.trainer.store()
+        if self.score:
+            score = math.nan if diverged else self.score()
+            self._compare_score(score)
+        if run.best_loss is not None:
+            run.stalls = 0 if loss <= run.best_loss - self.plan.tolerance else run.stalls + 1
+            if loss < run.best_loss:
+                run.best_loss = loss
+        run.history.add(loss, rate, seconds, score)
+
+        if self.progress:
+            self.progress(Epoch(run.iterations, loss, rate, seconds, score))
+        if diverged:
+            return Outcome.DIVERGED
+        if self.callback:
+            try:
+                stop = self.callback(Epoch(run.iterations, loss, rate, seconds, score))
+            finally:
+                self.trainer.load()
+        if stop:
+            return Outcome.STOPPED
+        if run.stalls > self.plan.patience:
+            if not self.plan.schedule.can_cut(run.cuts):
+                return Outcome.STALLED
+            run.cuts, run.stalls = run.cuts + 1, 0
+        return None
+
+    def _compare_score(self, score: float) -> None:
+        run = self.run
+        assert run.best_score is not None
+        if self.plan.early_stopping:
+            # Written so that NaN is a stall.
+            run.stalls = 0 if score >= run.best_score + self.plan.tolerance else run.stalls + 1
+            if score > run.best_score:
+                self._best_weights[:] = run.state.parameters.flat
+        if score > run.best_score:
+            run.best_score = score
+
+    def finish(self, outcome: Outcome) -> Outcome:
+        """Leave the final weights in the state: under early stopping, the best ones."""
+        run = self.run
+        self.trainer.store()
+        weights = run.state.parameters.flat
+        if not np.isfinite(weights).all():  # No loss has seen the last step yet.
+            outcome = Outcome.DIVERGED
+        if outcome is Outcome.DIVERGED:
+            run.state, run.optimizer = State(run.state.parameters), None
+        if self.plan.early_stopping and (
+            run.best_score != -math.inf or outcome is Outcome.DIVERGED
+        ):
+            weights[:] = self._best_weights
+        return outcome
