@@ -69,16 +69,29 @@ def operands_of(step: Step) -> tuple[int, ...]:
     return () if step[0] in ("argument", "constant") else step[1:]
 
 
+def merge(expressions: Sequence[Expression]) -> tuple[Expression, list[int]]:
+    """The steps of several expressions with none repeated, and the step that is each one's result."""
+    indices: dict[Step, int] = {}
+    results = []
+    for expression in expressions:
+        moved: list[int] = []
+        for step in expression.steps:
+            moved.append(indices.setdefault(_renumbered(step, moved), len(indices)))
+        results.append(moved[-1])
+    return Expression(tuple(indices)), results
+
+
+def _renumbered(step: Step, new_index: Sequence[int] | dict[int, int]) -> Step:
+    return (step[0], *(new_index[i] for i in step[1:])) if operands_of(step) else step
+
+
 def _needed_for(result: int, steps: list[Step]) -> tuple[Step, ...]:
     needed = {result}
     for index in range(result, -1, -1):
         if index in needed:
             needed.update(operands_of(steps[index]))
-    renumbered = {old: new for new, old in enumerate(sorted(needed))}
-    return tuple(
-        (step[0], *(renumbered[i] for i in step[1:])) if operands_of(step) else step
-        for step in (steps[old] for old in renumbered)
-    )
+    new_index = {old: new for new, old in enumerate(sorted(needed))}
+    return tuple(_renumbered(steps[old], new_index) for old in new_index)
 
 
 class _Recording:

@@ -1,0 +1,1 @@
+"""A thin layer over LLVM, so that kernels read like ordinary Python."""

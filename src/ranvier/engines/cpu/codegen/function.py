@@ -1,0 +1,79 @@
+"""The text of the LLVM function that is being emitted.
+
+Writing text is several times quicker than building llvmlite's IR objects, and emitting is part of
+every first fit. One function is emitted at a time, under the compile lock, so values and control
+flow find it through `current`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from ranvier.engines.cpu.codegen.target import Target
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """What every kernel is specialised for: a processor, and the size of a real number."""
+
+    target: Target
+    itemsize: int
+
+    @property
+    def real(self) -> str:
+        return "float" if self.itemsize == 4 else "double"
+
+    @property
+    def lanes(self) -> int:
+        return self.target.vector_bytes // self.itemsize
+
+
+class Function:
+    def __init__(self, vectors: Vectors) -> None:
+        self.vectors = vectors
+        self.declarations: set[str] = set()
+        self.entry: list[str] = []
+        self.body: list[str] = []
+        self._names = 0
+
+    def new_name(self) -> str:
+        self._names += 1
+        return f"v{self._names}"
+
+    def do(self, instruction: str) -> None:
+        self.body.append(instruction)
+
+    def compute(self, instruction: str) -> str:
+        name = f"%{self.new_name()}"
+        self.body.append(f"{name} = {instruction}")
+        return name
+
+    def reserve(self, type_: str) -> str:
+        """A place on the stack. LLVM moves those of the entry block into registers."""
+        name = f"%{self.new_name()}"
+        self.entry.append(f"{name} = alloca {type_}")
+        return name
+
+    def text(self, name: str, parameters: list[str]) -> str:
+        width = 8 * self.vectors.target.vector_bytes
+        attributes = f'nounwind "min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
+        head = f"define void @{name}({', '.join(parameters)}) {attributes} {{"
+        return "\n".join([*sorted(self.declarations), head, *self.entry, *self.body, "ret void\n}"])
+
+
+_open: list[Function] = []
+
+
+def current() -> Function:
+    return _open[-1]
+
+
+@contextmanager
+def emitting(vectors: Vectors) -> Iterator[Function]:
+    _open.append(Function(vectors))
+    try:
+        yield _open[-1]
+    finally:
+        _open.pop()

@@ -1,0 +1,44 @@
+"""The engine's face."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ranvier.engines.cpu import jit, predictor
+from ranvier.engines.cpu.codegen.function import Vectors
+from ranvier.engines.cpu.codegen.target import Target, host_target
+from ranvier.engines.cpu.trainer import CpuTrainer
+from ranvier.engines.interface import Array, Recipe, Rows, State
+from ranvier.formulas.outputs import Output
+from ranvier.network import Parameters
+
+
+@dataclass(frozen=True)
+class CpuEngine:
+    """Raises OSError where it cannot run."""
+
+    threads: int = 1
+    """The most to use. Small jobs take fewer."""
+    target: Target = field(default_factory=host_target)
+
+    def __post_init__(self) -> None:
+        jit.check_allowed()
+
+    def _vectors(self, parameters: Parameters) -> Vectors:
+        return Vectors(self.target, parameters.dtype.itemsize)
+
+    def trainer(self, state: State, recipe: Recipe) -> CpuTrainer:
+        return CpuTrainer(self._vectors(state.parameters), self.threads, state, recipe)
+
+    def predictor(
+        self, parameters: Parameters, output: Output, depth: int | None = None
+    ) -> predictor.CpuPredictor:
+        return predictor.CpuPredictor(
+            self._vectors(parameters), self.threads, parameters, output, depth
+        )
+
+    def input_gradient(
+        self, parameters: Parameters, output: Output, X: Rows, upstream: Array
+    ) -> Array:
+        v = self._vectors(parameters)
+        return predictor.input_gradient(v, self.threads, parameters, output, X, upstream)

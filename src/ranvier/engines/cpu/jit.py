@@ -1,0 +1,91 @@
+"""Turns LLVM text into machine code in this process, once for each kernel."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+import time
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import llvmlite.binding as llvm
+
+from ranvier.engines.cpu.codegen.target import Target
+
+
+class Source(NamedTuple):
+    target: Target
+    text: str
+
+
+_addresses: dict[Hashable, int] = {}
+_seconds: list[float] = []
+_lock = threading.RLock()
+
+# A child that was forked in mid-compile would inherit LLVM's locks, held for ever.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+def compiled(emit: Callable[..., Source], *specification: Hashable) -> int:
+    """The address of the function that `emit(name, *specification)` writes."""
+    address = _addresses.get(specification)
+    if address is None:
+        with _lock:
+            if specification not in _addresses:
+                started, name = time.perf_counter(), f"kernel{time.perf_counter_ns()}"
+                source = emit(name, *specification)
+                linker = _linker(source.target)
+                linker.add_object_file(llvm.ObjectFileRef.from_data(machine_code(source)))
+                linker.finalize_object()
+                _addresses[specification] = linker.get_function_address(name)
+                _seconds.append(time.perf_counter() - started)
+            address = _addresses[specification]
+    return address
+
+
+def machine_code(source: Source) -> bytes:
+    """An object file, for any target."""
+    machine = _machine(source.target)
+    module = llvm.parse_assembly(f'target triple = "{source.target.triple}"\n{source.text}')
+    module.data_layout = str(machine.target_data)
+    # Kernels are emitted in their final shape. All that they need is variables put in registers.
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    code: bytes = machine.emit_object(module)
+    return code
+
+
+def _new_machine(target: Target) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu, features=target.features, opt=2, jit=True
+    )
+
+
+_machine = functools.cache(_new_machine)
+
+
+@functools.cache
+def _linker(target: Target) -> Any:
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(target))
+
+
+@functools.cache
+def check_allowed() -> None:
+    """Raise OSError where the system forbids executable memory."""
+    llvm.check_jit_execution()
+
+
+def compiled_count() -> int:
+    return len(_seconds)
+
+
+def compile_seconds() -> float:
+    """The time that this process has spent on emitting and compiling."""
+    return sum(_seconds)

@@ -1,0 +1,136 @@
+"""The first layer's step at batch size 1, touching only the weights of inputs that are not zero.
+
+The penalty and momentum move every weight at every step, but by the same linear map. In that map's
+eigenvectors, the *modes*, it only multiplies each mode by a number. So each mode is stored as a
+matrix times one running scale, the weights are the sum of the modes, and the penalty's value comes
+from the modes' inner products, which a step updates from sums that the forward pass has made.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+from typing import Any, NamedTuple
+
+from ranvier.engines.cpu.codegen.control import Variable, loop, when
+from ranvier.engines.cpu.codegen.function import Vectors
+from ranvier.engines.cpu.codegen.kernel import Callee
+from ranvier.engines.cpu.codegen.memory import Matrix, Pointer
+from ranvier.engines.cpu.codegen.values import Value, spread
+from ranvier.engines.cpu.kernels.job import Step
+from ranvier.engines.cpu.kernels.operands import Marked, mark_along
+
+SMALLEST_SCALE = 1e-12
+"""A stored mode grows as its scale shrinks: fold the scale in long before float32 overflows."""
+
+
+class Modes(NamedTuple):
+    planes: Any
+    """The stored modes. They take the place of the weights and their moments."""
+    rows: Any
+    width: Any
+    scales: Any
+    inner: Any
+    """The true modes' inner products, on and above the diagonal."""
+    shrinks: Any
+    """What each step multiplies a mode by."""
+    gains: Any
+    """How much of the gradient each step adds to a mode."""
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        return list(combinations_with_replacement(range(len(self.planes)), 2))
+
+
+def mix(v: Vectors, /, step: Step, *, modes: Modes, mixture: Matrix) -> None:
+    """Replace the planes by a mixture of their true values: into modes, or back."""
+    each = range(len(modes.planes))
+    shares = [[(mixture.row(m)[n] * modes.scales[n]).to(v.real) for n in each] for m in each]
+    totals = {pair: Variable(spread(0, "double", v.lanes)) for pair in modes.pairs}
+    for row in loop(0, modes.rows):
+        inner = {pair: Variable(spread(0, v.real, v.lanes)) for pair in modes.pairs}
+        for column in loop(0, modes.width, v.lanes):
+            old = [plane.row(row).vector(column) for plane in modes.planes]
+            new = [sum(shares[m][n] * old[n] for n in each) for m in each]
+            for m in each:
+                modes.planes[m].row(row)[column] = new[m]
+            for m, n in modes.pairs:
+                inner[m, n].value += new[m] * new[n]
+        for pair in modes.pairs:
+            totals[pair].value += inner[pair].value.to("double")
+    for m, n in modes.pairs:
+        modes.inner.row(m)[n], modes.scales[m] = totals[m, n].value.sum(), 1
+
+
+def mark_row(v: Vectors, /, step: Step, *, x: Marked, depth: Value) -> None:
+    mark_along(v, spread(0, "i64"), spread(1, "i64"), depth, a=x)
+
+
+def leave_sums(v: Vectors, /) -> None:
+    """The finisher of each mode's product: `combine` reads the sums where they lie."""
+
+
+def combine(
+    v: Vectors, /, step: Step, *, modes: Modes, sums: Sequence[Matrix], finish: Callee
+) -> None:
+    """Add up the modes' forward sums, and finish the layer."""
+    total = step.scratch.to(v.real)
+    scales = [modes.scales[m].to(v.real) for m in range(len(sums))]
+    for column in loop(0, modes.width, v.lanes):
+        total[column] = sum(
+            scale * part.data.vector(column) for scale, part in zip(scales, sums, strict=True)
+        )
+    finish(step, total, 0, 0, 1, 0, modes.width)
+
+
+def descend(
+    v: Vectors,
+    /,
+    step: Step,
+    *,
+    modes: Modes,
+    x: Any,
+    sums: Sequence[Matrix],
+    deltas: Matrix,
+    squares: Pointer,
+    fold_scales: Callee,
+) -> None:
+    """One step, whose gradient is the outer product of x and the deltas."""
+    each, only_row, delta = range(len(modes.planes)), [spread(0, "i64")], deltas.data
+    old_scales, shrinks = [modes.scales[m] for m in each], [modes.shrinks[m] for m in each]
+    gains = [modes.gains[m] * step.scale for m in each]
+
+    x_squared = Variable(spread(0, v.real))
+    factors = [(gains[m] / (old_scales[m] * shrinks[m])).to(v.real) for m in each]
+    for k, (number,) in x.terms(only_row, 0, modes.rows):
+        x_squared.value += number * number
+        targets = [
+            (modes.planes[m].row(k), spread(number * factors[m], v.real, v.lanes)) for m in each
+        ]
+        for column in loop(0, modes.width, v.lanes):
+            slope = delta.vector(column)
+            for row, factor in targets:
+                row[column] = row.vector(column) + factor * slope
+
+    def dot_delta(other: Pointer) -> Value:
+        total = Variable(spread(0, v.real, v.lanes))
+        for column in loop(0, modes.width, v.lanes):
+            total.value += delta.vector(column) * other.vector(column)
+        return total.value.sum().to("double")
+
+    gradient_squared = x_squared.value.to("double") * dot_delta(delta)
+    along_gradient = [shrinks[m] * old_scales[m] * dot_delta(sums[m].data) for m in each]
+    for m, n in modes.pairs:
+        inner = modes.inner.row(m)[n]
+        squares[0] += inner if m == n else 2 * inner
+        modes.inner.row(m)[n] = (
+            shrinks[m] * shrinks[n] * inner
+            + gains[n] * along_gradient[m]
+            + gains[m] * along_gradient[n]
+            + gains[m] * gains[n] * gradient_squared
+        )
+    for m in each:
+        modes.scales[m] = old_scales[m] * shrinks[m]
+    for m in each:
+        with when(modes.scales[m] < SMALLEST_SCALE):
+            fold_scales(step)

@@ -1,0 +1,206 @@
+"""What becomes of a block of sums. This is where the formulas enter the kernels.
+
+Each finisher gets the sums for rows [top, bottom) and columns [left, right) of its result.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from ranvier.engines.cpu.codegen.control import Variable, loop, when
+from ranvier.engines.cpu.codegen.function import Vectors
+from ranvier.engines.cpu.codegen.kernel import Callee
+from ranvier.engines.cpu.codegen.memory import Matrix, Pointer
+from ranvier.engines.cpu.codegen.values import Value, lane_numbers, spread
+from ranvier.engines.cpu.kernels.job import Step, share
+from ranvier.formulas import dropout
+from ranvier.formulas.activations import Activation
+from ranvier.formulas.expression import Expression
+from ranvier.formulas.optimizers import Optimizer, clipping_factor
+from ranvier.formulas.vocabulary import where
+
+
+class Dropout(NamedTuple):
+    seed: Any
+    layer: Any
+    threshold: Any
+    factor: Any
+
+
+def activate(
+    v: Vectors,
+    activation: Activation,
+    /,
+    step: Step,
+    sums: Pointer,
+    stride: Value,
+    top: Value,
+    bottom: Value,
+    left: Value,
+    right: Value,
+    *,
+    bias: Pointer,
+    out: Matrix,
+    slopes: Matrix | None,
+    drop: Dropout | None,
+) -> None:
+    """The forward pass. It keeps the slopes where the backward pass could not tell them from `out`."""
+    for row in loop(top, bottom):
+        read, written = sums + ((row - top) * stride - left), out.row(row)
+        if drop is not None:
+            place = (drop.seed, step.number, drop.layer, step.rows_before + row)
+            key = dropout.row_key(*(number.to("i32") for number in place))
+        for column in loop(left, right, v.lanes):
+            z = read.vector(column) + bias.vector(column)
+            a = spread(activation.value(z), v.real, v.lanes)
+            kept = 1
+            if drop is not None:
+                draws = dropout.draw(key, column.to("i32") + lane_numbers(v.lanes))
+                kept = where(draws >= drop.threshold.to("i32"), drop.factor.to(v.real), 0)
+            written[column] = a * kept
+            if slopes is not None:
+                slopes.row(row)[column] = spread(activation.slope(z, a) * kept, v.real, v.lanes)
+
+
+def blame(
+    v: Vectors,
+    slope: Expression | None,
+    /,
+    step: Step,
+    sums: Pointer,
+    stride: Value,
+    top: Value,
+    bottom: Value,
+    left: Value,
+    right: Value,
+    *,
+    kept: Matrix,
+    deltas: Matrix,
+    width: Value,
+) -> None:
+    """The backward pass. `kept` holds the activations, or the slopes if there is no formula."""
+    last = right - v.lanes
+    inside = lane_numbers(v.lanes) < (width - last).to("i32")
+    for row in loop(top, bottom):
+        read, written = sums + ((row - top) * stride - left), deltas.row(row)
+        for column in loop(left, right, v.lanes):
+            factor = kept.row(row).vector(column)
+            written[column] = read.vector(column) * (slope(None, factor) if slope else factor)
+        # Deltas of zero keep the weights' padding at zero, and so out of the penalty.
+        written[last] = where(inside, written.vector(last), 0)
+
+
+class RowSquares(NamedTuple):
+    """The sum of squares in each row of a matrix, in the same order however it is cut in blocks."""
+
+    totals: Any
+    partial: Any
+    """A vector for each row, carried from one block to the next."""
+    width: Any
+
+    def resume(self, v: Vectors, row: Value, left: Value) -> Variable:
+        squares = Variable(spread(0, v.real, v.lanes))
+        with when(left > 0):
+            squares.value = self.partial.vector(row * v.lanes)
+        return squares
+
+    def suspend(self, v: Vectors, row: Value, right: Value, squares: Variable) -> None:
+        with when(right < self.width):
+            self.partial[row * v.lanes] = squares.value
+        with when(right >= self.width):
+            self.totals[row] += squares.value.sum().to("double")
+
+
+def update(
+    v: Vectors,
+    kind: type[Optimizer] | None,
+    /,
+    step: Step,
+    sums: Pointer,
+    stride: Value,
+    top: Value,
+    bottom: Value,
+    left: Value,
+    right: Value,
+    *,
+    planes: tuple[Matrix, ...],
+    settings: tuple[Value, ...],
+    alpha: Value,
+    decay: Value,
+    squares: RowSquares,
+) -> None:
+    """Turn sums into the gradient, and take the optimiser's step. `planes` is the parameters, then
+    their moments. With no optimiser, the gradient replaces the sums."""
+
+    def everywhere(number: Value) -> Value:
+        return spread(number.to(v.real), v.real, v.lanes)
+
+    optimizer = kind and kind(*map(everywhere, settings))
+    scale, pull = everywhere(step.scale), everywhere(alpha * step.scale)
+    size, shrink = everywhere(step.size), everywhere(1 - step.job.rate * decay)
+    for row in loop(top, bottom):
+        read = sums + ((row - top) * stride - left)
+        weights, *moments = (plane.data + row * planes[0].row_stride for plane in planes)
+        total = squares.resume(v, row, left)
+        for column in loop(left, right, v.lanes):
+            w = weights.vector(column)
+            total.value += w * w
+            g = read.vector(column) * scale + w * pull
+            if optimizer is None:
+                read[column] = g
+                continue
+            change, news = optimizer.change(g, [moment.vector(column) for moment in moments], size)
+            weights[column] = w * shrink + change
+            for moment, new in zip(moments, news, strict=True):
+                moment[column] = new
+        squares.suspend(v, row, right, total)
+
+
+def measure(
+    v: Vectors, /, step: Step, *, gradient: Matrix, rows: Value, width: Value, squares: Pointer
+) -> None:
+    """The sum of squares in each of this part's rows of a gradient."""
+    for row in loop(*share(step, rows)):
+        total = Variable(spread(0, v.real, v.lanes))
+        for column in loop(0, width, v.lanes):
+            total.value += gradient.row(row).vector(column) ** 2
+        squares[row] = total.value.sum().to("double")
+
+
+def clip(v: Vectors, /, step: Step, *, squares: Pointer, count: Value, limit: Value) -> None:
+    """Make the updates that follow scale the whole gradient to a length of at most `limit`."""
+    step.scale = clipping_factor(total_of(squares, count), limit)
+
+
+def sweep(
+    v: Vectors, /, step: Step, *, sums: Matrix, rows: Value, width: Value, finish: Callee
+) -> None:
+    """Finish this part's rows of a matrix that is already summed."""
+    top, bottom = share(step, rows)
+    finish(step, sums.row(top), sums.row_stride, top, bottom, 0, width)
+
+
+def total_of(numbers: Pointer, count: Value) -> Value:
+    total = Variable(spread(0, "double"))
+    for index in loop(0, count):
+        total.value += numbers[index]
+    return total.value
+
+
+def tally(
+    v: Vectors,
+    /,
+    step: Step,
+    *,
+    losses: Pointer,
+    n_losses: Value,
+    squares: Pointer,
+    n_squares: Value,
+) -> None:
+    """Hand the job what each row has added up during a run, and start the rows afresh."""
+    with when(step.part == 0):
+        step.job.loss += total_of(losses, n_losses)
+        step.job.penalty += total_of(squares, n_squares)
+        for numbers, count in ((losses, n_losses), (squares, n_squares)):
+            for index in loop(0, count):
+                numbers[index] = 0

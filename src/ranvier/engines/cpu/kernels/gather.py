@@ -1,0 +1,141 @@
+"""Fetching a chunk's rows from the caller's arrays, converted on the way.
+
+Indices are the one thing that Python leaves unchecked, since that would take another pass over
+them. A bad one is reported as a fault, and never followed.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ranvier.engines.cpu.codegen.control import Variable, loop, when
+from ranvier.engines.cpu.codegen.function import Vectors
+from ranvier.engines.cpu.codegen.kernel import element_of
+from ranvier.engines.cpu.codegen.memory import Fields, Matrix, Pointer
+from ranvier.engines.cpu.codegen.values import Value, spread
+from ranvier.engines.cpu.kernels.job import Source, Step
+from ranvier.engines.cpu.kernels.operands import Listed
+from ranvier.formulas.vocabulary import minimum, where
+from ranvier.network.parameters import CACHE_LINE
+
+ROWS_AHEAD, BYTES_AHEAD = 8, 512
+"""Shuffled rows defeat the processor's prefetcher, so ask early for the start of each."""
+
+
+def _below(step: Step, index: Value, stop: Value) -> Value:
+    """The index if it lies in [0, stop), else 0 and a fault."""
+    outside = (index < 0) | (index >= stop)
+    with when(outside):
+        step.job.out_of_range = 1
+    checked: Value = where(outside, 0, index)
+    return checked
+
+
+def pick_rows(v: Vectors, index_type: str | None, /, step: Step, *, picked: Pointer) -> None:
+    """Look the chunk up in the order. With no order, rows come as they stand."""
+    order, first, available = step.job.order, step.first, step.job.available
+    for row in loop(step.begin, step.end):
+        index = first + row if index_type is None else order.to(index_type)[first + row].to("i64")
+        picked[row] = _below(step, index, available)
+
+
+def _as_real(v: Vectors, raw: Value, dtype: np.dtype[Any]) -> Value:
+    if dtype == np.float16:
+        raw = _widen_half(raw)
+    elif dtype == np.bool_:
+        raw = raw != 0
+    elif dtype.kind == "u" and dtype.itemsize < 4:
+        return raw.to("i32", signed=False).to(v.real)  # x86 converts signed integers best.
+    return raw.to(v.real, signed=dtype.kind == "i")
+
+
+def _widen_half(half: Value) -> Value:
+    """By hand, since LLVM would call a library on processors that have no such instruction."""
+    word = half.to("i32", signed=False)
+    size = word & 0x7FFF
+    normal = ((size << 13) + (127 - 15 << 23)).view("float")
+    magnitude = where(
+        size < 0x400, size.to("float") * 2.0**-24, where(size < 0x7C00, normal, math.inf)
+    )
+    widened: Value = where(word > 0x7FFF, -magnitude, magnitude)
+    return widened
+
+
+class _Watch:
+    """Looks out for NaN and infinity, the only numbers that do not give zero when times zero."""
+
+    def __init__(self, v: Vectors) -> None:
+        self.totals = {lanes: Variable(spread(0, v.real, lanes)) for lanes in (1, v.lanes)}
+
+    def see(self, number: Value) -> Value:
+        total, integer = self.totals[number.lanes], f"i{32 if number.element == 'float' else 64}"
+        total.value = (total.value.view(integer) | (number * 0).view(integer)).view(number.element)
+        return number
+
+    def report(self, step: Step) -> None:
+        one, many = (total.value for total in self.totals.values())
+        with when(one + many.sum() != 0):
+            step.job.not_finite = 1
+
+
+def gather(
+    v: Vectors,
+    dtype: np.dtype[Any],
+    /,
+    step: Step,
+    *,
+    source: Value,
+    picked: Pointer,
+    out: Matrix,
+    width: Value,
+) -> None:
+    """Copy rows of the dense array that the job describes at the offset `source`."""
+    array, element, watch = Fields(Source, step.job.address + source), element_of(dtype), _Watch(v)
+    data, row_stride, column_stride = array.data, array.row_stride, array.column_stride
+    by_vectors = (column_stride == dtype.itemsize) & (width >= v.lanes)
+    vector_stop, scalar_stop = where(by_vectors, width, 0), where(by_vectors, 0, width)
+    ahead, end = minimum(width * dtype.itemsize, BYTES_AHEAD), step.end
+    for row in loop(step.begin, end):
+        later = data + picked[minimum(row + ROWS_AHEAD, end - 1)] * row_stride
+        for offset in loop(0, ahead, CACHE_LINE):
+            (later + offset).prefetch()
+        start, written = data + picked[row] * row_stride, out.row(row)
+        for column in loop(0, vector_stop, v.lanes):
+            column = minimum(column, width - v.lanes)  # The last vector overlaps the one before.
+            written[column] = watch.see(_as_real(v, start.to(element).vector(column), dtype))
+        for column in loop(0, scalar_stop):
+            raw = (start + column * column_stride).to(element)[0]
+            written[column] = watch.see(_as_real(v, raw, dtype))
+    watch.report(step)
+
+
+def gather_sparse(
+    v: Vectors,
+    dtype: np.dtype[Any],
+    index_type: str,
+    /,
+    step: Step,
+    *,
+    picked: Pointer,
+    out: Listed,
+    room: Value,
+    width: Value,
+) -> None:
+    """Copy CSR rows into lists, with `room` entries set aside for each."""
+    source, watch = step.job.X, _Watch(v)
+    indptr, indices = source.indptr.to(index_type), source.indices.to(index_type)
+    data, stride, entries = source.data, source.row_stride, source.entries
+    for row in loop(step.begin, step.end):
+        start = _below(step, indptr[picked[row]].to("i64"), entries + 1)
+        length = indptr[picked[row] + 1].to("i64") - start
+        length = _below(step, length, minimum(room, entries - start) + 1)
+        out.starts[row], out.stops[row] = row * room, row * room + length
+        for entry in loop(0, length):
+            column = _below(step, indices[start + entry].to("i64"), width)
+            out.indices[row * room + entry] = column.to("i32")
+            raw = (data + (start + entry) * stride).to(element_of(dtype))[0]
+            out.values[row * room + entry] = watch.see(_as_real(v, raw, dtype))
+    watch.report(step)

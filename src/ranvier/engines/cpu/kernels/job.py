@@ -1,0 +1,84 @@
+"""What Python tells the kernels for one run, and what each thread works out for each chunk.
+
+A batch is processed in chunks of rows, usually just one, and each chunk is shared out in parts.
+"""
+
+from __future__ import annotations
+
+from ctypes import POINTER, Structure, c_double, c_int64, c_void_p
+from typing import TYPE_CHECKING
+
+from ranvier.engines.cpu.codegen.memory import Fields
+from ranvier.engines.cpu.codegen.values import Number, Value
+from ranvier.formulas.vocabulary import minimum
+
+
+class Source(Structure):
+    """A caller's array, dense or CSR. Strides are in bytes."""
+
+    _fields_ = (
+        ("data", c_void_p),
+        ("row_stride", c_int64),
+        ("column_stride", c_int64),
+        ("indptr", c_void_p),
+        ("indices", c_void_p),
+        ("entries", c_int64),
+    )
+
+
+class Job(Structure):
+    _fields_ = (
+        ("X", Source),
+        ("targets", Source),
+        ("weights", Source),
+        ("result", Source),
+        ("available", c_int64),  # The number of rows in each source.
+        ("order", c_void_p),
+        ("rows", c_int64),  # The length of the order.
+        ("batch_size", c_int64),
+        ("first_chunk", c_int64),
+        ("stop_chunk", c_int64),
+        ("steps_before", c_int64),  # Steps taken before the order's first batch.
+        ("step_sizes", c_void_p),  # One for each batch in this run.
+        ("rate", c_double),
+        ("mean_weight", c_double),
+        ("loss", c_double),
+        ("penalty", c_double),
+        ("not_finite", c_int64),  # Faults in the input. Kernels carry on safely; Python raises.
+        ("out_of_range", c_int64),
+    )
+
+
+class _Step(Structure):
+    _fields_ = (
+        ("job", POINTER(Job)),
+        ("scratch", c_void_p),  # This thread's own memory, which holds nothing between kernels.
+        ("part", c_int64),
+        ("parts", c_int64),
+        ("first", c_int64),  # Where the chunk starts in the order.
+        ("rows", c_int64),
+        ("begin", c_int64),  # The rows of the chunk that fall to this part.
+        ("end", c_int64),
+        ("rows_before", c_int64),  # Rows of the batch in earlier chunks.
+        ("ends_batch", c_int64),
+        ("number", c_int64),  # Steps taken before this one.
+        ("size", c_double),
+        ("scale", c_double),  # Turns a sum over the batch into a mean.
+    )
+
+
+if TYPE_CHECKING:
+    Step = Fields
+else:
+    Step = _Step
+STEP_LAYOUT = _Step
+
+SHARING_UNIT = 4
+"""Rows are shared out in multiples of this, so that few tiles are left part empty."""
+
+
+def share(step: Step, count: Number, unit: int = SHARING_UNIT) -> tuple[Value, Value]:
+    """The range of `count` things that falls to this part."""
+    units = (count + (unit - 1)) // unit
+    part, parts = step.part, step.parts
+    return units * part // parts * unit, minimum(units * (part + 1) // parts * unit, count)

@@ -1,0 +1,134 @@
+"""The one loop nest for every matrix product: forward, backward, and the weights' gradient.
+
+It gathers a block of sums with register tiles, and hands the block to a finisher while it is still
+in the nearest cache. The finisher applies the activation, or its slope, or the optimiser's update.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from ranvier.engines.cpu.codegen.control import Variable, loop, when
+from ranvier.engines.cpu.codegen.function import Vectors
+from ranvier.engines.cpu.codegen.kernel import Callee
+from ranvier.engines.cpu.codegen.memory import Matrix
+from ranvier.engines.cpu.codegen.values import Value, intrinsic
+from ranvier.engines.cpu.kernels.job import Step, share
+from ranvier.engines.cpu.kernels.operands import WORD
+from ranvier.formulas.vocabulary import maximum, minimum, where
+
+CHUNK = -1
+"""Stands for the number of rows in the chunk, which varies."""
+
+
+class Extent(NamedTuple):
+    """The left operand's shape, and whether parts share out the result's columns or its rows."""
+
+    rows: Any
+    depth: Any
+    by_columns: Any
+
+    def of_part(self, step: Step) -> tuple[Value, Value, Value]:
+        """This part's first and last row, and the depth."""
+        rows, depth = (where(size == CHUNK, step.rows, size) for size in (self.rows, self.depth))
+        begin, end = Variable(0), Variable(rows)
+        with when((self.by_columns == 0) & (step.parts > 1)):
+            begin.value, end.value = share(step, rows)
+        return begin.value, end.value, depth
+
+
+class Blocks(NamedTuple):
+    """How much to take at a time, so that operands stay in cache."""
+
+    panels: Any
+    rows: Any
+    depth: Any
+    stride: Any
+    """The distance between rows in a block of sums."""
+
+
+def product(
+    v: Vectors,
+    /,
+    step: Step,
+    *,
+    extent: Extent,
+    blocks: Blocks,
+    panels: Matrix,
+    n_panels: Value,
+    b: Matrix,
+    packs: Value,
+    pack: Callee,
+    totals: Matrix,
+    finish: Callee,
+) -> None:
+    """A row of `panels` holds a panel's first column and its `multiply` routine.
+
+    If `packs`, each panel of b is copied to contiguous memory when it is first needed. If `totals`
+    has a row stride, sums gather there over a batch's chunks, and are finished after the last.
+    """
+    begin, end, depth = extent.of_part(step)
+    first_panel, stop_panel = Variable(0), Variable(n_panels)
+    with when(extent.by_columns != 0):
+        first_panel.value, stop_panel.value = share(step, n_panels, 1)
+    scratch = step.scratch.to(v.real)
+    packed = scratch + blocks.rows * blocks.stride
+    gathers, packs = totals.row_stride != 0, packs != 0
+    sums_stride = where(gathers, totals.row_stride, blocks.stride)
+    carried = where(gathers, step.rows_before, 0)
+    finishes = (totals.row_stride == 0) | (step.ends_batch != 0)
+    # With a single block of rows no packed panel is used twice, so all can share one place.
+    reused = (end - begin > blocks.rows).to("i64", signed=False)
+
+    for group in loop(first_panel.value, stop_panel.value, blocks.panels):
+        group_stop = minimum(group + blocks.panels, stop_panel.value)
+        left, right = panels.row(group)[0], panels.row(group_stop)[0]
+        for top in loop(begin, end, blocks.rows):
+            bottom = minimum(top + blocks.rows, end)
+            sums = (totals.row(top) + left).choose(gathers, scratch)
+            for panel in loop(group, group_stop):
+                column, multiply = panels.row(panel)[0], Callee(panels.row(panel).follow(1, "i64"))
+                width = panels.row(panel + 1)[0] - column
+                for start in loop(0, depth, blocks.depth):
+                    stop = minimum(start + blocks.depth, depth)
+                    in_b = b.row(start) + column * b.column_stride
+                    in_pack = (
+                        packed + ((column - left) * (depth + v.lanes) + start * width) * reused
+                    )
+                    with when(packs & (top == begin)):
+                        pack(
+                            in_b,
+                            maximum(b.row_stride, b.column_stride),
+                            in_pack,
+                            width,
+                            stop - start,
+                            width,
+                        )
+                    factor = in_pack.choose(packs, in_b), where(packs, width, b.row_stride)
+                    into = sums + (column - left), sums_stride
+                    multiply(top, bottom, start, stop, *factor, *into, start + carried)
+            with when(finishes):
+                finish(step, sums, sums_stride, top, bottom, left, right)
+
+
+def skip_zeros(
+    v: Vectors,
+    /,
+    step: Step,
+    *,
+    extent: Extent,
+    mark: Callee,
+    marks: Matrix,
+    break_even: Value,
+    sparse: Callee,
+    dense: Callee,
+) -> None:
+    """Mark the left operand's zeros, and take whichever product is quicker for their share."""
+    begin, end, depth = extent.of_part(step)
+    mark(begin, end, depth)
+    nonzeros = Variable(0)
+    for base in loop(0, depth, WORD):
+        for row in loop(begin, end):
+            nonzeros.value += intrinsic("ctpop", marks.row(base // WORD)[row])
+    pays = nonzeros.value.to("double") <= break_even * ((end - begin) * depth).to("double")
+    Callee(sparse.record.choose(pays, dense.record))(step)

@@ -1,0 +1,138 @@
+"""Formulas of a whole row of scores: losses and output functions.
+
+These kernels turn a few rows on their side, so that each lane holds one row. A row's sum or
+maximum is then plain arithmetic between vectors, and no lane is idle however few the outputs.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+from ranvier.engines.cpu.codegen.control import Variable, loop
+from ranvier.engines.cpu.codegen.function import Vectors
+from ranvier.engines.cpu.codegen.kernel import Callee
+from ranvier.engines.cpu.codegen.memory import Matrix, Pointer
+from ranvier.engines.cpu.codegen.values import Value, spread
+from ranvier.engines.cpu.kernels.job import Step
+from ranvier.formulas.expression import Expression, merge, operands_of
+from ranvier.formulas.vocabulary import REDUCTIONS, Element, maximum, minimum, where
+
+SCRATCH_STRIPS = 3
+"""Scores, targets, and the result turned upright again."""
+
+
+def _evaluate(
+    v: Vectors,
+    formulas: Sequence[Expression],
+    width: Value,
+    arguments: Callable[[Value], list[Value]],
+) -> Iterator[tuple[Value, list[Value]]]:
+    """One loop over the columns for each reduction, then one that gives each column's results."""
+    formula, result_steps = merge(formulas)
+    of_row: dict[int, Element] = {}
+    for index, step in enumerate(formula.steps):
+        if step[0] in REDUCTIONS:
+            total = Variable(spread(0 if step[0] == "row_sum" else -math.inf, v.real, v.lanes))
+            for column in loop(0, width):
+                term = formula.evaluate(step[1], arguments(column), dict(of_row))
+                total.value = (
+                    total.value + term if step[0] == "row_sum" else maximum(term, total.value)
+                )
+            of_row[index] = total.value
+        elif step[0] != "argument" and all(operand in of_row for operand in operands_of(step)):
+            formula.evaluate(index, (), of_row)
+    for column in loop(0, width):
+        known, given = dict(of_row), arguments(column)
+        results = (formula.evaluate(index, given, known) for index in result_steps)
+        yield column, [spread(result, v.real, v.lanes) for result in results]
+
+
+class _Strips:
+    """A thread's scratch memory, for as many rows at a time as a vector has lanes."""
+
+    def __init__(self, v: Vectors, step: Step, width: Value, transpose: Callee) -> None:
+        self.v, self.width, self.transpose = v, width, transpose
+        self.padded = (width + (v.lanes - 1)) & -v.lanes
+        self.scores, self.targets, self.upright = (
+            step.scratch.to(v.real) + self.padded * (strip * v.lanes)
+            for strip in range(SCRATCH_STRIPS)
+        )
+
+    def read(self, matrix: Matrix, top: Value, strip: Pointer) -> None:
+        self.transpose(matrix.row(top), matrix.row_stride, strip, self.v.lanes, self.width, 1)
+
+    def write(self, out: Pointer, stride: Value, rows: Value) -> None:
+        """Put what has replaced the scores in exactly `rows` by `width` of a matrix."""
+        lanes = self.v.lanes
+        self.transpose(self.scores, lanes, self.upright, self.padded, 1, self.width)
+        whole = self.width & -lanes
+        for row in loop(0, rows):
+            read, written = self.upright + row * self.padded, out + row * stride
+            for column in loop(0, whole, lanes):
+                written[column] = read.vector(column)
+            for column in loop(whole, self.width):
+                written[column] = read[column]
+
+
+def score(
+    v: Vectors,
+    value_and_slope: tuple[Expression, Expression],
+    one_hot: bool,
+    /,
+    step: Step,
+    *,
+    scores: Matrix,
+    targets: Matrix,
+    weights: Pointer,
+    settings: Sequence[Pointer],
+    width: Value,
+    transpose: Callee,
+    deltas: Matrix,
+    losses: Pointer,
+) -> None:
+    """Add each row's loss to `losses`, and write its slopes to `deltas`."""
+    strips, end = _Strips(v, step, width, transpose), step.end
+    for top in loop(step.begin, end, v.lanes):
+        strips.read(scores, top, strips.scores)
+        if not one_hot:
+            strips.read(targets, top, strips.targets)
+
+        def arguments(column: Value, top: Value = top) -> list[Value]:
+            if one_hot:
+                y = where(targets.data.vector(top) == column.to(v.real), 1, 0)
+            else:
+                y = strips.targets.vector(column * v.lanes)
+            return [strips.scores.vector(column * v.lanes), y, *(each[column] for each in settings)]
+
+        weight, loss = weights.vector(top), Variable(spread(0, v.real, v.lanes))
+        for column, (value, slope) in _evaluate(v, value_and_slope, width, arguments):
+            loss.value += value
+            strips.scores[column * v.lanes] = slope * weight
+        rows = minimum(end - top, v.lanes)
+        strips.targets[0] = loss.value * weight
+        for row in loop(0, rows):
+            losses[top + row] += strips.targets[row].to("double")
+        strips.write(deltas.row(top), deltas.row_stride, rows)
+
+
+def answer(
+    v: Vectors,
+    output: Expression,
+    /,
+    step: Step,
+    *,
+    scores: Matrix,
+    width: Value,
+    transpose: Callee,
+) -> None:
+    """Write the output function of each row to the job's result."""
+    strips, end = _Strips(v, step, width, transpose), step.end
+    result = step.job.result.data.to(v.real) + step.first * width
+    for top in loop(step.begin, end, v.lanes):
+        strips.read(scores, top, strips.scores)
+        for column, (prediction,) in _evaluate(
+            v, [output], width, lambda column: [strips.scores.vector(column * v.lanes)]
+        ):
+            strips.scores[column * v.lanes] = prediction
+        strips.write(result + top * width, width, minimum(end - top, v.lanes))

@@ -1,0 +1,99 @@
+"""The register tile, where nearly all the arithmetic happens, and the copies that feed it."""
+
+from __future__ import annotations
+
+from ranvier.engines.cpu.codegen.control import Variable, loop, when
+from ranvier.engines.cpu.codegen.function import Vectors
+from ranvier.engines.cpu.codegen.memory import Pointer
+from ranvier.engines.cpu.codegen.values import Value, intrinsic, shuffle, spread
+from ranvier.engines.cpu.kernels.operands import Operand
+from ranvier.formulas.vocabulary import minimum
+
+
+def multiply(
+    v: Vectors,
+    height: int,
+    width: int,
+    /,
+    begin: Value,
+    end: Value,
+    start: Value,
+    stop: Value,
+    b: Pointer,
+    b_stride: Value,
+    sums: Pointer,
+    sums_stride: Value,
+    carry_on: Value,
+    *,
+    a: Operand,
+) -> None:
+    """sums = a[begin:end, start:stop] @ b, or += if `carry_on`, for a panel `width` vectors wide.
+
+    The sums of `height` rows stay in registers until all their terms are in.
+    """
+    places = [(i, j) for i in range(height) for j in range(width)]
+    for top in loop(begin, end, height):
+        # A ragged last tile does its last row several times over.
+        rows = [top, *(minimum(top + i, end - 1) for i in range(1, height))]
+        outputs = [sums + (row - begin) * sums_stride for row in rows]
+        tile = {place: Variable(spread(0, v.real, v.lanes)) for place in places}
+        with when(carry_on != 0):
+            for i, j in places:
+                tile[i, j].value = outputs[i].vector(j * v.lanes)
+        for k, numbers in a.terms(rows, start, stop):
+            b_row = b + k * b_stride
+            left = [spread(number, v.real, v.lanes) for number in numbers]
+            right = [b_row.vector(j * v.lanes) for j in range(width)]
+            # Hold the shorter side in registers, and stream the longer one past it.
+            for i, j in places if height >= width else sorted(places, key=lambda place: place[1]):
+                tile[i, j].value = intrinsic("fmuladd", left[i], right[j], tile[i, j].value)
+        for i, j in places:
+            outputs[i][j * v.lanes] = tile[i, j].value
+
+
+def copy(
+    v: Vectors,
+    /,
+    source: Pointer,
+    source_stride: Value,
+    out: Pointer,
+    out_stride: Value,
+    rows: Value,
+    columns: Value,
+) -> None:
+    """Copy a matrix, in whole vectors."""
+    for row in loop(0, rows):
+        read, written = source + row * source_stride, out + row * out_stride
+        for column in loop(0, columns, v.lanes):
+            written[column] = read.vector(column)
+
+
+def transpose(
+    v: Vectors,
+    /,
+    source: Pointer,
+    source_stride: Value,
+    out: Pointer,
+    out_stride: Value,
+    rows: Value,
+    columns: Value,
+) -> None:
+    """Fill `rows` by `columns` of `out` from a transposed source, in whole squares of vectors."""
+    lanes = range(v.lanes)
+    for column in loop(0, columns, v.lanes):
+        for row in loop(0, rows, v.lanes):
+            read, written = (
+                source + (column * source_stride + row),
+                out + (row * out_stride + column),
+            )
+            square = [read.vector(i * source_stride) for i in lanes]
+            # Swap the square's off-diagonal halves, then theirs, and so on down to single numbers.
+            for span in (v.lanes >> halvings for halvings in range(1, v.lanes.bit_length())):
+                upper = [j - span + v.lanes if j & span else j for j in lanes]
+                lower = [j + v.lanes if j & span else j + span for j in lanes]
+                square = [
+                    shuffle(square[i & ~span], square[i | span], lower if i & span else upper)
+                    for i in lanes
+                ]
+            for i in lanes:
+                written[i * out_stride] = square[i]

@@ -1,0 +1,137 @@
+"""Prediction, straight from the caller's parameters: there is no copy to go stale."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ranvier.engines.cpu import sources
+from ranvier.engines.cpu.codegen.function import Vectors
+from ranvier.engines.cpu.kernels.job import Source
+from ranvier.engines.cpu.passes import Passes
+from ranvier.engines.cpu.program import Program
+from ranvier.engines.cpu.sharing import new_program
+from ranvier.engines.cpu.workspace import Padded, matrix
+from ranvier.engines.interface import Array, NonFiniteInputError, Rows
+from ranvier.formulas.activations import ACTIVATIONS
+from ranvier.formulas.expression import Expression
+from ranvier.formulas.outputs import Output
+from ranvier.network import Parameters
+
+_NO_STEPS = np.zeros(1)
+
+
+def _aim(program: Program, X: Source, result: Array) -> None:
+    """Make all the rows one batch."""
+    job = program.job
+    job.X, job.result.data, job.step_sizes = X, result.ctypes.data, _NO_STEPS.ctypes.data
+    job.available = job.rows = job.batch_size = len(result)
+
+
+def _check(program: Program) -> None:
+    if program.job.out_of_range:
+        raise ValueError(sources.OUT_OF_RANGE)
+    if program.job.not_finite:
+        raise NonFiniteInputError
+
+
+def _run(program: Program, chunks_in_run: int) -> None:
+    job = program.job
+    chunks = -(-job.rows // program.chunk_rows)
+    for first in range(0, chunks, chunks_in_run):
+        job.first_chunk, job.stop_chunk = first, min(first + chunks_in_run, chunks)
+        program.run()
+        _check(program)
+
+
+class CpuPredictor:
+    """A thread takes a program from a shelf and puts it back, so that no two share a workspace.
+    One that met a fault is not put back."""
+
+    def __init__(
+        self, v: Vectors, threads: int, parameters: Parameters, output: Output, depth: int | None
+    ) -> None:
+        self.v, self.threads, self.parameters, self.output = v, threads, parameters, output
+        self.layers = parameters.network.layers[:depth]
+        self._one_row = (1, self.layers[0].inputs)
+        self._shelves: dict[Any, list[Any]] = {}
+
+    def __call__(self, X: Rows) -> Array:
+        if X.shape == self._one_row and type(X) is np.ndarray:
+            stage: tuple[Array, Program, Array] = self._take(X.dtype, self._stage, X)
+            row, program, result = stage
+            row[...] = X
+            program.run()
+            _check(program)
+            result = result.copy()
+            self._shelves[X.dtype].append(stage)
+            return result
+        form, source = sources.describe_rows(X, self.layers[0].inputs)
+        result = np.empty((X.shape[0], self.layers[-1].outputs), self.parameters.dtype)
+        if len(result):
+            size = min(4 ** -(-(len(result) - 1).bit_length() // 2), 4096)  # A few sizes serve all.
+            plan = self._take((form, size), self._plan, form, size, X)
+            _aim(plan[0], source, result)
+            _run(*plan)
+            self._shelves[form, size].append(plan)
+        return result
+
+    def _take(self, key: Any, make: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return self._shelves[key].pop()
+        except LookupError:
+            self._shelves.setdefault(key, [])
+        return make(*arguments)
+
+    def _stage(self, X: Array) -> tuple[Array, Program, Array]:
+        """A program aimed at arrays of its own: copying one row is quicker than aiming at it."""
+        row, result = X.copy(), np.empty((1, self.layers[-1].outputs), self.parameters.dtype)
+        form, source = sources.describe_rows(row, row.shape[1])
+        program, _ = self._plan(form, 1, row)
+        _aim(program, source, result)
+        program.job.stop_chunk = 1
+        return row, program, result
+
+    def _plan(self, form: sources.Form, rows: int, X: Rows) -> tuple[Program, int]:
+        program, chunks_in_run = new_program(
+            self.v, self.layers, rows, self.threads, entries=form.room, learning=False
+        )
+        passes = Passes(program, self.layers, self.parameters.weights, self.parameters.biases)
+        passes.fetch_rows(form, None, sources.has_many_zeros(X))
+        passes.forward()
+        passes.answer(self.output.value, passes.inputs[-1])
+        program.seal()
+        return program, chunks_in_run
+
+
+def input_gradient(
+    v: Vectors, threads: int, parameters: Parameters, output: Output, X: Rows, upstream: Array
+) -> Array:
+    network = parameters.network
+    form, source = sources.describe_rows(X, network.inputs)
+    targets = sources.describe_targets(upstream, X.shape[0], network.outputs)
+    result = np.empty(X.shape, parameters.dtype)
+    if not len(result):
+        return result
+    padded = Padded(v, [parameters])
+    padded.load()
+    program, chunks_in_run = new_program(
+        v, network.layers, len(result), threads, entries=0, learning=True
+    )
+    weights = [planes[0] for planes in padded.weights]
+    passes = Passes(program, network.layers, weights, parameters.biases, learning=True)
+    passes.fetch_rows(form, None, False)
+    passes.forward()
+    unused_value = Expression((("constant", 0.0),))
+    passes.score((unused_value, output.backward), (), upstream.dtype, upstream.ndim == 1, None)
+    passes.backward()
+    by_input, identity = matrix(v, program.chunk_rows, network.inputs), ACTIVATIONS["identity"]
+    passes.blame(0, identity.slope, by_input, by_input)
+    passes.answer(identity.value, by_input)
+    program.seal()
+    _aim(program, source, result)
+    program.job.targets = targets
+    _run(program, chunks_in_run)
+    return result
