@@ -1,0 +1,1 @@
+"""Times ranvier beside its peers. Run `python -m benchmarks --help`."""

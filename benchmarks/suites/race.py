@@ -1,0 +1,51 @@
+"""Seven set workloads against the fastest peer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from benchmarks import datasets
+from benchmarks.contest import Entry, contest
+from benchmarks.options import Options
+from benchmarks.tables import Table
+from benchmarks.workload import Workload
+
+FLOORS = {"tiny": 2, "online": 10, "small": 3, "table": 3, "image": 2, "deep": 2, "wide": 1.1}
+CASES = (*FLOORS, "tiny+momentum", "online+momentum")
+
+
+def workload(name: str, options: Options) -> Workload:
+    """A case by name, at the scale that the options ask for."""
+    in_full = _in_full(name.removesuffix("+momentum"), options)
+    momentum = 0.9 if name.endswith("+momentum") else 0.0
+    return options.scaled(replace(in_full, momentum=momentum))
+
+
+def _in_full(name: str, options: Options) -> Workload:
+    match name:
+        case "tiny":
+            return Workload(*datasets.iris(), (6,), "tanh", "sgd", batch=30, epochs=1000)
+        case "online":
+            mnist = datasets.images(options.data_path("mnist"))
+            return Workload(*mnist, (100,), "logistic", "sgd", batch=1, epochs=5).head(2000)
+        case "small":
+            letters = datasets.letters(options.data_path("tabular/letter.csv.gz"))
+            return Workload(*letters, (64, 64), batch=32).head(16_000)
+        case "table":
+            return Workload(*datasets.synthetic(40_000, 54, 7), (100,), batch=200)
+        case "image":
+            return Workload(*datasets.images(options.fashion_path()), (100,), batch=200)
+        case "deep":
+            return Workload(*datasets.synthetic(20_480, 54, 7), (256, 256, 256), batch=256)
+        case "wide":
+            return Workload(*datasets.images(options.fashion_path()), (1024, 1024), batch=512)
+    raise KeyError(name)
+
+
+def run(options: Options) -> Iterator[Table]:
+    entries = (
+        Entry(name, workload(name, options), FLOORS[name.removesuffix("+momentum")], name in FLOORS)
+        for name in options.chosen(CASES)
+    )
+    return contest("The race", entries, 2.5 if options.isa else 3, options)

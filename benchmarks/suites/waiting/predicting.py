@@ -1,0 +1,67 @@
+"""`predict_proba`, with the same weights in every contender."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from benchmarks import datasets
+from benchmarks.duels import duel
+from benchmarks.fits import our_fit
+from benchmarks.machine import CORES, fewer_threads
+from benchmarks.options import Options
+from benchmarks.tables import Row
+from benchmarks.timing import least_seconds
+from benchmarks.workload import Workload
+
+CALLS = 2000
+
+
+def _models(rows: int):
+    table = Workload(*datasets.synthetic(rows, 54, 7), epochs=1)
+    ours = our_fit(table.head(2000))()
+    return table.X, ours, ours.to_sklearn()
+
+
+def _agreeing_duel(ours, theirs, options: Options, rival: str = "scikit-learn"):
+    np.testing.assert_allclose(ours(), theirs(), atol=1e-5)  # This warms both, too.
+    return duel(ours, theirs, options, rival)
+
+
+def one_row(options: Options) -> Iterator[Row]:
+    X, *models = _models(CALLS)
+    rows = list(X[:, None])
+    calls = [lambda model=model: [model.predict_proba(row) for row in rows] for model in models]
+    result = _agreeing_duel(*calls, options).per(CALLS)
+    yield result.faster("predict_proba of 1 x 54, (100,)", 10)
+
+
+def million_rows(options: Options) -> Iterator[Row]:
+    X, ours, theirs = _models(options.rows(1_000_000))
+    what, predict = f"predict_proba of {len(X):,} x 54, (100,)", partial(ours.predict_proba, X)
+    yield _agreeing_duel(predict, partial(theirs.predict_proba, X), options).faster(what, 3)
+    yield _agreeing_duel(predict, _onnx_runtime(theirs, X), options, "ONNX Runtime").faster(what, 1)
+
+
+def _onnx_runtime(model, X: np.ndarray):
+    """At its best thread count and block of rows, giving a plain array of probabilities alone."""
+    import onnxruntime
+    from skl2onnx import to_onnx
+    from skl2onnx.helpers.onnx_helper import select_model_inputs_outputs
+
+    graph = to_onnx(model, X[:1], options={"zipmap": False})
+    graph = select_model_inputs_outputs(graph, "probabilities").SerializeToString()
+
+    def predict(runtime, block: int) -> np.ndarray:
+        parts = [runtime.run(None, {"X": X[i : i + block]})[0] for i in range(0, len(X), block)]
+        return np.concatenate(parts) if len(parts) > 1 else parts[0]
+
+    ways = []
+    for threads in (CORES, *fewer_threads()):
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads = threads
+        runtime = onnxruntime.InferenceSession(graph, settings, ["CPUExecutionProvider"])
+        ways += [partial(predict, runtime, block) for block in (len(X), 4096)]
+    return min(ways, key=lambda way: least_seconds(way, budget=0))
