@@ -17,6 +17,7 @@ sys.exit(pytest.main([test_mlp.__file__, "-q", "-p", "no:cacheprovider", *sys.ar
 """
 
 REACH_PRIVATE_STATE = [
+    "test_fit",
     "test_gradient",
     "test_learning_rate_warmstart",
     "test_adaptive_learning_rate",
@@ -26,7 +27,7 @@ EXPECTS_A_WRONG_LABEL = "test_early_stopping_stratified"
 
 
 def test_the_tests_of_its_mlp_pass(tmp_path):
-    left_out = [*REACH_PRIVATE_STATE, EXPECTS_A_WRONG_LABEL, "test_fit"]
+    left_out = [*REACH_PRIVATE_STATE, EXPECTS_A_WRONG_LABEL]
     command = [sys.executable, "-c", SWAP, "-k", f"not ({' or '.join(left_out)})"]
     result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=False)
     assert result.returncode == 0, result.stdout + result.stderr

@@ -50,7 +50,7 @@ def adopt_attributes(model: MLP) -> None:
     task = model._infer_task(widths[-1])
     network = design.design_network(model, inputs, widths[:-1], task.outputs)
     parameters = Parameters(network, FLOAT32 if coefs[0].dtype == FLOAT32 else FLOAT64)
-    vars(model).setdefault("out_activation_", task.loss.output.name)
+    model.out_activation_ = getattr(model, "out_activation_", task.loss.output.name)
     model.n_features_in_, model._task, model._cache = inputs, task, Cache()
     model._run = fitting.new_run(model, parameters, check_random_state(model.random_state))
 

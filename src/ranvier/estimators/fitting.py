@@ -134,7 +134,7 @@ def _datasets(model: MLP, call: Call, X: Rows, y: Array) -> tuple[Dataset, Datas
 
 
 def _rows_that_count(y: Array, weights: Array | None) -> Order:
-    order = np.arange(len(y), dtype=np.int32 if len(y) < 2**31 else np.int64)
+    order: Array = np.arange(len(y), dtype=np.int32 if len(y) < 2**31 else np.int64)
     if weights is not None:
         order = order[weights > 0]
     if not len(order):
@@ -197,6 +197,10 @@ def _resume(model: MLP, network: Network, dtype: np.dtype[Any]) -> None:
         state, run.optimizer = State(now), None
     moments = tuple(Parameters(network, dtype, moment.flat) for moment in state.moments)
     run.state = State(Parameters(network, dtype, now.flat), moments, state.steps)
+    for i, (layer, before) in enumerate(zip(network.layers, now.network.layers, strict=True)):
+        if before.has_bias and not layer.has_bias:
+            for each in (run.state.parameters, *moments):
+                each.biases[i][:] = 0
     model._cache = Cache()
 
 
@@ -240,13 +244,17 @@ def _callback(model: MLP) -> Callable[[Epoch], bool] | None:
 def _report(model: MLP, outcome: Outcome, incremental: bool) -> None:
     epochs = model._run.iterations
     if outcome is Outcome.DIVERGED:
-        cause = f"Training diverged at iteration {epochs}: try a lower learning_rate_init."
+        cause = f"Training diverged at iteration {epochs}."
+        if model.solver != "lbfgs":
+            cause += (
+                " A lower learning_rate_init, or max_gradient_norm, may prevent the divergence."
+            )
         if not model.early_stopping:
             raise ValueError(
                 "Solver produced non-finite parameter weights. The input data may contain large "
                 f"values and need to be preprocessed. {cause}"
             )
-        _warn(f"{cause} The best weights before the divergence are restored.")
+        _warn(f"{cause} The best weights so far are restored.")
     elif incremental:
         return
     elif model.solver == "lbfgs" and outcome in (Outcome.EXHAUSTED, Outcome.STUCK):

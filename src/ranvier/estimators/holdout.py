@@ -40,9 +40,9 @@ class Dataset:
 def split(run: Run, task: Task, data: Dataset, fraction: float) -> tuple[Order, Order]:
     """Training rows and held-out rows, drawn as scikit-learn draws them."""
     if run.split_random is None:
-        random, run.split_random = run.random, copy.copy(run.random)
+        random, run.split_random = run.random, copy.deepcopy(run.random)
     else:  # A warm start must not validate on rows that it has already learnt.
-        random = copy.copy(run.split_random)
+        random = copy.deepcopy(run.split_random)
     strata = None
     if isinstance(task, Classification) and not task.multilabel and len(task.classes) <= 2:
         strata = data.examples.targets[data.order].ravel()

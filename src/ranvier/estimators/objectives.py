@@ -1,4 +1,4 @@
-"""From the classifier's `loss` and `output_activation` to a formula, which depends on the labels."""
+"""From the classifier's `loss` and `output_activation` to the formula for its labels."""
 
 from __future__ import annotations
 

@@ -62,7 +62,7 @@ def check_gradients(
 
 def _scores(outputs: int) -> NDArray[Any]:
     rows = 3 * _ROWS
-    return np.random.default_rng(0).normal(size=(rows, outputs)) * np.resize([0.5, 2, 5], (rows, 1))
+    return np.random.default_rng(0).normal(0, np.resize([0.5, 2, 5], (rows, 1)), (rows, outputs))
 
 
 def _targets(loss: Loss, shape: tuple[int, ...]) -> NDArray[Any]:

@@ -68,7 +68,7 @@ class Run:
         """A function that puts everything back as it is now, in the same arrays."""
         fields, state, random = vars(self).copy(), self.state, self.random
         arrays = [(each.flat, each.flat.copy()) for each in (state.parameters, *state.moments)]
-        steps, drawn, epochs = state.steps, random.get_state(), len(self.history.loss)
+        steps, drawn, epochs = state.steps, random.get_state(legacy=False), len(self.history.loss)
 
         def undo() -> None:
             vars(self).update(fields)

@@ -1,0 +1,32 @@
+import os
+
+import joblib
+import pytest
+
+from ranvier.training import resources
+
+
+@pytest.fixture(autouse=True)
+def eight_cores(monkeypatch):
+    monkeypatch.setattr(resources, "_cores", lambda: 8)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+
+
+@pytest.mark.parametrize(
+    ("n_jobs", "threads"), [(None, 8), (-1, 8), (-2, 7), (-99, 1), (3, 3), (99, 8)]
+)
+def test_n_jobs(n_jobs, threads):
+    assert resources.allowed_threads(n_jobs) == threads
+
+
+@pytest.mark.parametrize(("limit", "threads"), [("2", 2), ("3,1", 3), ("64", 8), ("", 8), ("0", 8)])
+def test_the_openmp_limit(monkeypatch, limit, threads):
+    monkeypatch.setenv("OMP_NUM_THREADS", limit)
+    assert resources.allowed_threads(None) == threads
+
+
+@pytest.mark.parametrize(("workers", "threads"), [(1, 8), (2, 1)])
+def test_joblibs_worker_threads_take_one_core_each(workers, threads):
+    task = joblib.delayed(resources.allowed_threads)(None)
+    assert joblib.Parallel(workers, backend="threading")([task]) == [threads]
