@@ -1,0 +1,22 @@
+"""From a table's columns to a network's inputs, in two layers.
+
+A `Schema` says what each column means, and turns it into numbers or category codes. `TableInputs`
+stands on that, and scales and one-hot encodes them for a plain network.
+"""
+
+from ranvier.features.images import ImageInputs
+from ranvier.features.inference import Hints, infer_schema
+from ranvier.features.inputs import TableInputs
+from ranvier.features.schema import Schema
+from ranvier.features.table import ColumnError, Table, as_table
+
+__all__ = [
+    "ColumnError",
+    "Hints",
+    "ImageInputs",
+    "Schema",
+    "Table",
+    "TableInputs",
+    "as_table",
+    "infer_schema",
+]

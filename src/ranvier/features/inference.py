@@ -1,0 +1,236 @@
+"""Deciding what each column means, from its cells."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ranvier.features.dates import DateOrder, parse_date
+from ranvier.features.numbers import DecimalMark, common_unit, has_leading_zeros, parse_number
+from ranvier.features.schema import (
+    CategoryColumn,
+    Column,
+    DateColumn,
+    IgnoredColumn,
+    NumberColumn,
+    Quantity,
+    Schema,
+)
+from ranvier.features.table import Cells, ColumnError, Table, quote
+from ranvier.features.text import Reading, category_of, factorise, sample_of
+
+_IDENTIFIER_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|row|unnamed: \d+)|.*[a-z]I[Dd]")
+_ENOUGH_TO_JUDGE = 20
+"""With fewer rows than this, values may all differ by chance."""
+
+SomeQuantity = TypeVar("SomeQuantity", NumberColumn, DateColumn)
+Convention = TypeVar("Convention", bound=str)
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user knows, and the cells may not show."""
+
+    categorical: Collection[str] = ()
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+
+
+def infer_schema(
+    table: Table,
+    hints: Hints | None = None,
+    rows: NDArray[Any] | slice = slice(None),
+    note: Callable[[str], object] = lambda remark: None,
+    without: Collection[str] = (),
+) -> Schema:
+    """All rows show how the columns are spelled, but only `rows` supply the categories.
+
+    `note` is told of each decision that the user might not expect.
+    """
+    reader = ColumnReader(table, hints or Hints(), note)
+    return Schema(tuple(reader.column(name, rows) for name in table.columns if name not in without))
+
+
+class ColumnReader:
+    def __init__(self, table: Table, hints: Hints, note: Callable[[str], object]) -> None:
+        self.table, self.hints, self.note = table, hints, note
+        self.categorical = {*table.categorical, *map(table.find, hints.categorical)}
+        self.samples = {
+            name: sample_of(cells)
+            for name, cells in table.columns.items()
+            if cells.dtype.kind == "T"
+        }
+        self.decimal = hints.decimal or _only(map(_decimal_shown, self.samples.values()))
+        self.date_order = hints.date_order or _only(map(_order_shown, self.samples.values()))
+
+    def column(self, name: str, rows: NDArray[Any] | slice) -> Column:
+        found = self.quantity(name)
+        if found is None:
+            return self._categories(name, self.table.columns[name][rows])
+        column, values = found
+        used = values[rows]
+        if np.isnan(values).all():
+            return IgnoredColumn(name, "empty")
+        if np.all(used == used[0]):
+            return IgnoredColumn(name, "constant")
+        if column.kind == "number" and len(values) >= _ENOUGH_TO_JUDGE:
+            # In a table sorted by its target, a row's number gives the answer away.
+            if _IDENTIFIER_NAME.fullmatch(name) and _are_distinct_and_whole(values):
+                return IgnoredColumn(name, "identifier")
+            if np.all(values[1:] == values[:-1] + 1):
+                self.note(f"column {quote(name)} counts the rows: drop it unless that matters")
+        return column
+
+    def quantity(self, name: str) -> tuple[Quantity, NDArray[np.float64]] | None:
+        """How to read a column as numbers or dates, and its values. None if it holds categories."""
+        cells = self.table.columns[name]
+        if name in self.categorical:
+            return None
+        if cells.dtype.kind != "T":
+            typed = DateColumn(name) if cells.dtype.kind == "M" else NumberColumn(name)
+            return typed, typed.read(cells).values
+        sample = self.samples[name]
+        column: Quantity
+        if 2 * sum(map(_is_date, sample)) > len(sample):
+            column, reading = self._dates(name)
+        else:
+            unit = common_unit(sample)
+            if sample and all(_number_readings(text, unit) == (None, None) for text in sample):
+                return None
+            column, reading = self._numbers(name, unit)
+            if not np.modf(np.nan_to_num(reading.values))[0].any() and has_leading_zeros(cells):
+                return None
+        if reading.stray.any():
+            self._judge_strays(column, reading)
+            return None
+        return column, reading.values
+
+    def _numbers(self, name: str, unit: str) -> tuple[NumberColumn, Reading]:
+        cells = self.table.columns[name]
+        point, comma = NumberColumn(name, ".", unit), NumberColumn(name, ",", unit)
+        if self.hints.decimal:
+            chosen = comma if self.hints.decimal == "," else point
+            return chosen, chosen.read(cells)
+        if self.decimal != "," and np.all(np.strings.find(cells, ",") < 0):
+            return point, point.read(cells)
+        by_delimiter = {";": ",", ",": "."}.get(self.table.delimiter or "")
+        usual = self.decimal or by_delimiter
+        choices = (comma, point) if usual == "," else (point, comma)
+        column, reading, doubtful = _best(choices, cells)
+        if doubtful.any() and not usual:
+            problem = "whose comma may mark decimals or thousands"
+            raise ColumnError(f"{self.table.describe(name, doubtful)}, {problem}", name, "decimal")
+        return column, reading
+
+    def _dates(self, name: str) -> tuple[DateColumn, Reading]:
+        cells = self.table.columns[name]
+        plain = DateColumn(name, self.hints.date_order)
+        reading = plain.read(cells)
+        if plain.order or not reading.stray.any():
+            return plain, reading
+        choices = [replace(plain, order="day_first"), replace(plain, order="month_first")]
+        choices.sort(key=lambda choice: choice.order != self.date_order)
+        column, reading, doubtful = _best(choices, cells)
+        if doubtful.any() and not self.date_order:
+            problem = "where either the day or the month may come first"
+            raise ColumnError(
+                f"{self.table.describe(name, doubtful)}, {problem}", name, "date_order"
+            )
+        return column, reading
+
+    def _judge_strays(self, column: Quantity, reading: Reading) -> None:
+        """Refuse a few words among numbers or dates. Many make the column one of categories."""
+        read = reading.values[~np.isnan(reading.values)]
+        strays = self.table.columns[column.name][reading.stray]
+        are_few = len(strays) <= max(len(read) / 10, 2) and len(strays) < len(read)
+        # A word such as "unknown" may fill most of a column that clearly measures something.
+        are_markers = len(set(strays.tolist())) <= 3 and len(np.unique(read)) > _ENOUGH_TO_JUDGE
+        found = f"{self.table.describe(column.name, reading.stray)}, among {column.kind}s"
+        if are_few or are_markers:
+            raise ColumnError(found, column.name, "categorical")
+        if len(read) >= len(strays) / 2:
+            self.note(f"{found}, so it is read as categories")
+
+    def _categories(self, name: str, cells: Cells) -> Column:
+        distinct, indices = factorise(cells)
+        counts: Counter[str] = Counter()
+        for cell, count in zip(distinct, np.bincount(indices).tolist(), strict=True):
+            counts[category_of(cell)] += count
+        if len(counts) == 1:
+            return IgnoredColumn(name, "empty" if "" in counts else "constant")
+        hardly_repeat = len(counts) > max(0.9 * len(cells), _ENOUGH_TO_JUDGE)
+        if hardly_repeat and name not in self.categorical:
+            return IgnoredColumn(name, "identifier")
+        note_lookalikes(name, counts, self.note)
+        commonest_first = sorted(counts, key=lambda category: (-counts[category], category))
+        return CategoryColumn(name, tuple(commonest_first))
+
+
+def note_lookalikes(name: str, values: Collection[str], note: Callable[[str], object]) -> None:
+    """Point out values such as "Yes" and "yes.", which may or may not mean the same."""
+    seen: dict[str, str] = {}
+    for value in values:
+        other = seen.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)
+        if other != value:
+            note(f"column {quote(name)} has both {quote(other)} and {quote(value)}, kept apart")
+            return
+
+
+def _best(
+    choices: Sequence[SomeQuantity], cells: Cells
+) -> tuple[SomeQuantity, Reading, NDArray[np.bool_]]:
+    """Of two ways to read a column, the one that reads more cells, or else the first.
+
+    The third result marks the cells that the other way reads differently, and just as well.
+    """
+    first, second = (choice.read(cells) for choice in choices)
+    lead = int(second.stray.sum()) - int(first.stray.sum())
+    differ = (first.values < second.values) | (first.values > second.values)
+    doubtful = differ & (lead == 0)
+    return (choices[0], first, doubtful) if lead >= 0 else (choices[1], second, doubtful)
+
+
+def _number_readings(text: str, unit: str) -> tuple[float | None, float | None]:
+    return parse_number(text, ".", unit), parse_number(text, ",", unit)
+
+
+def _date_readings(text: str) -> tuple[float | None, float | None]:
+    return parse_date(text, "day_first"), parse_date(text, "month_first")
+
+
+def _is_date(text: str) -> bool:
+    return _date_readings(text) != (None, None)
+
+
+def _decimal_shown(sample: list[str]) -> DecimalMark | None:
+    unit = common_unit(sample)
+    return _shown([_number_readings(text, unit) for text in sample], ".", ",")
+
+
+def _order_shown(sample: list[str]) -> DateOrder | None:
+    return _shown([_date_readings(text) for text in sample], "day_first", "month_first")
+
+
+def _shown(
+    readings: list[tuple[float | None, float | None]], *conventions: Convention
+) -> Convention | None:
+    """The convention that reads all of a sample, if just one of the two does."""
+    complete = [all(pair[side] is not None for pair in readings) for side in (0, 1)]
+    return conventions[complete.index(True)] if sum(complete) == 1 else None
+
+
+def _only(conventions: Iterable[Convention | None]) -> Convention | None:
+    """The convention on which all the columns that show one agree."""
+    shown = set(conventions) - {None}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def _are_distinct_and_whole(values: NDArray[np.float64]) -> bool:
+    return bool(np.all(values == np.round(values))) and len(np.unique(values)) == len(values)

@@ -1,0 +1,110 @@
+"""A plain network's inputs from a table: standardised numbers, then one-hot categories."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ranvier.features.scaling import mean_and_scale
+from ranvier.features.schema import UNKNOWN, Encoded, Schema
+from ranvier.features.table import ColumnError, as_table
+
+MAX_CATEGORIES = 250
+"""So many of a column's commonest categories get an input each. All others share one."""
+
+DAY = 86_400
+CYCLES = (365.2425 * DAY, 7 * DAY, DAY)
+"""A date also gives its phase in the year, the week and the day, each as a sine and a cosine."""
+
+_SPARSE_BEYOND = 16
+"""With more inputs than this for each that is filled, rows go to the network as a CSR matrix."""
+
+
+@dataclass(frozen=True)
+class TableInputs:
+    schema: Schema
+    means: tuple[float, ...]
+    scales: tuple[float, ...]
+    """A mean and a scale for each of the schema's quantities."""
+    n_categories: tuple[int, ...]
+    """For each of its categorical columns, how many categories have an input of their own."""
+    kind: Literal["table"] = "table"
+
+    def __post_init__(self) -> None:
+        if not len(self.means) == len(self.scales) == len(self.schema.quantities):
+            raise ValueError("each column of numbers or dates needs one mean and one scale")
+        if len(self.n_categories) != len(self.schema.categoricals):
+            raise ValueError("each column of categories needs a count of its inputs")
+        if any(scale <= 0 for scale in self.scales) or any(n < 0 for n in self.n_categories):
+            raise ValueError("scales must be positive, and counts cannot be negative")
+
+    @classmethod
+    def fit(cls, schema: Schema, training: Encoded) -> TableInputs:
+        if not schema.quantities and not schema.categoricals:
+            raise ValueError("no column is left to learn from")
+        statistics = [mean_and_scale(column) for column in training.numbers.T]
+        # A category seen once teaches nothing of its own, and so trains the shared input.
+        repeated = [int(np.sum(np.bincount(codes)[1:] > 1)) for codes in training.codes.T]
+        return cls(
+            schema,
+            means=tuple(mean for mean, _ in statistics),
+            scales=tuple(scale for _, scale in statistics),
+            n_categories=tuple(min(count, MAX_CATEGORIES) for count in repeated),
+        )
+
+    @property
+    def width(self) -> int:
+        n_phases = 2 * len(CYCLES) * len(self._date_places)
+        return len(self.means) + n_phases + sum(count + 1 for count in self.n_categories)
+
+    @property
+    def _date_places(self) -> list[int]:
+        return [place for place, each in enumerate(self.schema.quantities) if each.kind == "date"]
+
+    def transform(self, data: Any) -> Any:
+        """float32 rows for the network, from raw rows."""
+        return self.expand(encode_complete(self.schema, data))
+
+    def expand(self, encoded: Encoded) -> Any:
+        dense = self._dense_part(encoded.numbers)
+        counts = np.array(self.n_categories, np.int32)
+        starts = dense.shape[1] + np.cumsum(counts + 1) - (counts + 1)
+        hot = starts + np.where(encoded.codes <= counts, encoded.codes, UNKNOWN)
+        n_rows, n_filled = len(dense), dense.shape[1] + len(counts)
+        if self.width <= _SPARSE_BEYOND * n_filled:
+            rows = np.zeros((n_rows, self.width), np.float32)
+            rows[:, : dense.shape[1]] = dense
+            np.put_along_axis(rows, hot, 1, axis=1)
+            return rows
+        from scipy.sparse import csr_array  # Slow to import, and most tables do without.
+
+        values = np.hstack([dense, np.ones(hot.shape, np.float32)])
+        places = np.hstack([np.broadcast_to(np.arange(dense.shape[1]), dense.shape), hot])
+        row_starts = np.arange(n_rows + 1) * n_filled
+        return csr_array((values.ravel(), places.ravel(), row_starts), (n_rows, self.width))
+
+    def _dense_part(self, numbers: NDArray[np.float64]) -> NDArray[np.float32]:
+        dates = numbers[:, self._date_places]
+        angles = np.hstack([2 * np.pi / cycle * (dates % cycle) for cycle in CYCLES])
+        with np.errstate(over="ignore"):  # The engine refuses what has become infinite.
+            standardised = (numbers - self.means) / self.scales
+            return np.hstack([standardised, np.sin(angles), np.cos(angles)], dtype=np.float32)
+
+
+def encode_complete(schema: Schema, data: Any) -> Encoded:
+    """Encode rows, provided that they lack no number: a plain network has no way to say so."""
+    table = as_table(data, schema.names)
+    encoded = schema.encode(table)
+    for column, values in zip(schema.quantities, encoded.numbers.T, strict=True):
+        if (unusable := ~np.isfinite(values)).any():
+            lack = "missing (NaN)" if np.isnan(values[unusable][0]) else "infinite"
+            raise ColumnError(
+                f"{table.describe(table.find(column.name), unusable)}, and a plain network cannot "
+                f"use a {column.kind} that is {lack}",
+                column.name,
+                "drop",
+            )
+    return encoded

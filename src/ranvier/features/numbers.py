@@ -1,0 +1,67 @@
+"""Numbers as people write them: 1,234.5 or 1.234,5, (12) or 12- for a loss, $3 or 3 kg."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections import Counter
+from functools import partial
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from ranvier.features.table import Cells
+from ranvier.features.text import Reading, read_quantities
+
+DecimalMark: TypeAlias = Literal[".", ","]
+
+
+def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    whole = rf"[1-9]\d{{0,2}}(?:[{thousands} ']\d{{3}})+|\d+"
+    digits = rf"(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+"
+    return re.compile(rf"[+-]?(?:(?:{digits})(?:e[+-]?\d+)?|inf|infinity)", re.IGNORECASE)
+
+
+_NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_TO_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
+_NEGATIVE = re.compile(r"\((.+)\)|(.+)-|\N{MINUS SIGN}(.+)")
+_WITH_UNIT = re.compile(
+    r"[-+(]?(?:([$€£¥₹]) ?-?[\d.,' ]+\)?|[\d.,' ]+?(?: ?([$€£¥₹%]|°\w?)| ([^\W\d][\w/]{0,7})))"
+)
+
+
+def parse_number(text: str, decimal: DecimalMark = ".", unit: str = "") -> float | None:
+    if unit:
+        text = text.replace(f"{unit} ", "", 1) if f"{unit} " in text else text.replace(unit, "", 1)
+    if negative := _NEGATIVE.fullmatch(text := text.strip()):
+        text = "-" + "".join(negative.groups(""))
+    if not _NUMBER[decimal].fullmatch(text):
+        return None
+    return float(text.translate(_TO_PYTHON[decimal]))
+
+
+def read_numbers(cells: Cells, decimal: DecimalMark = ".", unit: str = "") -> Reading:
+    none_stray = np.zeros(len(cells), bool)
+    if cells.dtype.kind in "iuf":
+        return Reading(cells.astype(np.float64), none_stray)
+    # Most columns are plain, and NumPy reads those many times faster. But it takes 1_2 for 12.
+    if cells.dtype.kind == "T" and decimal == "." and np.all(np.strings.find(cells, "_") < 0):
+        with contextlib.suppress(ValueError):
+            values, filled = np.full(len(cells), np.nan), cells != ""
+            values[filled] = cells[filled].astype(np.float64)
+            return Reading(values, none_stray)
+    return read_quantities(cells, partial(parse_number, decimal=decimal, unit=unit))
+
+
+def common_unit(sample: list[str]) -> str:
+    """The currency sign or unit that most of these values carry, or nothing."""
+    matches = filter(None, map(_WITH_UNIT.fullmatch, sample))
+    units = Counter("".join(match.groups("")) for match in matches)
+    return next((unit for unit, count in units.items() if 2 * count > len(sample)), "")
+
+
+def has_leading_zeros(cells: Cells) -> bool:
+    """Whether a column holds whole numbers written like 00501, which are codes and not amounts."""
+    texts = np.strings.strip(cells)
+    padded = texts[np.strings.startswith(texts, "0") & (np.strings.str_len(texts) > 1)]
+    return bool(np.any(np.strings.isdigit(padded)))

@@ -1,0 +1,161 @@
+"""Named columns of raw cells: the one form to which files, frames and arrays are all brought."""
+
+from __future__ import annotations
+
+import difflib
+import reprlib
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+TEXT = np.dtypes.StringDType()
+
+Cells: TypeAlias = NDArray[Any]
+"""One column: text (empty where missing), integers, floats (NaN) or `datetime64` (NaT)."""
+
+Remedy: TypeAlias = Literal["categorical", "date_order", "decimal", "drop", "target"]
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = 60
+
+
+def quote(value: object) -> str:
+    """A user's name or cell, for a message: short, on one line, with control characters escaped."""
+    return _SHORT.repr(value.item() if isinstance(value, np.generic) else value)
+
+
+class ColumnError(ValueError):
+    """A column cannot be read. `remedy` names the setting that would get past it, if one would."""
+
+    def __init__(self, message: str, column: str = "", remedy: Remedy | None = None) -> None:
+        super().__init__(message)
+        self.column, self.remedy = column, remedy
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    columns: Mapping[str, Cells]
+    row_numbers: NDArray[np.int64]
+    """Each row's place in its source, counted from 1 below the header."""
+    categorical: Collection[str] = field(default_factory=frozenset)
+    """The columns that a frame declares to be categories."""
+    delimiter: str | None = None
+    """What separated the cells, if they came from a file of text."""
+
+    def __len__(self) -> int:
+        return len(self.row_numbers)
+
+    def take(self, rows: NDArray[Any] | slice) -> Table:
+        columns = {name: cells[rows] for name, cells in self.columns.items()}
+        return replace(self, columns=columns, row_numbers=self.row_numbers[rows])
+
+    def find(self, name: str) -> str:
+        """The table's own spelling of a column's name, which may differ in case or padding."""
+        if name in self.columns:
+            return name
+        alike = [other for other in self.columns if _folded(other) == _folded(name)]
+        if len(alike) == 1:
+            return alike[0]
+        if close := alike or difflib.get_close_matches(name, list(self.columns), n=1):
+            advice = f"did you mean {quote(close[0])}?"
+        else:
+            shown = ", ".join(map(quote, list(self.columns)[:12]))
+            advice = f"the header names {shown}{', ...' if len(self.columns) > 12 else ''}"
+        raise ColumnError(f"there is no column {quote(name)}: {advice}", name)
+
+    def describe(self, name: str, marked: NDArray[np.bool_]) -> str:
+        """Words for the first of the marked cells of a column: its value and its place."""
+        row, others = int(np.argmax(marked)), int(np.count_nonzero(marked)) - 1
+        cell = self.columns[name][row]
+        value = "an empty cell" if isinstance(cell, str) and not cell.strip() else quote(cell)
+        more = f" (and {others:,} more)" if others else ""
+        return f"column {quote(name)} has {value} in data row {self.row_numbers[row]}{more}"
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def check_distinct(names: Sequence[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ColumnError(f"more than one column is called {quote(repeated[0])}", repeated[0])
+
+
+def as_table(data: Any, names: Sequence[str] | None = None) -> Table:
+    """A pandas, Polars or Arrow frame, a dict of columns, or a 2-D array whose columns are `names`.
+
+    Without `names`, an array's columns are called x0, x1 and so on.
+    """
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, Mapping):
+        return _table_of(list(data), [_from_values(values) for values in data.values()])
+    if not isinstance(data, np.ndarray | Sequence):
+        import narwhals as nw  # Only frames need it.
+
+        frame = nw.from_native(data, eager_only=True, pass_through=True)
+        if isinstance(frame, nw.DataFrame):
+            declared = [str(k) for k, v in frame.schema.items() if v in (nw.Categorical, nw.Enum)]
+            table = _table_of(frame.columns, [_from_series(s) for s in frame.iter_columns()])
+            return replace(table, categorical=declared)
+    rows = data if isinstance(data, np.ndarray) else np.array(data, dtype=object)
+    if rows.ndim != 2:
+        raise ValueError(
+            f"expected a data frame or a 2-D array of rows, not a {type(data).__name__} "
+            f"of shape {rows.shape}"
+        )
+    names = names or [f"x{position}" for position in range(rows.shape[1])]
+    if rows.shape[1] != len(names):
+        raise ValueError(f"the rows have {rows.shape[1]} columns, and {len(names)} are expected")
+    return _table_of(names, [_from_values(column) for column in np.asarray(rows).T])
+
+
+def _table_of(names: Sequence[object], columns: Sequence[Cells]) -> Table:
+    check_distinct([str(name) for name in names])
+    shapes = {cells.shape for cells in columns}
+    if len(shapes) != 1 or columns[0].ndim != 1:
+        raise ValueError("a table needs columns, each of one dimension and all of one length")
+    row_numbers = np.arange(1, len(columns[0]) + 1)
+    return Table(dict(zip(map(str, names), columns, strict=True)), row_numbers)
+
+
+def _from_series(series: Any) -> Cells:
+    import narwhals as nw
+
+    if series.dtype.is_integer() and not series.null_count():
+        return np.asarray(series.to_numpy())
+    if series.dtype.is_integer() or series.dtype.is_float():
+        return np.asarray(series.cast(nw.Float64).to_numpy(), np.float64)
+    if series.dtype == nw.Datetime and series.dtype.time_zone:
+        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if series.dtype in (nw.Datetime, nw.Duration):
+        return _from_values(series.to_numpy())
+    cells = zip(series.to_list(), series.is_null().to_list(), strict=True)
+    return _from_objects([None if missing else value for value, missing in cells])
+
+
+def _from_values(values: Any) -> Cells:
+    cells = np.array(values, dtype=object) if isinstance(values, Sequence) else np.asarray(values)
+    if cells.dtype.kind == "m":
+        return np.asarray(cells / np.timedelta64(1, "s"))
+    if cells.dtype.kind in "iufM" or cells.ndim != 1:
+        return cells
+    return _from_objects(cells.tolist()) if cells.dtype == object else cells.astype(TEXT)
+
+
+def _from_objects(values: list[Any]) -> Cells:
+    kinds = set(map(type, values))
+    if bool not in kinds:
+        if all(issubclass(kind, Integral) for kind in kinds):
+            if (whole := np.array(values)).dtype.kind in "iu":
+                return whole
+        elif all(issubclass(kind, Real | Decimal | None) for kind in kinds):
+            return np.array(values, np.float64)
+    return np.array(["" if value is None else str(value) for value in values], TEXT)

@@ -1,0 +1,82 @@
+"""What a cell's text means, as far as all kinds of column agree: padding and missing markers."""
+
+from __future__ import annotations
+
+import math
+import unicodedata
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ranvier.features.table import Cells, Table
+
+_SPREADSHEET_ERRORS = {"#N/A", "#NA", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
+MISSING = frozenset(
+    {"", "?", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", "\\N"}
+    | _SPREADSHEET_ERRORS
+)
+"""What marks a missing value in any column."""
+
+_MISSING_QUANTITY = {marker.casefold() for marker in MISSING} | {"-", "--", "\N{EM DASH}", "."}
+_TOTALS = ("total", "totals", "grand total", "sum")
+
+
+class Reading(NamedTuple):
+    """A column read as quantities."""
+
+    values: NDArray[np.float64]
+    """NaN where a cell is missing or stray."""
+    stray: NDArray[np.bool_]
+    """The cells that hold something else."""
+
+
+def tidy(text: str) -> str:
+    """Without padding, and with each accented letter spelled one way."""
+    return unicodedata.normalize("NFC", text).strip().strip("\0")
+
+
+def category_of(cell: object) -> str:
+    """The category for which a cell stands. All missing values share the empty one."""
+    if isinstance(cell, float) and cell.is_integer():
+        cell = int(cell)
+    text = tidy(str(cell))
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    return "" if text in MISSING else text
+
+
+def factorise(cells: Cells) -> tuple[list[Any], NDArray[np.intp]]:
+    """The distinct cells, and for each row the index of its own among them."""
+    if cells.dtype.kind != "T":
+        distinct, indices = np.unique(cells, return_inverse=True)
+        return distinct.tolist(), indices
+    seen: dict[str, int] = {}  # Several times faster on text than sorting is.
+    found = [seen.setdefault(cell, len(seen)) for cell in cells.tolist()]
+    return list(seen), np.array(found, np.intp)
+
+
+def read_quantities(cells: Cells, parse: Callable[[str], float | None]) -> Reading:
+    """Parse each distinct cell once. `parse` gives None for text that it cannot read."""
+    distinct, indices = factorise(cells)
+    texts = (unicodedata.normalize("NFKC", tidy(str(cell))) for cell in distinct)
+    parsed = [math.nan if text.casefold() in _MISSING_QUANTITY else parse(text) for text in texts]
+    stray = np.array([value is None for value in parsed], bool)
+    return Reading(np.array(parsed, np.float64)[indices], stray[indices])
+
+
+def ends_in_totals(table: Table) -> bool:
+    """Whether the last row starts with a word like "Total", as no other row does."""
+    cells = next((cells for cells in table.columns.values() if cells[-1] != ""), None)
+    if cells is None or str(cells[-1]).casefold().rstrip(":") not in _TOTALS:
+        return False
+    return not np.any(cells[:-1] == cells[-1])
+
+
+def sample_of(cells: Cells, size: int = 200) -> list[str]:
+    """Some of a text column's values, from all along it, on which to try spellings cheaply."""
+    filled = cells[cells != ""]
+    texts = filled[:: max(1, len(filled) // size)].tolist()
+    tidied = (unicodedata.normalize("NFKC", tidy(text)) for text in texts)
+    return [text for text in tidied if text.casefold() not in _MISSING_QUANTITY]
