@@ -1,0 +1,96 @@
+"""Estimators to and from the model file."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from dataclasses import fields, replace
+
+import numpy as np
+
+from ranvier.engines.interface import State
+from ranvier.estimators.base import MLP
+from ranvier.estimators.classifier import MLPClassifier
+from ranvier.estimators.prediction import Cache
+from ranvier.estimators.raw import RawDataModel
+from ranvier.estimators.regressor import MLPRegressor
+from ranvier.estimators.tasks import Classification, Regression
+from ranvier.estimators.weights import current_parameters
+from ranvier.storage.model_file import (
+    ModelFileError,
+    Preprocessing,
+    SavedModel,
+    read_model,
+    write_model,
+)
+from ranvier.storage.tasks import ClassificationRecord, RegressionRecord
+from ranvier.training.run import Run
+
+
+def save(model: MLP | RawDataModel, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model to one file. If that fails, the path keeps what it held.
+
+    The file holds no code, so callbacks and a `stopping_metric` that is a function are left out.
+    """
+    if isinstance(model, RawDataModel):
+        write_model(_describe(model.network, Preprocessing(model.inputs, model.target)), path)
+    else:
+        write_model(_describe(model, None), path)
+
+
+def load(path: str | os.PathLike[str]) -> MLPClassifier | MLPRegressor | RawDataModel:
+    """Open a file from `model.save` or `ranvier train`. No code in it is run.
+
+    Raises `ModelFileError`, a `ValueError`, if the file is damaged or of a newer format.
+    """
+    saved = read_model(path)
+    kind = MLPClassifier if isinstance(saved.task, ClassificationRecord) else MLPRegressor
+    if unknown := saved.settings.keys() - {field.name for field in fields(kind)}:
+        raise ModelFileError(path, f"its setting {min(unknown)!r} is unknown: upgrade ranvier")
+    model = kind(**saved.settings)
+    _make_fitted(model, saved)
+    if saved.preprocessing is None:
+        return model
+    return RawDataModel(saved.preprocessing.inputs, model, saved.preprocessing.target)
+
+
+def _describe(model: MLP, preprocessing: Preprocessing | None) -> SavedModel:
+    task = model._fitted_task()
+    record: ClassificationRecord | RegressionRecord
+    if isinstance(task, Classification):
+        record = ClassificationRecord.of(task.classes, task.multilabel, task.sparse)
+    else:
+        record = RegressionRecord(task.columns, task.quantiles)
+    # A subclass's own arguments stay behind with its code.
+    arguments = fields(MLPClassifier if isinstance(task, Classification) else MLPRegressor)
+    settings = {field.name: getattr(model, field.name) for field in arguments}
+    del settings["callbacks"]
+    if callable(model.stopping_metric):
+        warnings.warn("A model file holds no code: stopping_metric is left out.", stacklevel=4)
+        del settings["stopping_metric"]
+    names = tuple(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None
+    run, output = _run_with_current_weights(model), model.out_activation_
+    return SavedModel(run, record, task.loss, output, settings, names, preprocessing)
+
+
+def _run_with_current_weights(model: MLP) -> Run:
+    run, now = model._run, current_parameters(model)
+    if now.network == run.state.parameters.network:
+        return replace(run, state=replace(run.state, parameters=now))
+    return replace(run, state=State(now), optimizer=None)  # Pruned: the moments no longer fit.
+
+
+def _make_fitted(model: MLP, saved: SavedModel) -> None:
+    network, task = saved.run.state.parameters.network, saved.task
+    if isinstance(task, ClassificationRecord):
+        classes = task.class_array()
+        model._task = Classification(
+            saved.loss, network.outputs, classes, task.multilabel, task.sparse
+        )
+    else:
+        model._task = Regression(saved.loss, task.columns, task.quantiles)
+    model._run, model._cache, model.n_features_in_ = saved.run, Cache(), network.inputs
+    if saved.feature_names is not None:
+        model.feature_names_in_ = np.array(saved.feature_names, dtype=object)
+    model._publish()
+    model.out_activation_ = saved.output

@@ -1,0 +1,1 @@
+"""Files: the model file, and readers of tables and IDX images."""

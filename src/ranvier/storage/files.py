@@ -1,0 +1,63 @@
+"""Opening a file that may be gzipped, and replacing a file all at once."""
+
+from __future__ import annotations
+
+import errno
+import gzip
+import os
+import secrets
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+
+@contextmanager
+def open_input(path: Path) -> Iterator[Any]:
+    """Open for reading bytes, through gzip if the name ends in .gz."""
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            yield file
+    except EOFError as error:
+        raise ValueError(f"{path} is truncated") from error
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(f"{path} is not a sound gzip file: {error}") from error
+
+
+def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
+    """Whatever happens meanwhile, the path holds either what it held before or all of `content`."""
+    with _draft_beside(path) as (draft, target):
+        with draft:
+            draft.write(content)
+            draft.flush()
+            os.fsync(draft.fileno())
+        if target.exists():
+            shutil.copymode(target, draft.name)
+        os.replace(draft.name, target)
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Raise now what `write_atomically` would raise later, and change nothing."""
+    with _draft_beside(path):
+        pass
+
+
+@contextmanager
+def _draft_beside(path: str | os.PathLike[str]) -> Iterator[tuple[IO[bytes], Path]]:
+    target = Path(os.path.realpath(path))  # A link stays, and what it points to is replaced.
+    draft = target.parent / f".ranvier-{secrets.token_hex(6)}.tmp"
+    try:
+        if target.exists() and not target.is_file():
+            raise OSError(errno.EINVAL, "It is a folder or a device, not a file")
+        if target.exists() and not os.access(target, os.W_OK):
+            raise OSError(errno.EACCES, "It is read-only")
+        file = draft.open("xb")
+        try:
+            with file:
+                yield file, target
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error  # Not the draft's.
