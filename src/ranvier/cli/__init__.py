@@ -1,0 +1,5 @@
+"""The `ranvier` command."""
+
+from ranvier.cli.commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,32 @@
+"""From an error to a line that says what to do about it at the command line."""
+
+from __future__ import annotations
+
+import re
+import shlex
+
+from ranvier.cli.options import OPTION_FOR
+from ranvier.features import ColumnError
+from ranvier.storage.tables import EncodingError
+
+_REMEDIES = {
+    "categorical": "correct it, or pass --categorical {column} or --drop {column}",
+    "target": "correct it, or pass --task classification",
+    "decimal": "pass --decimal comma or --decimal point",
+    "date_order": "pass --dates day-first or --dates month-first",
+    "drop": "fill it in, remove the row, or pass --drop {column}",
+}
+_BAD_ARGUMENT = re.compile(r"The '(\w+)' parameter of \w+ (must be .*)")
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, ColumnError) and error.remedy:
+        return f"{error}: {_REMEDIES[error.remedy].format(column=shlex.quote(error.column))}"
+    if isinstance(error, EncodingError):
+        return f"{error}: save it as UTF-8, or name its --encoding, such as cp1252 or utf-16"
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if (bad := _BAD_ARGUMENT.fullmatch(str(error))) and bad[1] in OPTION_FOR:
+        wanted = bad[2].replace(", or an instance of Activation, or a sequence of these", "")
+        return f"{OPTION_FOR[bad[1]]} {wanted}"
+    return str(error) or "there is not enough memory"
