@@ -70,7 +70,7 @@ def operands_of(step: Step) -> tuple[int, ...]:
 
 
 def merge(expressions: Sequence[Expression]) -> tuple[Expression, list[int]]:
-    """The steps of several expressions with none repeated, and the step that is each one's result."""
+    """The steps of several expressions with none repeated, and the index of each one's result."""
     indices: dict[Step, int] = {}
     results = []
     for expression in expressions:

@@ -38,8 +38,9 @@ def compiled(emit: Callable[..., Source], *specification: Hashable) -> int:
             if specification not in _addresses:
                 started, name = time.perf_counter(), f"kernel{time.perf_counter_ns()}"
                 source = emit(name, *specification)
+                code = _machine(source.target).emit_object(prepare(source))
                 linker = _linker(source.target)
-                linker.add_object_file(llvm.ObjectFileRef.from_data(machine_code(source)))
+                linker.add_object_file(llvm.ObjectFileRef.from_data(code))
                 linker.finalize_object()
                 _addresses[specification] = linker.get_function_address(name)
                 _seconds.append(time.perf_counter() - started)
@@ -47,8 +48,8 @@ def compiled(emit: Callable[..., Source], *specification: Hashable) -> int:
     return address
 
 
-def machine_code(source: Source) -> bytes:
-    """An object file, for any target."""
+def prepare(source: Source) -> Any:
+    """An LLVM module that is ready for its target's code generator."""
     machine = _machine(source.target)
     module = llvm.parse_assembly(f'target triple = "{source.target.triple}"\n{source.text}')
     module.data_layout = str(machine.target_data)
@@ -56,8 +57,7 @@ def machine_code(source: Source) -> bytes:
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    code: bytes = machine.emit_object(module)
-    return code
+    return module
 
 
 def _new_machine(target: Target) -> Any:

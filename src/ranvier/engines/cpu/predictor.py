@@ -115,8 +115,8 @@ def input_gradient(
     result = np.empty(X.shape, parameters.dtype)
     if not len(result):
         return result
-    padded = Padded(v, [parameters])
-    padded.load()
+    padded = Padded(v, network, 1)
+    padded.load([parameters])
     program, chunks_in_run = new_program(
         v, network.layers, len(result), threads, entries=0, learning=True
     )

@@ -7,7 +7,6 @@ import os
 
 import numpy as np
 
-from ranvier.engines.cpu.codegen.function import Vectors
 from ranvier.engines.cpu.codegen.kernel import Routine
 from ranvier.engines.cpu.kernels import operands, product, tiles
 from ranvier.engines.cpu.kernels.operands import WORD, Dense, Listed, Marked, Operand
@@ -18,7 +17,7 @@ from ranvier.engines.interface import Array
 from ranvier.network.parameters import aligned_zeros
 
 T = lambda k, d: type(d)(os.environ.get(k, d))
-TILE_HEIGHTS = (1, 2, 4, 6, 8)
+TILE_HEIGHTS = (1, 2, 4, 6, tiles.TALLEST_TILE)
 PANEL_BYTES = T("PANEL", 16384)
 GROUP_BYTES = T("GROUP", 196608)
 SUMS_BYTES = T("SUMS", 16384)
@@ -30,7 +29,7 @@ EVEN = T("EVEN", 0.75)
 
 
 def _tile_cycles(height: int, width: int) -> float:
-    """For one term: two multiply-adds or two loads a cycle, and four cycles until a sum is ready."""
+    """For one term, at two multiply-adds or loads a cycle, and four cycles to finish a sum."""
     return max(height * width / 2, (height + width) / 2, 4) + (height + 3 * width) / 20
 
 
@@ -156,7 +155,9 @@ class Product:
         group = max(1, min(group, len(shapes)))
         if self.rows == 1 and not transposed:
             depth = round_up(self.depth, WORD)
-        program.need_scratch(group * width * (rows + (self.depth + v.lanes if packs else 0)))
+        program.need_scratch(
+            group * width * (rows + tiles.TALLEST_TILE + (self.depth + v.lanes if packs else 0))
+        )
         routine = program.bind(
             product.product,
             extent=self.extent,

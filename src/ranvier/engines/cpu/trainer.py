@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -42,7 +43,6 @@ class _Plan:
     program: Program
     chunks_in_run: int
     first_layer: DeferredLayer | None = None
-    gradient: tuple[Parameters, Padded] | None = None
 
     def __post_init__(self) -> None:
         self.step_sizes = np.zeros(self.chunks_in_run + 1)
@@ -55,18 +55,22 @@ class CpuTrainer:
         if len(state.moments) != recipe.optimizer.n_moments or recipe.batch_size < 1:
             raise ValueError("the recipe needs a batch size, and the state its optimiser's moments")
         self.v, self.threads, self.state, self.recipe = v, threads, state, recipe
-        self.network, self.dtype = parameters.network, parameters.dtype
-        self.padded = Padded(v, [parameters, *state.moments])
-        self.padded.load()
+        self.network, self._arrays = parameters.network, [parameters, *state.moments]
+        self.padded = Padded(v, self.network, len(self._arrays))
+        self.load()
         self._plans: dict[_Purpose, _Plan] = {}
         self._last: tuple[Examples, Order, tuple[int, bool, bool], _Plan] | None = None
 
+    @functools.cached_property
+    def _padded_gradient(self) -> Padded:
+        return Padded(self.v, self.network, 1)
+
     def load(self) -> None:
-        self.padded.load()
+        self.padded.load(self._arrays)
 
     def store(self) -> None:
         self._last = None
-        self.padded.store()
+        self.padded.store(self._arrays)
 
     def train(self, examples: Examples, order: Order, rate: float) -> Cost:
         rows, recipe = len(order), self.recipe
@@ -80,10 +84,8 @@ class CpuTrainer:
 
     def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
         plan = self._prepare(examples, order, (len(order), False, True))
-        assert plan.gradient is not None
         cost = self._run(plan, None)
-        plan.gradient[1].store()
-        out.flat[:] = plan.gradient[0].flat
+        self._padded_gradient.store([out])
         return cost
 
     def _run(self, plan: _Plan, rate: float | None) -> Cost:
@@ -179,18 +181,14 @@ class CpuTrainer:
         )
         passes.backward()
 
-        updates = Updates(passes, padded, recipe, first_weights=purpose.deferred)
+        chunked = purpose.batch_size > program.chunk_rows
+        updates = Updates(passes, padded, recipe, chunked=chunked, first_weights=purpose.deferred)
         if purpose.gradient_only:
-            gradient = Parameters(self.network, self.dtype)
-            plan.gradient = gradient, (out := Padded(self.v, [gradient]))
-            updates.gradient(
-                [
-                    (out.biases if group.is_bias else out.weights)[group.layer][0]
-                    for group in updates.groups
-                ]
-            )
+            updates.gradient(self._padded_gradient)
+        elif recipe.max_gradient_norm is not None:
+            updates.descend_clipped(self._padded_gradient, recipe.max_gradient_norm)
         else:
-            updates.descend(chunked=purpose.batch_size > program.chunk_rows)
+            updates.descend()
         if plan.first_layer:
             plan.first_layer.descend(updates.squares)
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import numpy as np
+from collections.abc import Iterator, Sequence
 
 from ranvier.engines.cpu.codegen.function import Vectors
 from ranvier.engines.cpu.kernels.operands import WORD
+from ranvier.engines.cpu.kernels.tiles import TALLEST_TILE
 from ranvier.engines.interface import Array
-from ranvier.network import Parameters
+from ranvier.network import Network, Parameters
 from ranvier.network.parameters import CACHE_LINE, aligned_zeros
 
 
@@ -20,12 +21,12 @@ def vector(v: Vectors, count: int) -> Array:
 
 
 def matrices(v: Vectors, count: int, rows: int, columns: int) -> list[Array]:
-    """Zero matrices of one shape. Kernels may read a vector's worth of rows past the last, and a
+    """Zero matrices of one shape. Kernels may read a tile's worth of rows past the last, and a
     word of marks' worth of numbers past the end of a row."""
     stride, line = round_up(columns, v.lanes), CACHE_LINE // v.itemsize
     if stride % (4 * line) == 0:
         stride += line  # Rows a power of two apart would crowd into a few sets of the cache.
-    size = round_up((rows + v.lanes) * stride + WORD, line)
+    size = round_up((rows + max(v.lanes, TALLEST_TILE)) * stride + WORD, line)
     memory = vector(v, count * size)
     return [
         memory[i * size : i * size + rows * stride].reshape(rows, stride)[:, :columns]
@@ -38,29 +39,25 @@ def matrix(v: Vectors, rows: int, columns: int) -> Array:
 
 
 class Padded:
-    """Padded copies of several `Parameters` of one network.
+    """Padded stand-ins for `count` sets of a network's `Parameters`.
 
-    `weights[layer]` and `biases[layer]` each hold a matrix for every one of them.
+    `weights[layer]` and `biases[layer]` each hold a matrix for every set.
     """
 
-    def __init__(self, v: Vectors, originals: list[Parameters]) -> None:
-        layers, count = originals[0].network.layers, len(originals)
-        self.weights = [matrices(v, count, each.inputs, each.outputs) for each in layers]
-        self.biases = [matrices(v, count, 1, each.outputs) for each in layers]
-        self._pairs = [
-            (copies[i], original)
-            for i, parameters in enumerate(originals)
-            for copies, original in zip(
-                self.weights + self.biases,
-                [*parameters.weights, *(bias[np.newaxis] for bias in parameters.biases)],
-                strict=True,
-            )
-        ]
+    def __init__(self, v: Vectors, network: Network, count: int) -> None:
+        self.weights = [matrices(v, count, each.inputs, each.outputs) for each in network.layers]
+        self.biases = [matrices(v, count, 1, each.outputs) for each in network.layers]
 
-    def load(self) -> None:
-        for copy, original in self._pairs:
+    def _pairs(self, sets: Sequence[Parameters]) -> Iterator[tuple[Array, Array]]:
+        for copies, originals in zip(
+            zip(*self.weights, *self.biases, strict=True), sets, strict=True
+        ):
+            yield from zip(copies, originals.weights + originals.biases, strict=True)
+
+    def load(self, sets: Sequence[Parameters]) -> None:
+        for copy, original in self._pairs(sets):
             copy[...] = original
 
-    def store(self) -> None:
-        for copy, original in self._pairs:
+    def store(self, sets: Sequence[Parameters]) -> None:
+        for copy, original in self._pairs(sets):
             original[...] = copy

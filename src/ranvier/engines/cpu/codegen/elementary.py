@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
+from numpy.polynomial import chebyshev, polynomial
 
 from ranvier.engines.cpu.codegen.values import ELEMENTARY, Value, bits, intrinsic, spread
 from ranvier.formulas.vocabulary import Element, maximum, minimum, where
@@ -134,9 +135,12 @@ def _erf_exponent(reach: float, degree: int) -> list[float]:
         t = (u + 1) * reach / 2
         return -(math.log1p(-math.erf(t)) if t < 1 else math.log(math.erfc(t))) / t
 
-    nodes = np.polynomial.chebyshev.chebpts1(4 * degree)
-    series = np.polynomial.chebyshev.chebfit(nodes, [exponent(u) for u in nodes], degree)
-    return [float(coefficient) for coefficient in np.polynomial.chebyshev.cheb2poly(series)]
+    nodes = chebyshev.chebpts1(4 * degree)
+    values, coefficients = np.array([exponent(u) for u in nodes]), np.zeros(degree + 1)
+    for _ in range(2):  # The second fit takes up the rounding errors of the first.
+        misses = values - polynomial.polyval(nodes, coefficients)
+        coefficients += chebyshev.cheb2poly(chebyshev.chebfit(nodes, misses, degree))
+    return [float(coefficient) for coefficient in coefficients]
 
 
 def erf(x: Value) -> Element:

@@ -43,6 +43,10 @@ class Pointer:
         """A whole register's worth of elements."""
         return self.load(offset, current().vectors.lanes)
 
+    def every(self, stride: Value, count: int) -> list[Pointer]:
+        """This address, and others after it at equal strides."""
+        return [self, *(self + stride).every(stride, count - 1)] if count > 1 else [self]
+
     def to(self, element: str) -> Pointer:
         return Pointer(self.name, element)
 
@@ -84,7 +88,8 @@ class Matrix(NamedTuple):
     column_stride: Value
 
     def row(self, row: Number) -> Pointer:
-        return self.data + row * self.row_stride
+        offset: Value = row * self.row_stride
+        return self.data + offset
 
 
 class Fields:

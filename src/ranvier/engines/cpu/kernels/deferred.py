@@ -96,13 +96,13 @@ def descend(
     fold_scales: Callee,
 ) -> None:
     """One step, whose gradient is the outer product of x and the deltas."""
-    each, only_row, delta = range(len(modes.planes)), [spread(0, "i64")], deltas.data
+    each, delta = range(len(modes.planes)), deltas.data
     old_scales, shrinks = [modes.scales[m] for m in each], [modes.shrinks[m] for m in each]
     gains = [modes.gains[m] * step.scale for m in each]
 
     x_squared = Variable(spread(0, v.real))
     factors = [(gains[m] / (old_scales[m] * shrinks[m])).to(v.real) for m in each]
-    for k, (number,) in x.terms(only_row, 0, modes.rows):
+    for k, (number,) in x.terms(0, 1, 0, modes.rows):
         x_squared.value += number * number
         targets = [
             (modes.planes[m].row(k), spread(number * factors[m], v.real, v.lanes)) for m in each

@@ -44,7 +44,7 @@ def activate(
     slopes: Matrix | None,
     drop: Dropout | None,
 ) -> None:
-    """The forward pass. It keeps the slopes where the backward pass could not tell them from `out`."""
+    """The forward pass. It keeps any slopes that the backward pass could not tell from `out`."""
     for row in loop(top, bottom):
         read, written = sums + ((row - top) * stride - left), out.row(row)
         if drop is not None:
@@ -130,24 +130,24 @@ def update(
     squares: RowSquares,
 ) -> None:
     """Turn sums into the gradient, and take the optimiser's step. `planes` is the parameters, then
-    their moments. With no optimiser, the gradient replaces the sums."""
+    their moments. With no optimiser, the second plane gets the gradient."""
 
     def everywhere(number: Value) -> Value:
         return spread(number.to(v.real), v.real, v.lanes)
 
-    optimizer = kind and kind(*map(everywhere, settings))
+    optimizer = kind(*map(everywhere, settings)) if kind else None
     scale, pull = everywhere(step.scale), everywhere(alpha * step.scale)
     size, shrink = everywhere(step.size), everywhere(1 - step.job.rate * decay)
     for row in loop(top, bottom):
         read = sums + ((row - top) * stride - left)
-        weights, *moments = (plane.data + row * planes[0].row_stride for plane in planes)
+        weights, *moments = (plane.row(row) for plane in planes)
         total = squares.resume(v, row, left)
         for column in loop(left, right, v.lanes):
             w = weights.vector(column)
             total.value += w * w
             g = read.vector(column) * scale + w * pull
             if optimizer is None:
-                read[column] = g
+                moments[0][column] = g
                 continue
             change, news = optimizer.change(g, [moment.vector(column) for moment in moments], size)
             weights[column] = w * shrink + change
@@ -157,13 +157,13 @@ def update(
 
 
 def measure(
-    v: Vectors, /, step: Step, *, gradient: Matrix, rows: Value, width: Value, squares: Pointer
+    v: Vectors, /, step: Step, *, sums: Matrix, rows: Value, width: Value, squares: Pointer
 ) -> None:
     """The sum of squares in each of this part's rows of a gradient."""
     for row in loop(*share(step, rows)):
         total = Variable(spread(0, v.real, v.lanes))
         for column in loop(0, width, v.lanes):
-            total.value += gradient.row(row).vector(column) ** 2
+            total.value += sums.row(row).vector(column) ** 2
         squares[row] = total.value.sum().to("double")
 
 

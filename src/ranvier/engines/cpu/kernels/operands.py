@@ -5,7 +5,7 @@ In Python their fields are arrays; in a kernel, pointers and matrices.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from ranvier.engines.cpu.codegen.control import Variable, as_long_as, loop, when
@@ -15,7 +15,8 @@ from ranvier.engines.cpu.kernels.job import Step, share
 from ranvier.formulas.vocabulary import minimum, where
 
 Terms: TypeAlias = Iterator[tuple[Value, list[Value]]]
-"""A loop that gives a column, counted from the start of the range, and each row's number there."""
+"""A loop that gives a column, counted from the start of the range, and each row's number there.
+Only a dense operand walks more than one row at a time."""
 
 WORD = 64
 
@@ -23,26 +24,26 @@ WORD = 64
 class Dense(NamedTuple):
     matrix: Any
 
-    def terms(self, rows: Sequence[Value], start: Number, stop: Value) -> Terms:
+    def terms(self, row: Number, height: int, start: Number, stop: Value) -> Terms:
         stride = self.matrix.column_stride
-        starts = [self.matrix.row(row) + start * stride for row in rows]
+        starts = (self.matrix.row(row) + start * stride).every(self.matrix.row_stride, height)
         for column in loop(0, stop - start):
             offset = column * stride
-            yield column, [row[offset] for row in starts]
+            yield column, [each[offset] for each in starts]
 
 
 class Marked(NamedTuple):
     """A dense matrix with a bit for each number that is not zero.
 
-    Half of what ReLU gives is zero, and more of most images. Leaving those terms out changes no sum.
+    Half of what ReLU gives is zero, as are most images. Leaving those terms out changes no sum.
     """
 
     matrix: Any
     marks: Any
     """`marks[word, row]` covers 64 columns."""
 
-    def terms(self, rows: Sequence[Value], start: Number, stop: Value) -> Terms:
-        (row,), stride = rows, self.matrix.column_stride
+    def terms(self, row: Number, height: int, start: Number, stop: Value) -> Terms:
+        stride = self.matrix.column_stride
         numbers = self.matrix.row(row) + start * stride
         for base in loop(0, stop - start, WORD):
             left = Variable(self.marks.row((start + base) // WORD)[row])
@@ -60,8 +61,7 @@ class Listed(NamedTuple):
     indices: Any
     values: Any
 
-    def terms(self, rows: Sequence[Value], start: Number, stop: Value) -> Terms:
-        (row,) = rows
+    def terms(self, row: Number, height: int, start: Number, stop: Value) -> Terms:
         for entry in loop(self.starts[row], self.stops[row]):
             yield self.indices[entry].to("i64"), [self.values[entry]]
 
@@ -103,7 +103,7 @@ def transpose_lists(v: Vectors, /, step: Step, *, a: Listed, out: Listed, width:
         out.stops[column] = 0
     filled = Variable(0)
     for row in loop(0, step.rows):
-        for column, _ in a.terms([row], 0, width):
+        for column, _ in a.terms(row, 1, 0, width):
             filled.value += (column < begin).to("i64", signed=False)
             with when((begin <= column) & (column < end)):
                 out.stops[column] += 1
@@ -112,7 +112,7 @@ def transpose_lists(v: Vectors, /, step: Step, *, a: Listed, out: Listed, width:
         out.starts[column] = out.stops[column] = filled.value
         filled.value += count
     for row in loop(0, step.rows):
-        for column, (number,) in a.terms([row], 0, width):
+        for column, (number,) in a.terms(row, 1, 0, width):
             with when((begin <= column) & (column < end)):
                 entry = out.stops[column]
                 out.indices[entry], out.values[entry] = row.to("i32"), number

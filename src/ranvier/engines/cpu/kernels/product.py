@@ -15,6 +15,7 @@ from ranvier.engines.cpu.codegen.memory import Matrix
 from ranvier.engines.cpu.codegen.values import Value, intrinsic
 from ranvier.engines.cpu.kernels.job import Step, share
 from ranvier.engines.cpu.kernels.operands import WORD
+from ranvier.engines.cpu.kernels.tiles import TALLEST_TILE
 from ranvier.formulas.vocabulary import maximum, minimum, where
 
 CHUNK = -1
@@ -66,13 +67,14 @@ def product(
 
     If `packs`, each panel of b is copied to contiguous memory when it is first needed. If `totals`
     has a row stride, sums gather there over a batch's chunks, and are finished after the last.
+    Each part's rows there are followed by spare ones, for its last tile to run into.
     """
     begin, end, depth = extent.of_part(step)
     first_panel, stop_panel = Variable(0), Variable(n_panels)
     with when(extent.by_columns != 0):
         first_panel.value, stop_panel.value = share(step, n_panels, 1)
     scratch = step.scratch.to(v.real)
-    packed = scratch + blocks.rows * blocks.stride
+    packed = scratch + (blocks.rows + TALLEST_TILE) * blocks.stride
     gathers, packs = totals.row_stride != 0, packs != 0
     sums_stride = where(gathers, totals.row_stride, blocks.stride)
     carried = where(gathers, step.rows_before, 0)
@@ -85,7 +87,7 @@ def product(
         left, right = panels.row(group)[0], panels.row(group_stop)[0]
         for top in loop(begin, end, blocks.rows):
             bottom = minimum(top + blocks.rows, end)
-            sums = (totals.row(top) + left).choose(gathers, scratch)
+            sums = (totals.row(top + TALLEST_TILE * step.part) + left).choose(gathers, scratch)
             for panel in loop(group, group_stop):
                 column, multiply = panels.row(panel)[0], Callee(panels.row(panel).follow(1, "i64"))
                 width = panels.row(panel + 1)[0] - column

@@ -7,7 +7,8 @@ from ranvier.engines.cpu.codegen.function import Vectors
 from ranvier.engines.cpu.codegen.memory import Pointer
 from ranvier.engines.cpu.codegen.values import Value, intrinsic, shuffle, spread
 from ranvier.engines.cpu.kernels.operands import Operand
-from ranvier.formulas.vocabulary import minimum
+
+TALLEST_TILE = 8
 
 
 def multiply(
@@ -29,18 +30,17 @@ def multiply(
 ) -> None:
     """sums = a[begin:end, start:stop] @ b, or += if `carry_on`, for a panel `width` vectors wide.
 
-    The sums of `height` rows stay in registers until all their terms are in.
+    The sums of `height` rows stay in registers until all their terms are in. A ragged last tile
+    runs on past `end`, so a and the sums both need spare rows.
     """
     places = [(i, j) for i in range(height) for j in range(width)]
     for top in loop(begin, end, height):
-        # A ragged last tile does its last row several times over.
-        rows = [top, *(minimum(top + i, end - 1) for i in range(1, height))]
-        outputs = [sums + (row - begin) * sums_stride for row in rows]
+        outputs = (sums + (top - begin) * sums_stride).every(sums_stride, height)
         tile = {place: Variable(spread(0, v.real, v.lanes)) for place in places}
         with when(carry_on != 0):
             for i, j in places:
                 tile[i, j].value = outputs[i].vector(j * v.lanes)
-        for k, numbers in a.terms(rows, start, stop):
+        for k, numbers in a.terms(top, height, start, stop):
             b_row = b + k * b_stride
             left = [spread(number, v.real, v.lanes) for number in numbers]
             right = [b_row.vector(j * v.lanes) for j in range(width)]
@@ -86,7 +86,7 @@ def transpose(
                 source + (column * source_stride + row),
                 out + (row * out_stride + column),
             )
-            square = [read.vector(i * source_stride) for i in lanes]
+            square = [line.vector(0) for line in read.every(source_stride, v.lanes)]
             # Swap the square's off-diagonal halves, then theirs, and so on down to single numbers.
             for span in (v.lanes >> halvings for halvings in range(1, v.lanes.bit_length())):
                 upper = [j - span + v.lanes if j & span else j for j in lanes]
@@ -95,5 +95,5 @@ def transpose(
                     shuffle(square[i & ~span], square[i | span], lower if i & span else upper)
                     for i in lanes
                 ]
-            for i in lanes:
-                written[i * out_stride] = square[i]
+            for line, vector in zip(written.every(out_stride, v.lanes), square, strict=True):
+                line[0] = vector

@@ -1,0 +1,65 @@
+"""Kernels for other systems must call no helper: an unresolved symbol would crash there."""
+
+import re
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from ranvier.engines.cpu import CpuEngine, jit
+from ranvier.engines.cpu.codegen.target import generic_target
+from ranvier.engines.cpu.codegen.values import ELEMENTARY
+from ranvier.engines.cpu.program import Program
+from ranvier.formulas import Activation
+from ranvier.formulas.vocabulary import apply
+from tests.engines.cases import make_case
+from tests.engines.test_agreement import AWKWARD
+
+SYSTEMS = [
+    ("avx512", "x86_64-unknown-linux-gnu", "float32"),
+    ("avx512", "x86_64-pc-windows-msvc", "float64"),
+    ("sse", "x86_64-pc-windows-msvc", "float32"),
+    ("neon", "aarch64-unknown-linux-gnu", "float32"),
+    ("neon", "arm64-apple-darwin", "float64"),
+]
+REGISTER_OR_MODIFIER = re.compile(
+    r"[xyz]mm\d+|r\d+[dwb]|[su]xt[bhwx]|abs_g\d(_nc)?|lo12|got_lo12|(GOT)?PAGE(OFF)?|FPCR|pldl2keep"
+)
+
+
+def outside_symbols(source):
+    text = jit._machine(source.target).emit_assembly(jit.prepare(source))
+    labels = set(re.findall(r"^\.?([\w@]+):", text, re.MULTILINE))
+    operands = " ".join(
+        re.findall(
+            r"^\t(?:lock\s+|rep\s+)?[a-z]\S*\t(.*?)(?: +(?:# |// |; ).*)?$", text, re.MULTILINE
+        )
+    )
+    words = set(re.findall(r"(?<![\w@])[A-Za-z_]\w{3,}(?:@[0-9a-f]+\b)?", operands)) - labels
+    return {word for word in words if not REGISTER_OR_MODIFIER.fullmatch(word)}
+
+
+@pytest.mark.parametrize(("name", "triple", "dtype"), SYSTEMS)
+def test_no_kernel_needs_a_library(name, triple, dtype, monkeypatch):
+    target, sources = generic_target(name, triple), {}
+
+    def record(emit, *specification):
+        if specification not in sources:
+            sources[specification] = emit("kernel", *specification)
+        return 1
+
+    monkeypatch.setattr(jit, "compiled", record)
+    monkeypatch.setattr(Program, "run", lambda self: None)
+    every_word = Activation(lambda z: sum(apply(word, z) for word in ELEMENTARY), lambda z, a: z)
+    cases = [make_case(**shape, dtype=dtype) for shape in AWKWARD.values()]
+    plain = make_case(activation=every_word, dtype=dtype)
+    for X in (np.zeros((23, 5), "f2"), np.zeros((23, 5), "u8"), sparse.csr_array((23, 5))):
+        cases.append(plain.with_examples(X=X))
+    for case in cases:
+        with np.errstate(all="ignore"):
+            case.outcome(CpuEngine(2, target))
+
+    assert len(sources) > 30
+    assert set().union(*map(outside_symbols, sources.values())) == set()
+    remainder = "define double @f(double %a, double %b) { %c = frem double %a, %b ret double %c }"
+    assert any("fmod" in symbol for symbol in outside_symbols(jit.Source(target, remainder)))

@@ -1,0 +1,72 @@
+"""Threads change no bit, and neither do forks or other callers."""
+
+import multiprocessing
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from ranvier.engines.cpu import CpuEngine, threads
+from ranvier.formulas.outputs import OUTPUTS
+from tests.engines.cases import make_case
+
+LARGE = {
+    "by rows": {"sizes": (97, 203, 111, 5), "rows": 500, "batch_size": 190, "dropout": 0.1},
+    "by columns": {"sizes": (601, 509, 5), "rows": 30, "batch_size": 7},
+    "in chunks": {"sizes": (61, 203, 5), "rows": 1500, "batch_size": 1200, "max_gradient_norm": 1},
+}
+
+
+def assert_identical(first, second):
+    for name, value in first.items():
+        np.testing.assert_array_equal(second[name], value, err_msg=name)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("shape", LARGE)
+def test_any_number_of_threads_gives_the_same_bits(shape, container, monkeypatch):
+    case = make_case(**LARGE[shape], activation="relu", dtype="float32", density=0.6)
+    case = case.with_examples(X=container(case.examples.X))
+    alone, pool, calls = case.outcome(CpuEngine(1)), threads.helpers(), []
+    monkeypatch.setattr(threads, "helpers", lambda: calls.append(1) or pool)
+    for count in (2, 3, 5):
+        assert_identical(alone, case.outcome(CpuEngine(count)))
+    assert calls, "the case is too small to use threads"
+
+
+def test_the_work_is_done_when_no_helper_can_start(monkeypatch):
+    case = make_case(**LARGE["by rows"])
+    closed = ThreadPoolExecutor(1)
+    closed.shutdown()
+    monkeypatch.setattr(threads, "helpers", lambda: closed)
+    assert_identical(case.outcome(CpuEngine(1)), case.outcome(CpuEngine(4)))
+
+
+def test_many_threads_share_one_predictor():
+    case = make_case(**LARGE["by rows"])
+    predict = CpuEngine(2).predictor(case.parameters, OUTPUTS["softmax"])
+    X, pieces = case.examples.X, [slice(i, i + size) for i in range(60) for size in (1, 3, 400)]
+    expected = predict(X)
+    with ThreadPoolExecutor(6) as pool:
+        for piece, found in zip(pieces, pool.map(lambda p: predict(X[p]), pieces), strict=True):
+            np.testing.assert_array_equal(found, expected[piece])
+
+
+def train_anew(activation):
+    make_case(**LARGE["by rows"], activation=activation).check(CpuEngine(2))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_a_child_forked_while_threads_compile_and_train_does_both_too():
+    train_anew("tanh")
+    with ThreadPoolExecutor(1) as pool:
+        busy = pool.submit(train_anew, "gudermannian")
+        child = multiprocessing.get_context("fork").Process(target=train_anew, args=("softsign",))
+        child.start()
+        child.join(60)
+        child.kill()
+        busy.result()
+    assert child.exitcode == 0
