@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from ranvier import MLPClassifier, MLPRegressor
+from ranvier.formulas.losses import LOSSES
 
 QUICK = {"hidden_layer_sizes": (4,), "max_iter": 2, "random_state": 0}
 
@@ -45,6 +46,7 @@ def test_every_argument_is_checked(X, targets, kind, value):
         (MLPClassifier, {"validation_fraction": 0, "early_stopping": True}),
         (MLPClassifier, {"validation_fraction": 0.999, "early_stopping": True}),
         (MLPRegressor, {"huber_delta": 2}),
+        (MLPRegressor, {"loss": LOSSES["huber"].with_settings(delta=(1, 2))}),
         (MLPRegressor, {"quantile": (0.1, 0.9)}),
         (MLPRegressor, {"quantile": (), "loss": "quantile"}),
         (MLPRegressor, {"hidden_layer_sizes": (10**7, 10**7)}),

@@ -31,7 +31,9 @@ def test_wrong_slopes_are_caught(formula):
 
 def test_the_message_says_where():
     wrong = Loss(lambda z, y: (z - y) ** 2, lambda z, y: z - y, "mine")
-    with pytest.raises(ValueError, match=r"mine.*1 of 2 points. At z=3, y=1 it is 2, but .* give 4"):
+    with pytest.raises(
+        ValueError, match=r"mine.*1 of 2 points. At z=3, y=1 it is 2, but .* give 4"
+    ):
         check_gradients(wrong, z=[1, 3], y=[1, 1])
 
 

@@ -2,6 +2,8 @@ import os
 
 import joblib
 import pytest
+import scipy.linalg  # noqa: F401  It loads the BLAS that L-BFGS uses.
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from ranvier.training import resources
 
@@ -30,3 +32,16 @@ def test_the_openmp_limit(monkeypatch, limit, threads):
 def test_joblibs_worker_threads_take_one_core_each(workers, threads):
     task = joblib.delayed(resources.allowed_threads)(None)
     assert joblib.Parallel(workers, backend="threading")([task]) == [threads]
+
+
+def test_blas_gets_its_threads_back_when_the_last_user_leaves():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        before = threads()
+        with resources.serial_blas:
+            with resources.serial_blas:
+                pass
+            assert threads() <= {1}
+        assert threads() == before

@@ -119,13 +119,19 @@ def _batch_size(model: Arguments, rows: int, incremental: bool) -> int:
     if incremental:  # Not cut to the rows, so that chunks of many sizes share one trainer.
         return min(size, max(rows, AUTO_BATCH))
     if size > rows and model.batch_size != "auto":
-        warnings.warn(f"batch_size={size} is clipped to the {rows} training rows.", stacklevel=2)
+        warnings.warn(f"batch_size={size} is clipped to the {rows} training rows.", stacklevel=6)
     return min(size, rows)
 
 
 def design_plan(
     model: Arguments, task: Task, rows: int, dropout_seed: int, incremental: bool
 ) -> Plan:
+    for name, setting in task.loss.settings:
+        if np.ndim(setting) and np.shape(setting) != (task.outputs,):
+            raise InvalidArgumentError(
+                f"The setting {name} of loss={task.loss!r} must be one number, or one for each of "
+                f"the {task.outputs} outputs; got {setting!r}."
+            )
     recipe = Recipe(
         task.loss,
         design_optimizer(model),

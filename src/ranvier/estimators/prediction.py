@@ -51,15 +51,23 @@ def parameters_for(model: MLP, X: Rows) -> Parameters:
     dtype = parameters.dtype
     if X.dtype is not dtype and PRECISION_FOR[X.dtype] == FLOAT64 and model.precision == "auto":
         dtype = FLOAT64
-    if dtype == parameters.dtype and are_views(model, parameters):
+    if not are_views(model, parameters):
+        coefs, intercepts = assigned_arrays(model)
+        return fill(_mirror(model, coefs, dtype), coefs, intercepts)
+    if dtype == parameters.dtype:
         return parameters
-    # Filled at every call, so it is never stale. Threads that race here write the same numbers.
-    coefs, intercepts = assigned_arrays(model)
-    key = (dtype, *(each.shape for each in coefs))
-    mirrors = model._cache.mirrors
+    wider = _mirror(model, model.coefs_, dtype)
+    wider.flat[:] = parameters.flat
+    return wider
+
+
+def _mirror(model: MLP, coefs: list[Array], dtype: np.dtype[Any]) -> Parameters:
+    """Room for a copy that is filled at every call, and so is never stale. Keeping the room lets
+    its predictor be kept. Threads that race to fill it write the same numbers."""
+    key, mirrors = (dtype, *[each.shape for each in coefs]), model._cache.mirrors
     if key not in mirrors:
-        mirrors[key] = Parameters(resized(parameters.network, coefs), dtype)
-    return fill(mirrors[key], coefs, intercepts)
+        mirrors[key] = Parameters(resized(model._run.state.parameters.network, coefs), dtype)
+    return mirrors[key]
 
 
 def run_network(

@@ -12,6 +12,7 @@ from ranvier.engines.interface import Array, Examples, Order
 from ranvier.network import Parameters
 from ranvier.training.plan import Outcome
 from ranvier.training.referee import Referee
+from ranvier.training.resources import serial_blas
 
 
 def lbfgs(referee: Referee, examples: Examples, order: Order, max_evaluations: int) -> Outcome:
@@ -46,14 +47,16 @@ def lbfgs(referee: Referee, examples: Examples, order: Order, max_evaluations: i
 
     options = {"maxiter": plan.epochs, "maxfun": max_evaluations, "gtol": plan.tolerance}
     try:
-        result = minimize(
-            evaluate,
-            accepted.copy(),
-            method="L-BFGS-B",
-            jac=True,
-            callback=end_iteration,
-            options=options,
-        )
+        # SciPy's vector work wakes BLAS threads, which then spin on the cores the engine needs.
+        with serial_blas:
+            result = minimize(
+                evaluate,
+                accepted.copy(),
+                method="L-BFGS-B",
+                jac=True,
+                callback=end_iteration,
+                options=options,
+            )
     finally:
         move_to(accepted)  # An interrupt or a failed search leaves the state at a trial point.
     if not run.iterations:

@@ -42,8 +42,6 @@ class Referee:
         """Take note of an epoch. Gives the reason to stop, if there is one."""
         run, score, stop = self.run, None, False
         diverged = not math.isfinite(loss)
-        run.iterations += 1
-        run.loss = loss
         if self.score or self.callback:
             self.trainer.store()
         if self.score:
@@ -53,6 +51,8 @@ class Referee:
             run.stalls = 0 if loss <= run.best_loss - self.plan.tolerance else run.stalls + 1
             if loss < run.best_loss:
                 run.best_loss = loss
+        run.iterations += 1
+        run.loss = loss
         run.history.add(loss, rate, seconds, score)
 
         if self.progress:

@@ -5,10 +5,13 @@ from __future__ import annotations
 import math
 import os
 import sys
+import threading
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
 import joblib
+from threadpoolctl import ThreadpoolController
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -30,6 +33,30 @@ def allowed_threads(n_jobs: int | None) -> int:
     if n_jobs is None:
         return allowed
     return int(min(n_jobs, allowed) if n_jobs > 0 else max(allowed + 1 + n_jobs, 1))
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread. The setting is the whole process's, so the first thread to enter
+    changes it, and the last to leave puts it back."""
+
+    def __init__(self) -> None:
+        self._lock, self._inside, self._limit = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+            self._inside += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limit.close()
+
+
+_thread_pools = cache(ThreadpoolController)
+serial_blas = _SerialBlas()
 
 
 @cache
