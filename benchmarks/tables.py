@@ -57,7 +57,8 @@ def _judged(measured: float, compare, sign: str, target: float) -> Row:
 
 
 def show_progress(row: Row) -> None:
-    print(*(f"{column} {value}" for column, value in row.items()), sep=", ", file=sys.stderr)
+    """A suite takes minutes, so each row goes to standard error as soon as it is known."""
+    print("...", *map(_cell, row.values()), sep="  ", file=sys.stderr)
 
 
 @dataclass

@@ -11,6 +11,9 @@ from typing import Any, NamedTuple
 
 GLANCE, PATIENCE = 0.02, 2.0
 
+SHORT = 0.2
+"""A run shorter than this goes twice, and the second counts: waking cold costs a few ms."""
+
 
 class Timing(NamedTuple):
     seconds: float
@@ -41,7 +44,8 @@ def interleaved(runs: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str
     for _ in range(repeats):
         for name, run in runs.items():
             settle()
-            timings[name].append(timed(run))
+            first = timed(run)
+            timings[name].append(timed(run) if first.seconds < SHORT else first)
     return {
         name: Timing(statistics.median(each.seconds for each in taken), taken[-1].result)
         for name, taken in timings.items()

@@ -85,10 +85,13 @@ class Workload:
         rows = math.ceil(rows / self.batch) * self.batch
         return replace(self, X=self.X[:rows], y=self.y[:rows])
 
+    @property
+    def size(self) -> str:
+        return f"{self.rows:,} x {self.X.shape[1]:,}, {self.hidden}"
+
     def __str__(self) -> str:
-        features, *_, classes = self.widths
         solver = f"{self.solver} with momentum" if self.momentum else self.solver
         return (
-            f"{self.rows:,} x {features:,}, {classes} classes, {self.hidden} {self.activation}, "
+            f"{self.size} {self.activation}, {self.widths[-1]} classes, "
             f"{solver}, batch {self.batch:,}, {self.epochs:,} epochs"
         )

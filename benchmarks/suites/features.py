@@ -14,6 +14,7 @@ from benchmarks import datasets
 from benchmarks.duels import duel, fit_duel, tabulate
 from benchmarks.fits import our_fit
 from benchmarks.options import Options
+from benchmarks.peers.sklearn_fit import on_best_threads
 from benchmarks.tables import Row
 from benchmarks.workload import SEED, Workload
 from ranvier import MLPClassifier, MLPRegressor
@@ -37,17 +38,18 @@ def _table(options: Options, **changes) -> Workload:
 
 
 def lbfgs(options: Options) -> Iterator[Row]:
-    result = fit_duel(_table(options, solver="lbfgs", epochs=50), options)
+    table = _table(options, solver="lbfgs", epochs=50)
+    result = fit_duel(table, options)
     iterations = [side.result.n_iter_ for side in result[:2]]
-    yield result.per(*iterations).faster("an iteration of lbfgs on 20,000 x 54, (100,)", SPEEDUP)
+    yield result.per(*iterations).faster(f"an iteration of lbfgs on {table.size}", SPEEDUP)
 
 
 def sparse_rows(options: Options) -> Iterator[Row]:
     random = np.random.default_rng(SEED)
     X = sparse.random_array((20_000, 100_000), density=1e-3, dtype=np.float32, rng=random).tocsr()
     y = (X @ random.standard_normal((X.shape[1], 5))).argmax(axis=1)
-    result = fit_duel(options.scaled(Workload(X, y, epochs=1)), options)
-    yield result.faster("an epoch on 20,000 x 100,000 at 0.1%, (100,)", SPEEDUP)
+    table = options.scaled(Workload(X, y, epochs=1))
+    yield fit_duel(table, options).faster(f"an epoch at 0.1% density on {table.size}", SPEEDUP)
 
 
 def partial_fit(options: Options) -> Iterator[Row]:
@@ -61,33 +63,35 @@ def partial_fit(options: Options) -> Iterator[Row]:
         starts = range(0, table.rows, size)[:500]
         batches = [(table.X[i : i + size], table.y[i : i + size]) for i in starts]
         ours, theirs = stream(MLPClassifier, batches), stream(neural_network.MLPClassifier, batches)
-        result = duel(ours, theirs, options).per(len(batches))
+        result = duel(ours, on_best_threads(theirs), options).per(len(batches))
         yield result.faster(f"partial_fit on {size} x 54, (100,)", SPEEDUP)
 
 
 def early_stopping(options: Options) -> Iterator[Row]:
-    result = fit_duel(_table(options, extra={"early_stopping": True}), options)
-    yield result.faster("10 epochs with early stopping on 20,000 x 54, (100,)", SPEEDUP)
+    table = _table(options, extra={"early_stopping": True})
+    yield fit_duel(table, options).faster(f"{table.epochs} epochs on {table.size}", SPEEDUP)
 
 
 def multilabel(options: Options) -> Iterator[Row]:
     table = _table(options)
     result = fit_duel(replace(table, y=(table.X[:, :20] > 0.5).astype(int)), options)
-    yield result.faster("10 epochs with 20 labels on 20,000 x 54, (100,)", SPEEDUP)
+    yield result.faster(f"20 labels, {table.epochs} epochs on {table.size}", SPEEDUP)
 
 
 def _against_default(changes: list[dict], options: Options, estimator=MLPClassifier):
     table = _table(options, hidden=(256, 256), epochs=5)
     default = our_fit(table, estimator)
     for change in changes:
-        what = ", ".join(f"{name}={value}" for name, value in change.items())
+        what = ", ".join(
+            f"{name}={getattr(value, 'name', value)}" for name, value in change.items()
+        )
         rival = f"default {estimator.__name__}"
         result = duel(our_fit(table, estimator, **change), default, options, rival)
         yield result.costs(f"{what} on (256, 256)", COST)
 
 
 def activations(options: Options) -> Iterator[Row]:
-    own = Activation(lambda z: z + sin(z) ** 2, lambda z, a: 1 + sin(2 * z), "a user's own")
+    own = Activation(lambda z: z + sin(z) ** 2, lambda z, a: 1 + sin(2 * z), "(a user's own)")
     others = [name for name in ACTIVATIONS if name != "relu"]
     return _against_default([{"activation": each} for each in (*others, own)], options)
 

@@ -12,6 +12,7 @@ from benchmarks.duels import duel
 from benchmarks.fits import our_fit
 from benchmarks.machine import CORES, fewer_threads
 from benchmarks.options import Options
+from benchmarks.peers.sklearn_fit import on_best_threads
 from benchmarks.tables import Row
 from benchmarks.timing import least_seconds
 from benchmarks.workload import Workload
@@ -33,15 +34,16 @@ def _agreeing_duel(ours, theirs, options: Options, rival: str = "scikit-learn"):
 def one_row(options: Options) -> Iterator[Row]:
     X, *models = _models(CALLS)
     rows = list(X[:, None])
-    calls = [lambda model=model: [model.predict_proba(row) for row in rows] for model in models]
-    result = _agreeing_duel(*calls, options).per(CALLS)
+    ours, theirs = (lambda model=model: list(map(model.predict_proba, rows)) for model in models)
+    result = _agreeing_duel(ours, on_best_threads(theirs), options).per(CALLS)
     yield result.faster("predict_proba of 1 x 54, (100,)", 10)
 
 
 def million_rows(options: Options) -> Iterator[Row]:
     X, ours, theirs = _models(options.rows(1_000_000))
     what, predict = f"predict_proba of {len(X):,} x 54, (100,)", partial(ours.predict_proba, X)
-    yield _agreeing_duel(predict, partial(theirs.predict_proba, X), options).faster(what, 3)
+    peer = on_best_threads(partial(theirs.predict_proba, X))
+    yield _agreeing_duel(predict, peer, options).faster(what, 3)
     yield _agreeing_duel(predict, _onnx_runtime(theirs, X), options, "ONNX Runtime").faster(what, 1)
 
 
@@ -62,6 +64,7 @@ def _onnx_runtime(model, X: np.ndarray):
     for threads in (CORES, *fewer_threads()):
         settings = onnxruntime.SessionOptions()
         settings.intra_op_num_threads = threads
+        settings.log_severity_level = 3  # It would report each constant of the labels that we cut.
         runtime = onnxruntime.InferenceSession(graph, settings, ["CPUExecutionProvider"])
         ways += [partial(predict, runtime, block) for block in (len(X), 4096)]
     return min(ways, key=lambda way: least_seconds(way, budget=0))

@@ -13,6 +13,7 @@ from sklearn.model_selection import GridSearchCV
 from benchmarks.duels import beside, duel
 from benchmarks.machine import CORES
 from benchmarks.options import Options
+from benchmarks.peers.sklearn_fit import on_best_threads
 from benchmarks.processes import IRIS, run_fresh
 from benchmarks.tables import Number, Row, Seconds, at_most
 from benchmarks.workload import SEED
@@ -47,16 +48,15 @@ def grid_search(options: Options) -> Iterator[Row]:
     X, y = load_digits(return_X_y=True)
     X, epochs = X.astype("float32") / 16, options.epochs(50)
 
-    def search(estimator: type, jobs: int):
-        def run(epochs: int) -> GridSearchCV:
-            model = estimator(max_iter=epochs, n_iter_no_change=epochs, random_state=SEED)
-            return GridSearchCV(model, GRID, n_jobs=jobs, refit=False).fit(X, y)
-
-        run(1)  # Starts the workers, and has them import and compile.
-        return partial(run, epochs)
+    def search(estimator: type, jobs: int, epochs: int = epochs) -> GridSearchCV:
+        model = estimator(max_iter=epochs, n_iter_no_change=epochs, random_state=SEED)
+        return GridSearchCV(model, GRID, n_jobs=jobs, refit=False).fit(X, y)
 
     for jobs in (1, -1, 4 * CORES):
-        ours, theirs = search(MLPClassifier, jobs), search(neural_network.MLPClassifier, jobs)
+        estimators = MLPClassifier, neural_network.MLPClassifier
+        ours, theirs = (partial(search, estimator, jobs) for estimator in estimators)
+        ours(epochs=1)  # Starts the workers, and has them import and compile.
+        theirs = on_best_threads(theirs, trial=partial(theirs, epochs=1))
         crowd = " (oversubscribed)" if jobs > CORES else ""
         what = f"50 fits of {epochs} epochs on digits, n_jobs={jobs}{crowd}"
         yield duel(ours, theirs, options).faster(what, 5)
