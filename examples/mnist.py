@@ -4,8 +4,10 @@ The published result is 3.63% test error after 40 epochs, and 3.16% after 150.
 """
 
 import argparse
+import warnings
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from ranvier import MLPClassifier
 from ranvier.storage.idx import read_idx_folder
@@ -55,6 +57,7 @@ if __name__ == "__main__":
         parser.error(str(error))
     if test is None:
         parser.error(f"{options.folder} has no test pictures")
+    warnings.simplefilter("ignore", ConvergenceWarning)  # The recipe fixes the epochs.
     # Without early stopping, X_val is scored after each epoch and has no effect on training.
     network(options.epochs, show).fit(
         rows(train.images), train.labels, X_val=rows(test.images), y_val=test.labels

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ranvier.cli.terminal import counted, printable
-from ranvier.features import TableInputs
+from ranvier.features import Schema, TableInputs
 from ranvier.features.schema import CategoryColumn, Column, DateColumn, NumberColumn
 from ranvier.features.table import quote
 from ranvier.features.targets import Amount, Classes
@@ -26,9 +26,8 @@ def some_of(values: Sequence[object], most: int = 4) -> str:
     return ", ".join(shown + ["..."] * (len(values) > most))
 
 
-def of_columns(inputs: TableInputs, dropped: Sequence[str]) -> Iterator[str]:
-    schema = inputs.schema
-    own_inputs = dict(zip((c.name for c in schema.categoricals), inputs.n_categories, strict=True))
+def of_columns(schema: Schema, inputs: TableInputs, dropped: Sequence[str]) -> Iterator[str]:
+    own_inputs = {column.name: len(column.categories) for column in inputs.schema.categoricals}
     lines = {c.name: _of_column(c, own_inputs.get(c.name, 0)) for c in schema.columns}
     lines |= dict.fromkeys(dropped, "dropped")
     if len(lines) > _MOST_LISTED and (plain := [n for n in lines if lines[n] == _NUMBERS]):

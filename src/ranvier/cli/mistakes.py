@@ -9,6 +9,8 @@ from ranvier.cli.options import OPTION_FOR
 from ranvier.features import ColumnError
 from ranvier.storage.tables import EncodingError
 
+DIVERGED = "training diverged: try a lower --learning-rate"
+
 _REMEDIES = {
     "categorical": "correct it, or pass --categorical {column} or --drop {column}",
     "target": "correct it, or pass --task classification",
@@ -29,4 +31,6 @@ def explain(error: Exception) -> str:
     if (bad := _BAD_ARGUMENT.fullmatch(str(error))) and bad[1] in OPTION_FOR:
         wanted = bad[2].replace(", or an instance of Activation, or a sequence of these", "")
         return f"{OPTION_FOR[bad[1]]} {wanted}"
+    if str(error).startswith("Solver produced non-finite"):
+        return DIVERGED
     return str(error) or "there is not enough memory"

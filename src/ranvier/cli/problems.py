@@ -68,7 +68,7 @@ def table_problem(path: Path, options: TableOptions, share: float | None, seed: 
     inputs = TableInputs.fit(schema, rows_at(training))
     target, y = _fit_target(name, column, training)
     say(f"Read {counted(len(table), 'row')} from {path}")
-    for line in descriptions.of_columns(inputs, dropped):
+    for line in descriptions.of_columns(schema, inputs, dropped):
         say(line)
     for remark in remarks:
         note(remark)

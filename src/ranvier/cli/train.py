@@ -9,6 +9,7 @@ import warnings
 from pathlib import Path
 
 from ranvier.cli import descriptions
+from ranvier.cli.mistakes import DIVERGED
 from ranvier.cli.options import NetworkOptions, TableOptions
 from ranvier.cli.problems import Problem, image_problem, table_problem
 from ranvier.cli.progress import epoch_display
@@ -80,8 +81,8 @@ def _fit(network: MLP, problem: Problem) -> None:
         network.fit(*problem.training, X_val=X_val, y_val=y_val)
     if not math.isfinite(network.loss_):
         if network.best_validation_score_ == -math.inf:
-            raise ValueError("training diverged in its first epoch: lower --learning-rate")
-        note("training diverged, so the best earlier weights are kept: lower --learning-rate")
+            raise ValueError(DIVERGED)
+        note(f"{DIVERGED}. The best earlier weights are kept")
     elif network.n_iter_ == network.max_iter:
         note(f"stopped at the limit of {counted(network.n_iter_, 'epoch')}: more may do better")
     else:

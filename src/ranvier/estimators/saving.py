@@ -11,9 +11,10 @@ import numpy as np
 from ranvier.engines.interface import State
 from ranvier.estimators.base import MLP
 from ranvier.estimators.classifier import MLPClassifier
-from ranvier.estimators.prediction import Cache
+from ranvier.estimators.prediction import Cache, threads_for
 from ranvier.estimators.raw import RawDataModel
 from ranvier.estimators.regressor import MLPRegressor
+from ranvier.estimators.rules import InvalidArgumentError
 from ranvier.estimators.tasks import Classification, Regression
 from ranvier.estimators.weights import current_parameters
 from ranvier.storage.model_file import (
@@ -48,6 +49,10 @@ def load(path: str | os.PathLike[str]) -> MLPClassifier | MLPRegressor | RawData
     if unknown := saved.settings.keys() - {field.name for field in fields(kind)}:
         raise ModelFileError(path, f"its setting {min(unknown)!r} is unknown: upgrade ranvier")
     model = kind(**saved.settings)
+    try:
+        threads_for(model)  # Checks the settings that predicting reads. Training checks the rest.
+    except InvalidArgumentError as error:
+        raise ModelFileError(path, error) from error
     _make_fitted(model, saved)
     if saved.preprocessing is None:
         return model

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ranvier.features.scaling import mean_and_scale
-from ranvier.features.schema import UNKNOWN, Encoded, Schema
+from ranvier.features.schema import UNKNOWN, CategoryColumn, Encoded, Schema
 from ranvier.features.table import ColumnError, as_table
 
 MAX_CATEGORIES = 250
@@ -26,39 +26,41 @@ _SPARSE_BEYOND = 16
 @dataclass(frozen=True)
 class TableInputs:
     schema: Schema
+    """With only those categories that have an input of their own."""
     means: tuple[float, ...]
     scales: tuple[float, ...]
     """A mean and a scale for each of the schema's quantities."""
-    n_categories: tuple[int, ...]
-    """For each of its categorical columns, how many categories have an input of their own."""
     kind: Literal["table"] = "table"
 
     def __post_init__(self) -> None:
         if not len(self.means) == len(self.scales) == len(self.schema.quantities):
             raise ValueError("each column of numbers or dates needs one mean and one scale")
-        if len(self.n_categories) != len(self.schema.categoricals):
-            raise ValueError("each column of categories needs a count of its inputs")
-        if any(scale <= 0 for scale in self.scales) or any(n < 0 for n in self.n_categories):
-            raise ValueError("scales must be positive, and counts cannot be negative")
+        if not np.isfinite(self.means + self.scales).all() or min(self.scales, default=1) <= 0:
+            raise ValueError("means must be finite, and scales positive")
 
     @classmethod
     def fit(cls, schema: Schema, training: Encoded) -> TableInputs:
         if not schema.quantities and not schema.categoricals:
             raise ValueError("no column is left to learn from")
         statistics = [mean_and_scale(column) for column in training.numbers.T]
-        # A category seen once teaches nothing of its own, and so trains the shared input.
-        repeated = [int(np.sum(np.bincount(codes)[1:] > 1)) for codes in training.codes.T]
+        common = {
+            column.name: _with_common_categories(column, codes)
+            for column, codes in zip(schema.categoricals, training.codes.T, strict=True)
+        }
         return cls(
-            schema,
+            Schema(tuple(common.get(column.name, column) for column in schema.columns)),
             means=tuple(mean for mean, _ in statistics),
             scales=tuple(scale for _, scale in statistics),
-            n_categories=tuple(min(count, MAX_CATEGORIES) for count in repeated),
         )
 
     @property
     def width(self) -> int:
         n_phases = 2 * len(CYCLES) * len(self._date_places)
-        return len(self.means) + n_phases + sum(count + 1 for count in self.n_categories)
+        return len(self.means) + n_phases + int(np.sum(self._n_categories + 1))
+
+    @property
+    def _n_categories(self) -> NDArray[np.int32]:
+        return np.array([len(each.categories) for each in self.schema.categoricals], np.int32)
 
     @property
     def _date_places(self) -> list[int]:
@@ -69,8 +71,8 @@ class TableInputs:
         return self.expand(encode_complete(self.schema, data))
 
     def expand(self, encoded: Encoded) -> Any:
-        dense = self._dense_part(encoded.numbers)
-        counts = np.array(self.n_categories, np.int32)
+        """The same, from rows encoded by this schema or by the one given to `fit`."""
+        dense, counts = self._dense_part(encoded.numbers), self._n_categories
         starts = dense.shape[1] + np.cumsum(counts + 1) - (counts + 1)
         hot = starts + np.where(encoded.codes <= counts, encoded.codes, UNKNOWN)
         n_rows, n_filled = len(dense), dense.shape[1] + len(counts)
@@ -92,6 +94,12 @@ class TableInputs:
         with np.errstate(over="ignore"):  # The engine refuses what has become infinite.
             standardised = (numbers - self.means) / self.scales
             return np.hstack([standardised, np.sin(angles), np.cos(angles)], dtype=np.float32)
+
+
+def _with_common_categories(column: CategoryColumn, codes: NDArray[np.int32]) -> CategoryColumn:
+    # A category seen once teaches nothing of its own, and so trains the shared input.
+    repeated = int(np.sum(np.bincount(codes)[1:] > 1))
+    return replace(column, categories=column.categories[: min(repeated, MAX_CATEGORIES)])
 
 
 def encode_complete(schema: Schema, data: Any) -> Encoded:

@@ -45,6 +45,10 @@ class Amount:
     scale: float
     kind: Literal["regression"] = "regression"
 
+    def __post_init__(self) -> None:
+        if not math.isfinite(self.mean) or not 0 < self.scale < math.inf:
+            raise ValueError("a target's mean must be finite, and its scale positive")
+
     @classmethod
     def fit(cls, name: str, amounts: NDArray[np.float64]) -> Amount:
         return cls(name, *mean_and_scale(amounts))

@@ -1,0 +1,249 @@
+"""`ranvier train`, as a user meets it."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.datasets import load_iris
+from typer.testing import CliRunner
+
+import ranvier
+from ranvier.cli.commands import app
+
+COMMAND = [sys.executable, "-m", "ranvier"]
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_with_iris(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    iris = load_iris()
+    frame = pd.DataFrame(iris.data, columns=["a", "b", "c", "d"])
+    frame.assign(species=iris.target_names[iris.target]).to_csv("iris.csv", index=False)
+
+
+def train(arguments):
+    out = [] if "--out" in arguments else ["--out", "m.ranvier"]
+    return CliRunner().invoke(app, ["train", *arguments.split(), *out], catch_exceptions=False)
+
+
+def figure(pattern, text):
+    return float(re.search(pattern, text)[1].replace(",", ""))
+
+
+def test_a_table_of_classes():
+    result = train("iris.csv --target species")
+    assert result.exit_code == 0
+    assert "Task: classification of 'species' into 3 classes" in result.stderr
+    assert re.search(
+        r"^epoch +2  loss [\d.]+ +held-out error [\d.]+% +[\d.]+ s$", result.stderr, re.M
+    )
+    assert figure(r"Held-out error ([\d.]+)% on 30 rows", result.stdout) <= 10
+    assert "(baseline, always 'setosa': 66.67%)" in result.stdout
+
+    model, frame = ranvier.load("m.ranvier"), pd.read_csv("iris.csv")
+    predicted = model.predict(frame[frame.columns[::-1]])
+    assert model.score(frame, frame.species) == np.mean(predicted == frame.species) > 0.95
+    assert model.classes_[model.predict_proba(frame).argmax(1)].tolist() == predicted.tolist()
+    for same_rows in (pl.read_csv("iris.csv"), frame[model.feature_names_in_].to_numpy()):
+        assert model.predict(same_rows).tolist() == predicted.tolist()
+
+
+def houses(rows=400):
+    chance = np.random.default_rng(0)
+    area, town = chance.uniform(30, 200, rows).round(1), chance.choice(["Ås", "Bø", ""], rows)
+    price = (3e5 + 1e4 * area + 5e5 * (town == "Ås")).round(2)
+    return pd.DataFrame({"id": range(rows), "area": area, "town": town, "price": price})
+
+
+def test_a_table_of_amounts_on_any_scale():
+    frame = houses()
+    frame.assign(price=frame.price.mask(frame.id < 3)).to_csv("houses.csv", index=False)
+    result = train("houses.csv --target price")
+    assert re.search(
+        r"id +ignored: it identifies.*\n +area +numbers\n +town +3 categ", result.stderr
+    )
+    assert "left out 3 rows without a target" in result.stderr
+    assert figure(r"RMSE ([\d,.]+)", result.stdout) < 0.03 * frame.price.std()
+    assert figure(r"mean: ([\d,.]+)", result.stdout) == pytest.approx(frame.price.std(), rel=0.15)
+    model = ranvier.load("m.ranvier")
+    np.testing.assert_allclose(model.predict({"area": [100], "town": ["Ås"]}), 1.8e6, rtol=0.02)
+    assert not hasattr(model, "predict_proba")
+
+
+def test_a_messy_file_gives_the_model_of_the_clean_one(tmp_path):
+    frame = houses(60)
+    frame.to_csv("clean.csv", index=False)
+    body = frame.to_csv(index=False, sep=";", decimal=",", lineterminator="\r\n")
+    messy = f"\ufeffHouses, 2024\r\n\r\n{body};;;\r\nTotal;1;;2\r\n".replace(";;", ";#N/A;", 1)
+    (tmp_path / "messy.csv").write_bytes(messy.encode())
+    for name in ("clean", "messy"):
+        result = train(f"{name}.csv --target price --epochs 3 --out {name}.ranvier")
+    assert "holds totals" in result.stderr
+    clean, messy = ranvier.load("clean.ranvier"), ranvier.load("messy.ranvier")
+    np.testing.assert_array_equal(messy.predict(frame), clean.predict(frame))
+
+
+def test_held_out_rows_leave_no_trace_in_the_preprocessing():
+    pd.DataFrame({"x": 2.0 ** np.arange(20), "y": 2.0 ** np.arange(20)}).to_csv(
+        "t.csv", index=False
+    )
+    train("t.csv --target y --epochs 1")
+    model = ranvier.load("m.ranvier")
+    # Each row is one bit of the sum, so the mean shows exactly which rows went into it.
+    for mean in (model.inputs.means[0], model.target.mean):
+        assert 16 * mean == pytest.approx(round(16 * mean), abs=1e-6)
+        assert round(16 * mean).bit_count() == 16
+
+
+def test_the_options_describe_the_network():
+    train(
+        "iris.csv --target a --drop b --categorical d --hidden 7,5 --activation tanh --solver sgd "
+        "--epochs 2 --batch-size 9 --learning-rate 0.02 --seed 4 --holdout 0.5 --threads 1"
+    )
+    model = ranvier.load("m.ranvier")
+    assert model.feature_names_in_.tolist() == ["c", "d", "species"]
+    assert [column.name for column in model.inputs.schema.categoricals] == ["d", "species"]
+    network = model.network
+    assert [each.shape[1] for each in network.coefs_] == [7, 5, 1]
+    assert (network.activation, network.solver, network.random_state) == ("tanh", "sgd", 4)
+    assert (network.t_, network.batch_size, network.coefs_[0].dtype) == (150, 9, np.float32)
+    assert model.history_["learning_rate"] == [0.02, 0.02]
+
+
+def test_four_rows_with_none_held_out(tmp_path):
+    (tmp_path / "xor.csv").write_text("a,b,y\n0,0,-1\n0,1,1\n1,0,1\n1,1,-1\n")
+    assert "Training error 0.00% on 4 rows" in train("xor.csv --target y --holdout 0").stdout
+    assert ranvier.load("m.ranvier").predict([[0, 0], [0, 1]]).tolist() == [-1, 1]
+
+
+def test_a_class_with_one_row_is_learnt_from(tmp_path):
+    with (tmp_path / "iris.csv").open("a") as file:
+        file.write("9,9,9,9,zebra\n")
+    train("iris.csv --target species --holdout 0.9 --epochs 1")
+    model = ranvier.load("m.ranvier")
+    assert model.predict_proba([[9, 9, 9, 9]]).shape == (1, 4)
+
+
+def test_a_folder_of_images(idx_folder, digit_pictures):
+    result = train("digits --epochs 15")
+    images, labels = (each[1500:] for each in digit_pictures)
+    model = ranvier.load("m.ranvier")
+    error = 100 * np.mean(model.predict(images) != labels)
+    assert figure(r"Test error ([\d.]+)% on 297 rows", result.stdout) == round(error, 2) < 15
+    assert model.predict(images.reshape(297, 64)).tolist() == model.predict(images).tolist()
+
+
+MISTAKES = {
+    "absent.csv --target y": "absent.csv: No such file",
+    "iris.csv": "--target: the header has 'a', 'b'",
+    "iris.csv --target specie": "no column 'specie': did you mean 'species'",
+    "iris.csv --target a --drop z": "no column 'z'",
+    "iris.csv --target a --drop a": "'a' is the target",
+    "iris.csv --target species --task regression": "'setosa' in data row 1",
+    "iris.csv --target a --drop b --drop c --drop d --drop species": "no column is left",
+    "iris.csv --target a --hidden 0": "--hidden takes widths",
+    "iris.csv --target a --activation rely": "--activation must be 'identity', 'relu'",
+    "iris.csv --target a --learning-rate -1": "--learning-rate must be a number above 0",
+    "iris.csv --target a --holdout 1": "--holdout must be",
+    "iris.csv --target a --holdout 0.001": "too few",
+    "iris.csv --target a --encoding klingon": "not a known encoding",
+    "iris.csv --target a --out ./iris.csv": "would overwrite the data",
+    "iris.csv --target a --out digits": "digits: It is a folder",
+    "iris.csv --target a --out absent/m": "absent/m: No such file",
+    "gap.csv --target y": "column 'the x' has 'NaN' in data row 2.*--drop 'the x'",
+    "word.csv --target y": "'ten' in data row 3.*--categorical x",
+    "dates.csv --target y": "--dates day-first",
+    "latin.csv --target y": "not utf-8 text.*--encoding",
+    "digits": "t10k-images-idx3-ubyte is truncated",
+    "digits --target y": "options for tables do not apply",
+    "digits --out digits/train-labels-idx1-ubyte": "would overwrite the data",
+    ".": "no file like train-images",
+}
+
+
+@pytest.mark.parametrize("arguments", MISTAKES)
+def test_a_mistake_gets_one_line_and_changes_no_file(tmp_path, idx_folder, arguments):
+    rest = "".join(f"{i},{i % 2}\n" for i in range(20))
+    (tmp_path / "gap.csv").write_text("the x,y\n1,0\nNaN,1\n" + rest)
+    (tmp_path / "word.csv").write_text("x,y\n1,0\n2,1\nten,0\n" + rest)
+    (tmp_path / "dates.csv").write_text("x,y\n" + "1/2/2024,0\n3/4/2024,1\n" * 9)
+    (tmp_path / "latin.csv").write_bytes("é,y\n".encode("latin-1") + rest.encode())
+    (tmp_path / "m.ranvier").write_text("an earlier model")
+    os.truncate(idx_folder / "t10k-images-idx3-ubyte", 1000)
+
+    def files():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    before, result = files(), train(arguments)
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert re.fullmatch(f"error: .*{MISTAKES[arguments]}.*\n", result.stderr)
+    assert files() == before
+
+
+def test_divergence_is_named_and_saves_nothing(tmp_path):
+    for holdout in ("0.2", "0"):
+        result = train(f"iris.csv --target a --solver sgd --learning-rate 1e9 --holdout {holdout}")
+        assert result.exit_code == 1
+        assert re.search("error: .*diverged.*--learning-rate", result.stderr)
+    assert not (tmp_path / "m.ranvier").exists()
+
+
+def test_names_and_labels_stay_text(tmp_path):
+    rows = "".join(f"{i % 7},\x1b[2J{i % 2},[/bold]{'ab'[i % 2]}\x1b]0;x\x07\n" for i in range(30))
+    (tmp_path / "t.csv").write_text("[red]x,\x1b[31mc,y\n" + rows)
+    result = train("t.csv --target y --epochs 1")
+    assert "[red]x" in result.stderr
+    assert r"\x1b[31mc" in result.stderr
+    assert r"'[/bold]a\x1b]0;x\x07'" in result.stdout
+    assert result.output.replace("\n", "").isprintable()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and terminals")
+def test_ctrl_c_on_a_terminal_keeps_the_model_so_far():
+    import pty
+
+    endless = "--epochs 100000000 --patience 100000000"
+    arguments = f"train iris.csv --target species --out m.ranvier {endless}".split()
+    ours, theirs = pty.openpty()
+    with subprocess.Popen(
+        [*COMMAND, *arguments],
+        stdout=subprocess.PIPE,
+        stderr=theirs,
+        env=os.environ | {"TERM": "xterm", "COLUMNS": "120"},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        os.close(theirs)
+        try:
+            shown = b""
+            while not re.search(rb"epoch \d\d+/100000000.*held-out error", shown):
+                shown += os.read(ours, 4096)
+            process.send_signal(signal.SIGINT)
+            output, _ = process.communicate(timeout=60)
+        finally:
+            process.kill()
+            os.close(ours)
+    assert process.returncode == 130
+    assert b"Saved m.ranvier" in output
+    frame = pd.read_csv("iris.csv")
+    assert ranvier.load("m.ranvier").score(frame, frame.species) > 0.8
+
+
+def test_help_imports_nothing_slow():
+    command = [sys.executable, "-X", "importtime", "-m", "ranvier", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "train" in result.stdout
+    imported = set(re.findall(r"\| +(\w+)", result.stderr))
+    assert "typer" in imported
+    assert not imported & {"numpy", "sklearn", "duckdb", "llvmlite"}
+
+
+def test_a_real_table(real_data, tmp_path):
+    (tmp_path / "abalone.csv.gz").write_bytes((real_data / "tabular/abalone.csv.gz").read_bytes())
+    result = train("abalone.csv.gz --target rings")
+    assert figure(r"RMSE ([\d.]+)", result.stdout) < 2.3  # Linear regression has about 2.2.

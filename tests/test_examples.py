@@ -1,0 +1,43 @@
+"""The examples run, and reach what they claim."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+from sklearn.datasets import load_iris
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def test_the_iris_recipe_does_not_need_a_lucky_seed():
+    network = runpy.run_path(str(EXAMPLES / "iris.py"))["network"]
+    X, y = load_iris(return_X_y=True)
+    right = [np.sum(network(seed).fit(X, y).predict(X) == y) for seed in range(20)]
+    assert np.median(right) >= 148
+
+
+def test_iris_prints_predictions_beside_the_truth(capsys):
+    runpy.run_path(str(EXAMPLES / "iris.py"), run_name="__main__")
+    _, *rows, summary = capsys.readouterr().out.splitlines()
+    assert len(rows) == 150
+    assert summary == f"{sum(row.split()[0] == row.split()[1] for row in rows)} of 150 right"
+
+
+def run_mnist(folder, epochs, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["mnist.py", str(folder), "--epochs", str(epochs)])
+    runpy.run_path(str(EXAMPLES / "mnist.py"), run_name="__main__")
+    errors = re.findall(r"test error +([\d.]+)% +[\d.]+ s", capsys.readouterr().out)
+    assert len(errors) == epochs
+    return list(map(float, errors))
+
+
+def test_the_mnist_recipe_learns_small_digits(idx_folder, monkeypatch, capsys):
+    errors = run_mnist(idx_folder, 40, monkeypatch, capsys)
+    assert errors[-1] < min(errors[0], 30)
+
+
+def test_the_demo(capsys):
+    runpy.run_path(str(EXAMPLES / "digits.py"), run_name="__main__")
+    assert float(re.search(r"([\d.]+)% of 450 unseen", capsys.readouterr().out)[1]) > 95
