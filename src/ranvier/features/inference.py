@@ -23,8 +23,8 @@ from ranvier.features.schema import (
     Quantity,
     Schema,
 )
-from ranvier.features.table import Cells, ColumnError, Table, quote
-from ranvier.features.text import Reading, category_of, factorise, sample_of
+from ranvier.features.table import TEXT, Cells, ColumnError, Table, quote
+from ranvier.features.text import Reading, category_of, factorise, holds, sample_of
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|row|unnamed: \d+)|.*[a-z]I[Dd]")
 _ENOUGH_TO_JUDGE = 20
@@ -63,9 +63,7 @@ class ColumnReader:
         self.table, self.hints, self.note = table, hints, note
         self.categorical = {*table.categorical, *map(table.find, hints.categorical)}
         self.samples = {
-            name: sample_of(cells)
-            for name, cells in table.columns.items()
-            if cells.dtype.kind == "T"
+            name: sample_of(cells) for name, cells in table.columns.items() if cells.dtype == TEXT
         }
         self.decimal = hints.decimal or _only(map(_decimal_shown, self.samples.values()))
         self.date_order = hints.date_order or _only(map(_order_shown, self.samples.values()))
@@ -93,7 +91,7 @@ class ColumnReader:
         cells = self.table.columns[name]
         if name in self.categorical:
             return None
-        if cells.dtype.kind != "T":
+        if cells.dtype != TEXT:
             typed = DateColumn(name) if cells.dtype.kind == "M" else NumberColumn(name)
             return typed, typed.read(cells).values
         sample = self.samples[name]
@@ -118,7 +116,7 @@ class ColumnReader:
         if self.hints.decimal:
             chosen = comma if self.hints.decimal == "," else point
             return chosen, chosen.read(cells)
-        if self.decimal != "," and np.all(np.strings.find(cells, ",") < 0):
+        if self.decimal != "," and not holds(cells, ","):
             return point, point.read(cells)
         by_delimiter = {";": ",", ",": "."}.get(self.table.delimiter or "")
         usual = self.decimal or by_delimiter

@@ -10,8 +10,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ranvier.features.table import Cells
-from ranvier.features.text import Reading, read_quantities
+from ranvier.features.table import TEXT, Cells
+from ranvier.features.text import Reading, holds, read_quantities
 
 DecimalMark: TypeAlias = Literal[".", ","]
 
@@ -25,6 +25,7 @@ def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 _NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _TO_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-|\N{MINUS SIGN}(.+)")
+_CODE = re.compile(r"\s*0\d+\s*")
 _WITH_UNIT = re.compile(
     r"[-+(]?(?:([$€£¥₹]) ?-?[\d.,' ]+\)?|[\d.,' ]+?(?: ?([$€£¥₹%]|°\w?)| ([^\W\d][\w/]{0,7})))"
 )
@@ -45,7 +46,7 @@ def read_numbers(cells: Cells, decimal: DecimalMark = ".", unit: str = "") -> Re
     if cells.dtype.kind in "iuf":
         return Reading(cells.astype(np.float64), none_stray)
     # Most columns are plain, and NumPy reads those many times faster. But it takes 1_2 for 12.
-    if cells.dtype.kind == "T" and decimal == "." and np.all(np.strings.find(cells, "_") < 0):
+    if cells.dtype == TEXT and decimal == "." and not holds(cells, "_"):
         with contextlib.suppress(ValueError):
             values, filled = np.full(len(cells), np.nan), cells != ""
             values[filled] = cells[filled].astype(np.float64)
@@ -62,6 +63,4 @@ def common_unit(sample: list[str]) -> str:
 
 def has_leading_zeros(cells: Cells) -> bool:
     """Whether a column holds whole numbers written like 00501, which are codes and not amounts."""
-    texts = np.strings.strip(cells)
-    padded = texts[np.strings.startswith(texts, "0") & (np.strings.str_len(texts) > 1)]
-    return bool(np.any(np.strings.isdigit(padded)))
+    return any(map(_CODE.fullmatch, set(cells.tolist())))

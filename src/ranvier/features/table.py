@@ -15,7 +15,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-TEXT = np.dtypes.StringDType()
+TEXT = np.dtype(object)
+"""Python's own strings. NumPy's StringDType is slower here, and unsound in NumPy 2.2."""
 
 Cells: TypeAlias = NDArray[Any]
 """One column: text (empty where missing), integers, floats (NaN) or `datetime64` (NaT)."""
@@ -147,7 +148,7 @@ def _from_values(values: Any) -> Cells:
         return np.asarray(cells / np.timedelta64(1, "s"))
     if cells.dtype.kind in "iufM" or cells.ndim != 1:
         return cells
-    return _from_objects(cells.tolist()) if cells.dtype == object else cells.astype(TEXT)
+    return _from_objects(cells.tolist() if cells.dtype == object else cells.astype(str).tolist())
 
 
 def _from_objects(values: list[Any]) -> Cells:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ranvier.features.table import Cells, Table
+from ranvier.features.table import TEXT, Cells, Table
 
 _SPREADSHEET_ERRORS = {"#N/A", "#NA", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
 MISSING = frozenset(
@@ -49,7 +49,7 @@ def category_of(cell: object) -> str:
 
 def factorise(cells: Cells) -> tuple[list[Any], NDArray[np.intp]]:
     """The distinct cells, and for each row the index of its own among them."""
-    if cells.dtype.kind != "T":
+    if cells.dtype != TEXT:
         distinct, indices = np.unique(cells, return_inverse=True)
         return distinct.tolist(), indices
     seen: dict[str, int] = {}  # Several times faster on text than sorting is.
@@ -72,6 +72,11 @@ def ends_in_totals(table: Table) -> bool:
     if cells is None or str(cells[-1]).casefold().rstrip(":") not in _TOTALS:
         return False
     return not np.any(cells[:-1] == cells[-1])
+
+
+def holds(cells: Cells, character: str) -> bool:
+    """Whether any cell of a text column has this character."""
+    return character in "".join(cells.tolist())
 
 
 def sample_of(cells: Cells, size: int = 200) -> list[str]:

@@ -8,7 +8,6 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,6 @@ from ranvier.storage.files import open_input
 
 MAX_COLUMNS = 10_000
 
-_CELLS_IN_A_BLOCK = 1 << 18
 _ROWS_SEARCHED_FOR_HEADER = 100
 _OFFLINE: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -54,7 +52,7 @@ def read_table(path: str | os.PathLike[str], encoding: str = "utf-8") -> Table:
         try:
             database.execute("SET enable_progress_bar = false")
             dialect = _sniff(database, plain, path)
-            grid = np.concatenate(list(_blocks(database, dialect)))
+            grid = _cells(database, dialect)
         except duckdb.Error as error:
             raise ValueError(f"cannot read {path} as a table: {_cause(error)}") from error
     if not len(grid) or grid[-1, 0] != _LAST_LINE:
@@ -106,16 +104,13 @@ def _delimiter_between_decimal_commas(plain: Path) -> str | None:
     return next((d for d in ";\t" if 2 * sum(d in line for line in numeric) > len(lines)), None)
 
 
-def _blocks(database: Any, dialect: dict[str, Any]) -> Iterator[NDArray[Any]]:
-    width = len(dialect["columns"])
+def _cells(database: Any, dialect: dict[str, Any]) -> NDArray[Any]:
     database.execute(
-        f"SELECT coalesce(COLUMNS(*), '') FROM read_csv({_FILE}, auto_detect = false, "
+        f"SELECT coalesce(trim(COLUMNS(*)), '') FROM read_csv({_FILE}, auto_detect = false, "
         "header = false, delim = $delimiter, escape = $escape, columns = $columns)",
         dialect,
     )
-    yield np.empty((0, width), TEXT)
-    while rows := database.fetchmany(_CELLS_IN_A_BLOCK // width):
-        yield np.strings.strip(np.array(rows, TEXT))
+    return np.array(list(database.fetchnumpy().values()), TEXT).T
 
 
 def _below_header(grid: NDArray[Any], delimiter: str, path: Path) -> Table:
