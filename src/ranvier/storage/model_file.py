@@ -126,9 +126,8 @@ def write_model(model: SavedModel, path: str | os.PathLike[str]) -> None:
     )
     tensors = tensors_of(parameters, "layers") | training_tensors(model.run)
     content = container.pack(to_json(document), tensors)
-    _restore(
-        *container.unpack(content)
-    )  # A file that would not open must not replace one that does.
+    # A file that would not open must not replace one that does.
+    _restore(*container.unpack(content))
     write_atomically(path, content)
 
 
