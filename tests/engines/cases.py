@@ -12,6 +12,7 @@ from ranvier.formulas.activations import ACTIVATIONS
 from ranvier.formulas.losses import LOSSES
 from ranvier.formulas.optimizers import Adam
 from ranvier.network import Layer, Network, Parameters
+from ranvier.network.embedding import Curves, Lookups
 
 # The processor's own instruction sets, and the tile shapes of the others. LLVM splits a vector that
 # is too wide for the processor, so their kernels' logic runs anywhere.
@@ -21,6 +22,12 @@ TARGETS = {
     **host_targets(),
 }
 TOLERANCE = {"float32": 2e-4, "float64": 1e-10}
+EMBEDDING = (
+    Curves(19, 5, 3, ACTIVATIONS["smoothstep"]),
+    Lookups((2, 1, 37), 11),
+    Curves(3, 0, 1, ACTIVATIONS["identity"]),
+    Curves(1, 2, 4, ACTIVATIONS["gelu"]),
+)
 
 
 @dataclasses.dataclass
@@ -45,15 +52,15 @@ class Case:
         }
         trainer.store()
         predict = engine.predictor(state.parameters, output)
+        if not state.parameters.network.embedding:
+            upstream = self.examples.targets
+            results["input gradient"] = engine.input_gradient(state.parameters, output, X, upstream)
         return results | {
             "steps": state.steps,
             "change": state.parameters.flat - self.parameters.flat,
             **{f"moment {i}": moment.flat for i, moment in enumerate(state.moments)},
             "predictions": predict(X),
             "one prediction": predict(X[:1]),
-            "input gradient": engine.input_gradient(
-                state.parameters, output, X, self.examples.targets
-            ),
         }
 
     def check(self, engine):
@@ -77,19 +84,30 @@ def make_case(
     density=1.0,
     dropout=0.0,
     biases=True,
+    embedding=(),
     rate=0.02,
     alpha=0.1,
     **recipe,
 ):
     random = np.random.default_rng(0)
-    shapes = list(pairwise(sizes))
+    shapes = list(pairwise((sum(block.outputs for block in embedding) or sizes[0], *sizes[1:])))
     activation = ACTIVATIONS.get(activation, activation)
     hidden = [Layer(*shape, activation, biases, dropout) for shape in shapes[:-1]]
-    parameters = Parameters(Network((*hidden, Layer(*shapes[-1], has_bias=biases))), dtype)
+    network = Network((*hidden, Layer(*shapes[-1], has_bias=biases)), embedding)
+    parameters = Parameters(network, dtype, 0.5 * random.normal(size=network.n_parameters))
     for weights, bias in zip(parameters.weights, parameters.biases, strict=True):
         weights[:] = random.normal(size=weights.shape) / np.sqrt(len(weights))
         bias[:] = 0.1 * random.normal(size=bias.shape)
-    X = random.normal(size=(rows, sizes[0])) * (random.random((rows, sizes[0])) < density)
+    X = random.normal(size=(rows, network.inputs)) * (
+        random.random((rows, network.inputs)) < density
+    )
+    start = 0
+    for block in embedding:
+        if isinstance(block, Lookups):
+            X[:, start : start + block.inputs] = random.integers(
+                block.counts, size=(rows, block.inputs)
+            )
+        start += block.inputs
     examples = Examples(X.astype(dtype), random.integers(sizes[-1], size=rows))
     recipe = Recipe(loss, optimizer, batch_size, alpha, **recipe)
     return Case(parameters, recipe, examples, random.permutation(rows), rate)

@@ -7,13 +7,15 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from ranvier.engines.cpu import CpuEngine, jit
+from ranvier.engines.interface import Pace
 from ranvier.engines.reference import ReferenceEngine
 from ranvier.formulas import Activation, Loss, row_sum, sin
 from ranvier.formulas.activations import ACTIVATIONS
+from ranvier.formulas.distortion import Distortion
 from ranvier.formulas.losses import LOSSES, squared_error
 from ranvier.formulas.optimizers import OPTIMIZERS, SGD, Adam, Momentum, Nesterov
 from ranvier.formulas.outputs import OUTPUTS
-from tests.engines.cases import TARGETS, make_case
+from tests.engines.cases import EMBEDDING, TARGETS, make_case
 
 each_type = pytest.mark.parametrize("dtype", ["float32", "float64"])
 
@@ -74,6 +76,17 @@ AWKWARD = {
         "dropout": 0.25,
         "max_gradient_norm": 0.05,
     },
+    "slices, some empty": {"sizes": (31, 67, 3), "rows": 1409, "batch_size": 703},
+    "embedded": {
+        "sizes": (None, 67, 3),
+        "embedding": EMBEDDING,
+        "rows": 1301,
+        "batch_size": 601,
+        "rate": np.array([0.01, 0.03, 0.02]),
+        "weight_decay": 0.5,
+        "paces": ((("line", 0), Pace(3, 2)), (("weights", 1), Pace(0.1, 0))),
+    },
+    "distorted": {"sizes": (77, 9, 3), "distortion": Distortion(7, 11, 0.2, 0.3, 0.1, 0.1)},
     "one row at a time": {
         "sizes": (71, 19, 3),
         "optimizer": Nesterov(),

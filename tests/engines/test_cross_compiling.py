@@ -32,7 +32,7 @@ def outside_symbols(source):
     labels = set(re.findall(r"^\.?([\w@]+):", text, re.MULTILINE))
     operands = " ".join(
         re.findall(
-            r"^\t(?:lock\s+|rep\s+)?[a-z]\S*\t(.*?)(?: +(?:# |// |; ).*)?$", text, re.MULTILINE
+            r"^\t(?:lock\s+|rep\s+)?[a-z]\S*\t(.*?)(?:\s+(?:# |// |; ).*)?$", text, re.MULTILINE
         )
     )
     words = set(re.findall(r"(?<![\w@])[A-Za-z_]\w{3,}(?:@[0-9a-f]+\b)?", operands)) - labels
@@ -49,7 +49,7 @@ def test_no_kernel_needs_a_library(name, triple, dtype, monkeypatch):
         return 1
 
     monkeypatch.setattr(jit, "compiled", record)
-    monkeypatch.setattr(Program, "run", lambda self: None)
+    monkeypatch.setattr(Program, "run", lambda *arguments: None)
     every_word = Activation(lambda z: sum(apply(word, z) for word in ELEMENTARY), lambda z, a: z)
     cases = [make_case(**shape, dtype=dtype) for shape in AWKWARD.values()]
     plain = make_case(activation=every_word, dtype=dtype)

@@ -2,15 +2,17 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
 from scipy.optimize import approx_fprime
 
 from ranvier.engines.interface import State
 from ranvier.engines.reference import ReferenceEngine
 from ranvier.formulas.activations import ACTIVATIONS
+from ranvier.formulas.distortion import Distortion, resample
 from ranvier.formulas.losses import LOSSES
 from ranvier.formulas.optimizers import SGD
 from ranvier.formulas.outputs import OUTPUTS
-from tests.engines.cases import make_case
+from tests.engines.cases import EMBEDDING, make_case
 
 
 def trainer_for(case, parameters):
@@ -18,11 +20,16 @@ def trainer_for(case, parameters):
 
 
 @pytest.mark.parametrize(
-    ("activation", "loss"),
-    [(name, "softmax_log_loss") for name in ACTIVATIONS] + [("tanh", name) for name in LOSSES],
+    "variant",
+    [
+        *({"activation": name} for name in ACTIVATIONS),
+        *({"loss": loss} for loss in LOSSES.values()),
+        {"embedding": EMBEDDING},
+    ],
+    ids=lambda variant: str(*variant.values())[:30],
 )
-def test_gradient_is_the_slope_of_the_cost(activation, loss):
-    case = make_case((3, 4, 3, 3), activation, LOSSES[loss], rows=7)
+def test_gradient_is_the_slope_of_the_cost(variant):
+    case = make_case((3, 4, 3, 3), rows=7, **variant)
     case = case.with_examples(weights=np.arange(1.0, 8.0), mean_weight=4.0)
     parameters, gradient = case.parameters.copy(), case.parameters.copy()
     trainer = trainer_for(case, parameters)
@@ -74,3 +81,23 @@ def test_input_gradient_is_the_slope_of_the_prediction():
     expected = approx_fprime(X[0], lambda row: predict(row[None])[0, 2])
     found = engine.input_gradient(case.parameters, softmax, X, np.array([2]))
     np.testing.assert_allclose(found[0], expected, atol=1e-7)
+
+
+def test_resampling_matches_scipy_inside_and_beyond_the_edges():
+    random = np.random.default_rng(0)
+    picture, y, x = random.random((5, 8)), random.uniform(-2, 7, 500), random.uniform(-2, 10, 500)
+    found = resample(lambda at: picture.flat[at.astype(int)], np.floor, y, x, height=5, width=8)
+    expected = ndimage.map_coordinates(picture, [y, x], order=1, mode="nearest")
+    np.testing.assert_allclose(found, expected)
+
+
+def test_a_shift_moves_each_whole_picture_by_its_own_bounded_amount():
+    warps = Distortion(9, 20, shift=0.1)
+    case, dot = make_case((180, 3), distortion=warps), np.zeros((300, 9, 20))
+    dot[:, 4, 10] = 1
+    moved = trainer_for(case, case.parameters)._distorted(dot.reshape(300, -1), warps)
+    np.testing.assert_allclose(moved.sum(axis=1), 1)
+    shifts = moved @ warps.places.reshape(2, -1).T - [4, 10]
+    np.testing.assert_allclose(
+        [shifts.min(axis=0), shifts.max(axis=0)], [[-0.9, -2], [0.9, 2]], atol=0.05
+    )

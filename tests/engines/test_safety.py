@@ -15,7 +15,7 @@ from ranvier.engines.interface import NonFiniteInputError, State
 from ranvier.engines.reference import ReferenceEngine
 from ranvier.formulas.outputs import OUTPUTS
 from ranvier.network import parameters
-from tests.engines.cases import TARGETS, make_case
+from tests.engines.cases import EMBEDDING, TARGETS, make_case
 from tests.engines.test_agreement import AWKWARD
 
 
@@ -137,3 +137,12 @@ def test_an_instruction_set_that_the_processor_lacks_is_refused(monkeypatch):
     monkeypatch.setenv("RANVIER_ISA", "sse" if "neon" in TARGETS else "neon")
     with pytest.raises(ValueError, match="RANVIER_ISA"):
         engines.choose_engine()
+
+
+@pytest.mark.parametrize("engine", [CpuEngine(), ReferenceEngine()])
+@pytest.mark.parametrize("code", [-1, 2, 1e30])
+def test_a_category_code_out_of_range_is_never_followed(engine, code):
+    case = make_case(embedding=EMBEDDING)
+    case.examples.X[3, EMBEDDING[0].inputs] = code
+    with pytest.raises(ValueError, match="out of range"):
+        engine.predictor(case.parameters, OUTPUTS["softmax"])(case.examples.X)

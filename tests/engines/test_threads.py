@@ -3,17 +3,20 @@
 import multiprocessing
 import os
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from scipy import sparse
 
 from ranvier.engines.cpu import CpuEngine, threads
+from ranvier.formulas.distortion import Distortion
 from ranvier.formulas.outputs import OUTPUTS
-from tests.engines.cases import make_case
+from tests.engines.cases import EMBEDDING, make_case
 
 LARGE = {
     "by rows": {"sizes": (97, 203, 111, 5), "rows": 500, "batch_size": 190, "dropout": 0.1},
+    "in slices": {"sizes": (31, 67, 5), "rows": 1409, "batch_size": 703},
     "by columns": {"sizes": (601, 509, 5), "rows": 30, "batch_size": 7},
     "in chunks": {"sizes": (61, 203, 5), "rows": 1500, "batch_size": 1200, "max_gradient_norm": 1},
 }
@@ -24,10 +27,21 @@ def assert_identical(first, second):
         np.testing.assert_array_equal(second[name], value, err_msg=name)
 
 
-@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize("shape", LARGE)
-def test_any_number_of_threads_gives_the_same_bits(shape, container, monkeypatch):
-    case = make_case(**LARGE[shape], activation="relu", dtype="float32", density=0.6)
+@pytest.mark.parametrize(
+    ("shape", "container", "front"),
+    [
+        (shape, *variant)
+        for shape in LARGE.values()
+        for variant in [
+            (np.asarray, {}),
+            (sparse.csr_array, {}),
+            (np.asarray, {"embedding": EMBEDDING * 4}),
+            (np.asarray, {"distortion": Distortion(20, 30, elastic=0.1), "sizes": (600, 301, 5)}),
+        ]
+    ],
+)
+def test_any_number_of_threads_gives_the_same_bits(shape, container, front, monkeypatch):
+    case = make_case(**shape | front, activation="relu", dtype="float32", density=0.6)
     case = case.with_examples(X=container(case.examples.X))
     alone, pool, calls = case.outcome(CpuEngine(1)), threads.helpers(), []
     monkeypatch.setattr(threads, "helpers", lambda: calls.append(1) or pool)
@@ -38,9 +52,8 @@ def test_any_number_of_threads_gives_the_same_bits(shape, container, monkeypatch
 
 def test_the_work_is_done_when_no_helper_can_start(monkeypatch):
     case = make_case(**LARGE["by rows"])
-    closed = ThreadPoolExecutor(1)
-    closed.shutdown()
-    monkeypatch.setattr(threads, "helpers", lambda: closed)
+    monkeypatch.setattr(threads, "helpers", threads.Helpers)
+    monkeypatch.setattr("threading.Thread.start", Mock(side_effect=RuntimeError))
     assert_identical(case.outcome(CpuEngine(1)), case.outcome(CpuEngine(4)))
 
 
@@ -63,7 +76,9 @@ def train_anew(activation):
 def test_a_child_forked_while_threads_compile_and_train_does_both_too():
     train_anew("tanh")
     with ThreadPoolExecutor(1) as pool:
-        busy = pool.submit(train_anew, "gudermannian")
+        # Not the reference engine: a fork during OpenBLAS's threaded product hangs NumPy itself.
+        case = make_case(**LARGE["by rows"], activation="gudermannian")
+        busy = pool.submit(case.outcome, CpuEngine(2))
         child = multiprocessing.get_context("fork").Process(target=train_anew, args=("softsign",))
         child.start()
         child.join(60)

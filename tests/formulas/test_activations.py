@@ -56,9 +56,7 @@ def test_slope_agrees_with_finite_differences(activation):
 
 
 @each_activation
-def test_float32_stays_float32_and_accurate(activation, request):
-    if activation.name == "silu":
-        request.applymarker(pytest.mark.xfail(strict=True, reason="its slope cancels past 2**24"))
+def test_float32_stays_float32_and_accurate(activation):
     z = np.concatenate([Z, EXTREMES]).astype(np.float32)
     single = value_and_slope(activation, z)
     assert single.dtype == np.float32

@@ -45,7 +45,6 @@ def test_every_word_is_recorded_and_replayed(operation):
     assert_array_equal(replayed, np.broadcast_to(formula(*operands), (4, 5)))
 
 
-@pytest.mark.xfail(strict=True, reason="NumPy hands the scalar over as an array of no dimensions")
 def test_a_numpy_scalar_may_stand_left_of_a_comparison():
     assert_array_equal(Expression.trace(lambda z: np.float64(0.5) >= z, 1)(Z), Z <= 0.5)
 

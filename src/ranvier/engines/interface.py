@@ -8,10 +8,12 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from ranvier.formulas.distortion import Distortion
 from ranvier.formulas.losses import Loss
 from ranvier.formulas.optimizers import SGD, Optimizer
 from ranvier.formulas.outputs import Output
 from ranvier.network import Parameters
+from ranvier.network.layers import Key
 
 Array: TypeAlias = NDArray[Any]
 
@@ -21,6 +23,9 @@ strides, or a SciPy CSR matrix of them. Engines convert a batch at a time, and n
 
 Order: TypeAlias = NDArray[np.int32] | NDArray[np.int64]
 """Indices of the rows to use, in the order in which to use them."""
+
+
+OUT_OF_RANGE = "a row's index, a sparse matrix's index or a category's code is out of range"
 
 
 class NonFiniteInputError(ValueError):
@@ -42,6 +47,13 @@ class Examples:
     """A batch's loss and penalty are divided by its number of rows times this."""
 
 
+class Pace(NamedTuple):
+    """Factors on one array's step size, and on its weight decay."""
+
+    rate: float
+    decay: float
+
+
 @dataclass(frozen=True)
 class Recipe:
     """How a batch changes the parameters."""
@@ -55,6 +67,14 @@ class Recipe:
     """Each step shrinks the weights by this times the learning rate, apart from the gradient."""
     max_gradient_norm: float | None = None
     dropout_seed: int = 0
+    """It seeds the distortion too."""
+    distortion: Distortion | None = None
+    """Warps each row, as a picture, anew at each step."""
+    paces: tuple[tuple[Key, Pace], ...] = ()
+
+    def pace(self, key: Key) -> Pace:
+        """Unless `paces` says otherwise, all learn at the full rate, and only weights decay."""
+        return dict(self.paces).get(key, Pace(1.0, float(key[0] == "weights")))
 
 
 @dataclass(eq=False)
@@ -93,12 +113,13 @@ class Trainer(Protocol):
     def store(self) -> None:
         """Bring the state's arrays up to date. This is sound after a KeyboardInterrupt too."""
 
-    def train(self, examples: Examples, order: Order, rate: float) -> Cost:
-        """Take a step for each batch of `order`, and count them in the state."""
+    def train(self, examples: Examples, order: Order, rate: float | Array) -> Cost:
+        """Take a step for each batch of `order`, and count them in the state. There is one rate
+        for all the steps, or one for each."""
 
     def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
         """Write to `out` the gradient of `sum(cost) / len(order)`, for all of `order` as one batch,
-        with no dropout and no clipping."""
+        with no dropout, distortion or clipping."""
 
 
 class Predictor(Protocol):
@@ -121,5 +142,5 @@ class Engine(Protocol):
     ) -> Array:
         """For each row, the gradient of `sum(upstream * prediction)` by that row's inputs.
 
-        `upstream` has the form of `Examples.targets`.
+        `upstream` has the form of `Examples.targets`. The network must have no embedding.
         """

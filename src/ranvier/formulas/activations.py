@@ -160,7 +160,7 @@ def silu(z: Element) -> Element:
 
 
 def silu_slope(z: Element, a: Element) -> Element:
-    return a + logistic(z) * (1 - a)
+    return logistic(z) + a * (1 - logistic(z))
 
 
 def softplus(z: Element) -> Element:

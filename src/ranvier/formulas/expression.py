@@ -107,6 +107,8 @@ class _Recording:
     def number(self, operand: Element) -> _Symbol:
         if isinstance(operand, _Symbol):
             return operand.apply("where", operand, 1, 0) if operand.is_condition else operand
+        if isinstance(operand, np.ndarray) and operand.ndim == 0:
+            operand = operand.item()
         if not isinstance(operand, Real):
             raise TypeError(f"a formula works on single numbers, not {type(operand).__name__}")
         return self.add(("constant", float(operand)))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ranvier.network.layers import Network
+from ranvier.network.layers import Key, Network
 
 CACHE_LINE = 64
 
@@ -24,8 +24,8 @@ def aligned_zeros(count: int, dtype: DTypeLike) -> NDArray[Any]:
 class Parameters:
     """One number for each weight and bias: their values, a gradient, or an optimiser's moment.
 
-    `flat` holds every layer's weights (inputs by outputs), then every layer's bias. `weights` and
-    `biases` are contiguous views of it. All three are edited in place and never replaced.
+    `flat` holds the arrays of `Network.shapes` end to end. `arrays`, `weights` (inputs by outputs)
+    and `biases` are contiguous views of it. All are edited in place and never replaced.
     """
 
     def __init__(self, network: Network, dtype: DTypeLike, flat: ArrayLike | None = None) -> None:
@@ -36,14 +36,13 @@ class Parameters:
         self.flat = aligned_zeros(network.n_parameters, dtype)
         if flat is not None:
             self.flat[:] = flat
-        shapes: list[tuple[int, ...]] = [(each.inputs, each.outputs) for each in network.layers]
-        shapes += [(each.outputs,) for each in network.layers]
-        views, start = [], 0
-        for shape in shapes:
-            views.append(self.flat[start : start + math.prod(shape)].reshape(shape))
+        self.arrays: dict[Key, NDArray[Any]] = {}
+        start = 0
+        for key, shape in network.shapes.items():
+            self.arrays[key] = self.flat[start : start + math.prod(shape)].reshape(shape)
             start += math.prod(shape)
-        self.weights = tuple(views[: len(network.layers)])
-        self.biases = tuple(views[len(network.layers) :])
+        self.weights = tuple(self.arrays["weights", i] for i in range(len(network.layers)))
+        self.biases = tuple(self.arrays["bias", i] for i in range(len(network.layers)))
 
     def copy(self) -> Parameters:
         return Parameters(self.network, self.dtype, self.flat)

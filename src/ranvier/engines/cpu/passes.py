@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from ranvier.engines.cpu.codegen.kernel import Routine
 from ranvier.engines.cpu.kernels import finishers, gather, rowwise, tiles
 from ranvier.engines.cpu.kernels.operands import Listed
-from ranvier.engines.cpu.program import Program
+from ranvier.engines.cpu.program import Program, Split
 from ranvier.engines.cpu.sources import Form
 from ranvier.engines.cpu.tiling import Product
 from ranvier.engines.cpu.workspace import matrix, round_up, vector
@@ -21,6 +21,7 @@ from ranvier.formulas.activations import Activation
 from ranvier.formulas.expression import Expression
 from ranvier.formulas.losses import Setting
 from ranvier.network import Layer
+from ranvier.network.layers import Key
 from ranvier.network.parameters import aligned_zeros
 
 
@@ -42,29 +43,28 @@ class Passes:
         self,
         program: Program,
         layers: Sequence[Layer],
-        weights: Sequence[Array],
-        biases: Sequence[Array],
+        arrays: Mapping[Key, Array],
         *,
         learning: bool = False,
         dropout_seed: int | None = None,
     ) -> None:
-        self.program, self.layers, self.weights, self.biases = program, layers, weights, biases
+        self.program, self.layers, self.arrays = program, layers, arrays
         self.dropout_seed = dropout_seed
         self.picked = aligned_zeros(program.chunk_rows, np.int64)
-        self.inputs: list[Any] = [None, *(self._per_row(layer.outputs) for layer in layers)]
+        self.inputs: list[Any] = [None, *(self.per_row(layer.outputs) for layer in layers)]
         """What goes into each layer, and then the scores."""
         self.zeros_likely = [False] + [
             _gives_zeros(layer.activation) or self._drops(layer) for layer in layers
         ]
-        self.deltas = [self._per_row(layer.outputs) for layer in layers if learning]
+        self.deltas = [self.per_row(layer.outputs) for layer in layers if learning]
         self.slopes = [
-            self._per_row(layer.outputs)
+            self.per_row(layer.outputs)
             if learning and (layer.activation.slope.reads(0) or self._drops(layer))
             else None
             for layer in layers
         ]
 
-    def _per_row(self, width: int) -> Array:
+    def per_row(self, width: int) -> Array:
         return matrix(self.program.v, self.program.chunk_rows, width)
 
     def _drops(self, layer: Layer) -> bool:
@@ -72,18 +72,20 @@ class Passes:
 
     def add_layer(self, routine: Routine) -> None:
         """Add a product. Parts that share out its columns must meet before and after it."""
-        if self.program.by_columns:
+        if self.program.split is Split.COLUMNS:
             self.program.start_phase()
         self.program.add(routine)
-        if self.program.by_columns:
+        if self.program.split is Split.COLUMNS:
             self.program.start_phase()
 
-    def fetch_rows(self, form: Form, order_type: str | None, zeros_likely: bool) -> None:
-        program, width = self.program, self.layers[0].inputs
+    def fetch_rows(
+        self, form: Form, width: int, order_type: str | None, zeros_likely: bool
+    ) -> None:
+        program = self.program
         program.add(program.bind(gather.pick_rows, order_type, picked=self.picked))
         self.zeros_likely[0] = zeros_likely
         if form.index_type is None:
-            self.inputs[0] = self.fetch("X", form.dtype, self._per_row(width))
+            self.inputs[0] = self.fetch("X", form.dtype, self.per_row(width))
             return
         self.inputs[0] = empty_lists(program, program.chunk_rows, program.chunk_rows * form.room)
         program.add(
@@ -119,16 +121,21 @@ class Passes:
         return self.program.bind(
             finishers.activate,
             layer.activation,
-            bias=self.biases[i],
+            bias=np.atleast_2d(self.arrays["bias", i])[0],
             out=self.inputs[i + 1],
             slopes=self.slopes[i],
             drop=drop,
         )
 
-    def forward(self, first_layer: int = 0) -> None:
-        for i in range(first_layer, len(self.layers)):
-            product = Product(self.program, self.weights[i], self.activator(i))
-            self.add_layer(product.of(self.inputs[i], self.zeros_likely[i]))
+    def forward(self) -> None:
+        for i in range(len(self.layers)):
+            self.through_weights(i, self.activator(i))
+
+    def through_weights(self, i: int, finish: Routine, backward: bool = False) -> None:
+        weights = self.arrays["weights", i]
+        product = Product(self.program, weights.T if backward else weights, finish)
+        a = self.deltas[i] if backward else self.inputs[i]
+        self.add_layer(product.of(a, self.zeros_likely[i + backward]))
 
     def answer(self, output: Expression, scores: Array) -> None:
         self._add_rowwise(rowwise.answer, output, scores=scores)
@@ -143,7 +150,7 @@ class Passes:
     ) -> Array:
         """Gives the array in which the losses at each row of a chunk add up."""
         v, rows, width = self.program.v, self.program.chunk_rows, self.layers[-1].outputs
-        targets = vector(v, rows)[:, np.newaxis] if one_hot else self._per_row(width)
+        targets = vector(v, rows)[:, np.newaxis] if one_hot else self.per_row(width)
         weights, losses = vector(v, rows), aligned_zeros(rows, np.float64)
         weights[:] = 1
         if weight_type is not None:
@@ -186,5 +193,4 @@ class Passes:
         finish = self.program.bind(
             finishers.blame, slope, kept=kept, deltas=out, width=out.shape[1]
         )
-        product = Product(self.program, self.weights[i].T, finish)
-        self.add_layer(product.of(self.deltas[i], self.zeros_likely[i + 1]))
+        self.through_weights(i, finish, backward=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ranvier.engines.cpu import sources
 from ranvier.engines.cpu.codegen.function import Vectors
+from ranvier.engines.cpu.front import Embedding
 from ranvier.engines.cpu.kernels.job import Source
 from ranvier.engines.cpu.passes import Passes
 from ranvier.engines.cpu.program import Program
@@ -20,7 +21,7 @@ from ranvier.formulas.expression import Expression
 from ranvier.formulas.outputs import Output
 from ranvier.network import Parameters
 
-_NO_STEPS = np.zeros(1)
+_NO_STEPS = np.zeros(2)
 
 
 def _aim(program: Program, X: Source, result: Array) -> None:
@@ -30,20 +31,10 @@ def _aim(program: Program, X: Source, result: Array) -> None:
     job.available = job.rows = job.batch_size = len(result)
 
 
-def _check(program: Program) -> None:
-    if program.job.out_of_range:
-        raise ValueError(sources.OUT_OF_RANGE)
+def _run(program: Program) -> None:
+    program.run(-(-program.job.rows // program.chunk_rows))
     if program.job.not_finite:
         raise NonFiniteInputError
-
-
-def _run(program: Program, chunks_in_run: int) -> None:
-    job = program.job
-    chunks = -(-job.rows // program.chunk_rows)
-    for first in range(0, chunks, chunks_in_run):
-        job.first_chunk, job.stop_chunk = first, min(first + chunks_in_run, chunks)
-        program.run()
-        _check(program)
 
 
 class CpuPredictor:
@@ -55,7 +46,8 @@ class CpuPredictor:
     ) -> None:
         self.v, self.threads, self.parameters, self.output = v, threads, parameters, output
         self.layers = parameters.network.layers[:depth]
-        self._one_row = (1, self.layers[0].inputs)
+        self.network = parameters.network
+        self._one_row = (1, self.network.inputs)
         self._shelves: dict[Any, list[Any]] = {}
 
     def __call__(self, X: Rows) -> Array:
@@ -63,19 +55,18 @@ class CpuPredictor:
             stage: tuple[Array, Program, Array] = self._take(X.dtype, self._stage, X)
             row, program, result = stage
             row[...] = X
-            program.run()
-            _check(program)
+            _run(program)
             result = result.copy()
             self._shelves[X.dtype].append(stage)
             return result
-        form, source = sources.describe_rows(X, self.layers[0].inputs)
+        form, source = sources.describe_rows(X, self.network)
         result = np.empty((X.shape[0], self.layers[-1].outputs), self.parameters.dtype)
         if len(result):
             size = min(4 ** -(-(len(result) - 1).bit_length() // 2), 4096)  # A few sizes serve all.
-            plan = self._take((form, size), self._plan, form, size, X)
-            _aim(plan[0], source, result)
-            _run(*plan)
-            self._shelves[form, size].append(plan)
+            program = self._take((form, size), self._plan, form, size, X)
+            _aim(program, source, result)
+            _run(program)
+            self._shelves[form, size].append(program)
         return result
 
     def _take(self, key: Any, make: Callable[..., Any], *arguments: Any) -> Any:
@@ -88,41 +79,43 @@ class CpuPredictor:
     def _stage(self, X: Array) -> tuple[Array, Program, Array]:
         """A program aimed at arrays of its own: copying one row is quicker than aiming at it."""
         row, result = X.copy(), np.empty((1, self.layers[-1].outputs), self.parameters.dtype)
-        form, source = sources.describe_rows(row, row.shape[1])
-        program, _ = self._plan(form, 1, row)
+        form, source = sources.describe_rows(row, self.network)
+        program = self._plan(form, 1, row)
         _aim(program, source, result)
-        program.job.stop_chunk = 1
         return row, program, result
 
-    def _plan(self, form: sources.Form, rows: int, X: Rows) -> tuple[Program, int]:
-        program, chunks_in_run = new_program(
-            self.v, self.layers, rows, self.threads, entries=form.room, learning=False
+    def _plan(self, form: sources.Form, rows: int, X: Rows) -> Program:
+        program = new_program(
+            self.v, self.layers, rows, self.threads, entries=form.room
         )
-        passes = Passes(program, self.layers, self.parameters.weights, self.parameters.biases)
-        passes.fetch_rows(form, None, sources.has_many_zeros(X))
+        passes = Passes(program, self.layers, self.parameters.arrays)
+        passes.fetch_rows(form, self.network.inputs, None, sources.has_many_zeros(X))
+        if self.network.embedding:
+            Embedding(passes, self.network.embedding)
         passes.forward()
         passes.answer(self.output.value, passes.inputs[-1])
         program.seal()
-        return program, chunks_in_run
+        return program
 
 
 def input_gradient(
     v: Vectors, threads: int, parameters: Parameters, output: Output, X: Rows, upstream: Array
 ) -> Array:
     network = parameters.network
-    form, source = sources.describe_rows(X, network.inputs)
+    if network.embedding:
+        raise ValueError("a network with an embedding has no gradient by its inputs")
+    form, source = sources.describe_rows(X, network)
     targets = sources.describe_targets(upstream, X.shape[0], network.outputs)
     result = np.empty(X.shape, parameters.dtype)
     if not len(result):
         return result
     padded = Padded(v, network, 1)
     padded.load([parameters])
-    program, chunks_in_run = new_program(
-        v, network.layers, len(result), threads, entries=0, learning=True
+    program = new_program(
+        v, network.layers, len(result), threads, learning=True
     )
-    weights = [planes[0] for planes in padded.weights]
-    passes = Passes(program, network.layers, weights, parameters.biases, learning=True)
-    passes.fetch_rows(form, None, False)
+    passes = Passes(program, network.layers, padded.first, learning=True)
+    passes.fetch_rows(form, network.inputs, None, False)
     passes.forward()
     unused_value = Expression((("constant", 0.0),))
     passes.score((unused_value, output.backward), (), upstream.dtype, upstream.ndim == 1, None)
@@ -133,5 +126,5 @@ def input_gradient(
     program.seal()
     _aim(program, source, result)
     program.job.targets = targets
-    _run(program, chunks_in_run)
+    _run(program)
     return result

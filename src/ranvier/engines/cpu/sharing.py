@@ -1,4 +1,4 @@
-"""How many rows to take at a time, and among how many threads to share them."""
+"""How many rows to take at a time, and how to share them among threads."""
 
 from __future__ import annotations
 
@@ -6,44 +6,56 @@ import os
 from collections.abc import Sequence
 
 from ranvier.engines.cpu.codegen.function import Vectors
-from ranvier.engines.cpu.program import Program
+from ranvier.engines.cpu.pacing import Pacer
+from ranvier.engines.cpu.program import Program, Split
 from ranvier.engines.cpu.threads import MAX_THREADS
 from ranvier.engines.cpu.workspace import round_up
 from ranvier.network import Layer
 
-T = lambda k, d: type(d)(os.environ.get(k, d))
 # Work is counted in vector multiply-adds, of which a core does some five thousand a microsecond.
-WORK_FOR_A_THREAD = T("WT", 60_000)
+WORK_FOR_A_THREAD = 40_000
+WORK_IN_A_TRIAL = int(os.environ.get("TRIAL", 4_000_000))
 WORK_IN_A_RUN = 150_000_000
 """Python regains control after about this much, to notice Ctrl-C."""
 UPDATE_WORK, ROW_WORK, CHUNK_WORK = 16, 200, 2000
-MOST_ROWS = T("MOST_ROWS", 512)
+
+FEWEST_ROWS = int(os.environ.get("BYC", 16))
+"""For a part. With fewer, reading all the weights would outweigh the arithmetic."""
+MOST_ROWS = int(os.environ.get("MOST_ROWS", 512))
+"""For a chunk, whose activations should stay in cache."""
 
 
 def row_work(v: Vectors, layers: Sequence[Layer], entries: int = 0) -> int:
     """For one pass over one row, which has `entries` numbers if it is sparse."""
     depths = [entries or layers[0].inputs, *(layer.inputs for layer in layers[1:])]
-    return ROW_WORK + sum(
-        (depth + 8) * -(-layer.outputs // v.lanes)
-        for depth, layer in zip(depths, layers, strict=True)
-    )
+    widths = [-(-layer.outputs // v.lanes) for layer in layers]
+    return ROW_WORK + sum((depth + 8) * width for depth, width in zip(depths, widths, strict=True))
+
+
+def _slices(layers: Sequence[Layer], rows: int, most: int) -> int:
+    """How many private gradients are less to pass between cores than the activations would be."""
+    weights = sum(layer.inputs * layer.outputs for layer in layers)
+    activations = rows * (layers[0].inputs + sum(layer.outputs for layer in layers))
+    slices = min(most, rows // FEWEST_ROWS, int(float(os.environ.get("SL", 1)) * activations) // (2 * weights), 8)
+    return 1 << max(slices, 1).bit_length() - 1
 
 
 def new_program(
-    v: Vectors,
-    layers: Sequence[Layer],
-    batch_size: int,
-    threads: int,
-    *,
-    entries: int,
-    learning: bool,
-) -> tuple[Program, int]:
-    """An empty program, and how many of its chunks make a run. Neither the chunks nor the runs
-    depend on `threads`, since they set the order in which losses add up."""
+    v: Vectors, layers: Sequence[Layer], batch_size: int, threads: int, *, entries: int = 0, learning: bool = False
+) -> Program:
+    """An empty program. Its chunks and slices set the order of sums, so `threads` has no say in
+    them."""
     per_row = row_work(v, layers, entries) * (3 if learning else 1)
-    most_rows = max(16, min(MOST_ROWS, 3 * WORK_IN_A_RUN // per_row))
-    rows = min(batch_size, round_up(-(-batch_size // -(-batch_size // most_rows)), 8))
+    most_rows = max(FEWEST_ROWS, min(MOST_ROWS, 3 * WORK_IN_A_RUN // per_row))
+    chunks_in_batch = -(-batch_size // most_rows)
+    rows = min(batch_size, round_up(-(-batch_size // chunks_in_batch), 8))
     work = CHUNK_WORK + rows * per_row + (UPDATE_WORK * row_work(v, layers) if learning else 0)
-    parts = max(1, min(threads, MAX_THREADS, work // WORK_FOR_A_THREAD))
-    by_columns = parts > 1 and rows < T("BYC", 16) * parts
-    return Program(v, rows, parts, by_columns), max(1, WORK_IN_A_RUN // work)
+    most_parts = max(1, work // WORK_FOR_A_THREAD)
+    parts = threads = min(threads, most_parts, MAX_THREADS)
+    split = Split.ROWS
+    if learning and not entries and (slices := _slices(layers, rows, most_parts)) > 1:
+        split, parts, threads = Split.SLICES, slices, min(threads, slices)
+    elif parts > 1 and rows < FEWEST_ROWS * parts:
+        split = Split.COLUMNS
+    pacer = Pacer(threads, max(1, WORK_IN_A_RUN // work), WORK_IN_A_TRIAL // work)
+    return Program(v, rows, parts, split, pacer)

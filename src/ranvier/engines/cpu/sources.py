@@ -8,9 +8,9 @@ import numpy as np
 
 from ranvier.engines.cpu.kernels.job import Source
 from ranvier.engines.interface import Array, Rows
+from ranvier.network import Network
 
 SAMPLED_ROWS = 16
-OUT_OF_RANGE = "an index of the sparse matrix X, or of the rows to use, is out of range"
 
 
 class Form(NamedTuple):
@@ -46,11 +46,14 @@ def describe(array: Array, shape: tuple[int, ...], name: str) -> Source:
     return Source(array.ctypes.data, array.strides[0], array.strides[-1])
 
 
-def describe_rows(X: Rows, width: int) -> tuple[Form, Source]:
+def describe_rows(X: Rows, network: Network) -> tuple[Form, Source]:
+    width = network.inputs
     if isinstance(X, np.ndarray):
         return Form(X.dtype), describe(X, (len(X), width), "X")
     if getattr(X, "format", None) != "csr":
         raise TypeError(f"X must be an array or a CSR matrix, not {type(X).__name__}")
+    if network.embedding:
+        raise TypeError("a network with an embedding takes dense rows")
     rows, entries = X.shape[0], min(len(X.data), len(X.indices))
     if X.shape != (rows, width) or X.indptr.shape != (rows + 1,):
         raise ValueError(

@@ -9,23 +9,24 @@ import numpy as np
 
 from ranvier.engines.cpu.codegen.kernel import Routine
 from ranvier.engines.cpu.kernels import operands, product, tiles
+from ranvier.engines.cpu.kernels.job import SHARING_UNIT
 from ranvier.engines.cpu.kernels.operands import WORD, Dense, Listed, Marked, Operand
-from ranvier.engines.cpu.kernels.product import CHUNK, Blocks, Extent
-from ranvier.engines.cpu.program import Program
-from ranvier.engines.cpu.workspace import round_up
+from ranvier.engines.cpu.kernels.product import Blocks, Extent, Share
+from ranvier.engines.cpu.program import Program, Split
+from ranvier.engines.cpu.workspace import repeated, round_up
 from ranvier.engines.interface import Array
 from ranvier.network.parameters import aligned_zeros
 
 T = lambda k, d: type(d)(os.environ.get(k, d))
 TILE_HEIGHTS = (1, 2, 4, 6, tiles.TALLEST_TILE)
-PANEL_BYTES = T("PANEL", 16384)
+PANEL_BYTES = T("PANEL", 24576)
 GROUP_BYTES = T("GROUP", 196608)
 SUMS_BYTES = T("SUMS", 16384)
-ROWS = T("ROWS", 48)
+ROWS = T("ROWS", 96)
 PACK_ROWS = T("PACK_ROWS", 32)
 SPARSE_PANEL_BYTES = T("SPANEL", 27000)
 SPARSE_ROWS = T("SROWS", 256)
-EVEN = T("EVEN", 0.75)
+EVEN = T("EVEN", 0.92)
 
 
 def _tile_cycles(height: int, width: int) -> float:
@@ -56,27 +57,21 @@ class Product:
     """a @ b, on its way to a finisher. `a` has the chunk's rows as its rows or, if `over_chunk`, as
     its columns. `b` is a matrix or the transpose of one."""
 
-    def __init__(
-        self,
-        program: Program,
-        b: Array,
-        finish: Routine,
-        *,
-        over_chunk: int = 0,
-        totals: Array | None = None,
-    ) -> None:
+    def __init__(self, program: Program, b: Array, finish: Routine, *, over_chunk: int = 0, totals: Array | None = None, part_spacing: int = 0) -> None:
         """`over_chunk` is the number of rows in the result of a sum over the chunk."""
-        self.program, self.b, self.finish = program, b, finish
-        self.totals = np.broadcast_to(b[0, 0], (2, 2)) if totals is None else totals
+        self.program, self.b, self.finish, self.part_spacing = program, b, finish, part_spacing
+        self.totals = repeated(0, b.dtype) if totals is None else totals
         self.depth, self.vectors = len(b), -(-b.shape[1] // program.v.lanes)
-        by_columns = program.by_columns and not over_chunk
-        self.extent = (
-            Extent(over_chunk, CHUNK, False) if over_chunk else Extent(CHUNK, len(b), by_columns)
-        )
-        self.all_rows = over_chunk or program.chunk_rows
-        shares = 1 if by_columns else program.parts
-        self.rows = min(self.all_rows, round_up(-(-self.all_rows // shares), 4))
-        self.column_shares = program.parts if by_columns else 1
+        if over_chunk:
+            sliced = program.split is Split.SLICES
+            self.extent = Extent(Share.TRANSPOSED_DEPTH if sliced else Share.TRANSPOSED_ROWS, over_chunk)
+        else:
+            by_columns = program.split is Split.COLUMNS
+            self.extent = Extent(Share.COLUMNS if by_columns else Share.CHUNK_ROWS, len(b))
+        self.all_rows = self.rows = over_chunk or program.chunk_rows
+        if self.extent.share in (Share.CHUNK_ROWS, Share.TRANSPOSED_ROWS):
+            self.rows = min(self.rows, round_up(-(-self.rows // program.parts), SHARING_UNIT))
+        self.column_shares = program.parts if self.extent.share is Share.COLUMNS else 1
 
     def of(self, a: Array | Listed, zeros_likely: bool = False) -> Routine:
         if isinstance(a, Listed):
@@ -87,13 +82,14 @@ class Product:
         break_even = EVEN * dense / sparse
         if (
             not zeros_likely
+            or self.extent.share is Share.TRANSPOSED_DEPTH
             or break_even < 0.45
             or self.depth < 24
             or self.all_rows * self.depth * self.vectors < 20000
         ):
             return self.by_tiles(Dense(a))
         marked = self.marked(a)
-        mark = operands.mark_across if self.extent.depth == CHUNK else operands.mark_along
+        mark = operands.mark_across if self.extent.share is Share.TRANSPOSED_ROWS else operands.mark_along
         return self.program.bind(
             product.skip_zeros,
             extent=self.extent,
@@ -168,6 +164,7 @@ class Product:
             packs=packs,
             pack=program.bind(tiles.transpose if transposed else tiles.copy),
             totals=self.totals,
+            part_spacing=self.part_spacing,
             finish=self.finish,
         )
         routine.keep(multiply)

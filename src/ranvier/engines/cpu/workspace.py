@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from ranvier.engines.cpu.codegen.function import Vectors
 from ranvier.engines.cpu.kernels.operands import WORD
@@ -38,26 +42,27 @@ def matrix(v: Vectors, rows: int, columns: int) -> Array:
     return matrices(v, 1, rows, columns)[0]
 
 
-class Padded:
-    """Padded stand-ins for `count` sets of a network's `Parameters`.
+@functools.cache
+def repeated(number: int, dtype: np.dtype[Any]) -> Array:
+    """A matrix of any size with one number throughout: its strides are zero."""
+    return np.broadcast_to(np.array(number, dtype), (2, 2))
 
-    `weights[layer]` and `biases[layer]` each hold a matrix for every set.
-    """
+
+class Padded:
+    """Padded stand-ins for `count` sets of a network's `Parameters`. A bias is a one-row matrix."""
 
     def __init__(self, v: Vectors, network: Network, count: int) -> None:
-        self.weights = [matrices(v, count, each.inputs, each.outputs) for each in network.layers]
-        self.biases = [matrices(v, count, 1, each.outputs) for each in network.layers]
-
-    def _pairs(self, sets: Sequence[Parameters]) -> Iterator[tuple[Array, Array]]:
-        for copies, originals in zip(
-            zip(*self.weights, *self.biases, strict=True), sets, strict=True
-        ):
-            yield from zip(copies, originals.weights + originals.biases, strict=True)
+        self.planes = {
+            key: matrices(v, count, *(1, *shape)[-2:]) for key, shape in network.shapes.items()
+        }
+        self.first = {key: planes[0] for key, planes in self.planes.items()}
 
     def load(self, sets: Sequence[Parameters]) -> None:
-        for copy, original in self._pairs(sets):
-            copy[...] = original
+        for key, planes in self.planes.items():
+            for plane, parameters in zip(planes, sets, strict=True):
+                plane[...] = parameters.arrays[key]
 
     def store(self, sets: Sequence[Parameters]) -> None:
-        for copy, original in self._pairs(sets):
-            original[...] = copy
+        for key, planes in self.planes.items():
+            for plane, parameters in zip(planes, sets, strict=True):
+                parameters.arrays[key][...] = plane

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +18,8 @@ from ranvier.engines.interface import (
     State,
 )
 from ranvier.engines.reference.backpropagation import backward, forward, gradient
-from ranvier.formulas import dropout
+from ranvier.engines.reference.embedding import embed, embedding_gradient
+from ranvier.formulas import distortion, dropout
 from ranvier.formulas.optimizers import clipping_factor
 from ranvier.formulas.outputs import Output
 from ranvier.network import Parameters
@@ -36,34 +36,40 @@ class ReferenceTrainer:
     store = load
 
     @np.errstate(all="ignore")  # Divergence shows in the cost, where the caller looks for it.
-    def train(self, examples: Examples, order: Order, rate: float) -> Cost:
+    def train(self, examples: Examples, order: Order, rate: float | Array) -> Cost:
         loss = penalty = 0.0
-        for start in range(0, len(order), self.recipe.batch_size):
+        starts = range(0, len(order), self.recipe.batch_size)
+        for start, step_rate in zip(starts, np.broadcast_to(rate, len(starts)), strict=True):
             batch = order[start : start + self.recipe.batch_size]
-            cost, g = self._evaluate(examples, batch, self._dropout_factors(len(batch)))
-            self._update(g, rate)
+            cost, g = self._evaluate(examples, batch, noisy=True)
+            self._update(g, float(step_rate))
             loss, penalty = loss + cost.loss, penalty + cost.penalty
         return Cost(loss, penalty)
 
     @np.errstate(all="ignore")
     def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
-        cost, g = self._evaluate(examples, order)
+        cost, g = self._evaluate(examples, order, noisy=False)
         out.flat[:] = g.flat
         return cost
 
-    def _evaluate(
-        self, examples: Examples, batch: Order, kept: Sequence[Array | float] = ()
-    ) -> tuple[Cost, Parameters]:
+    def _evaluate(self, examples: Examples, batch: Order, noisy: bool) -> tuple[Cost, Parameters]:
         parameters, loss, alpha = self.state.parameters, self.recipe.loss, self.recipe.alpha
         dtype = parameters.dtype
         y = _as_columns(examples.targets[batch], parameters)
         weight = 1.0 if examples.weights is None else examples.weights[batch, None].astype(dtype)
         settings = [np.asarray(setting, dtype) for _, setting in loss.settings]
 
-        visits = forward(parameters, examples.X[batch].astype(dtype), kept)
+        x = examples.X[batch].astype(dtype)
+        if noisy and self.recipe.distortion:
+            x = self._distorted(x, self.recipe.distortion)
+        kept = self._dropout_factors(len(batch)) if noisy else []
+        visits = forward(parameters, embed(parameters, x), kept)
         z = visits[-1].z
         delta = weight * loss.slope(z, y, *settings)
-        g = gradient(parameters, visits, backward(parameters, visits, delta))
+        deltas = backward(parameters, visits, delta)
+        g = gradient(parameters, visits, deltas)
+        if parameters.network.embedding:
+            embedding_gradient(parameters, x, deltas[0] @ parameters.weights[0].T, g)
 
         for weights, weights_gradient in zip(parameters.weights, g.weights, strict=True):
             weights_gradient += alpha * weights
@@ -79,9 +85,10 @@ class ReferenceTrainer:
         state.steps += 1
         size = float(recipe.optimizer.step_size(rate, state.steps))
         change, moments = recipe.optimizer.change(g.flat, [m.flat for m in state.moments], size)
-        for weights in state.parameters.weights:
-            weights *= 1 - rate * recipe.weight_decay
-        state.parameters.flat += change
+        changes = Parameters(g.network, g.dtype, change)
+        for key, array in state.parameters.arrays.items():
+            array *= 1 - rate * recipe.weight_decay * recipe.pace(key).decay
+            array += recipe.pace(key).rate * changes.arrays[key]
         for old, new in zip(state.moments, moments, strict=True):
             old.flat[:] = new
 
@@ -92,14 +99,27 @@ class ReferenceTrainer:
             if not layer.dropout:
                 factors.append(1.0)
                 continue
-            seed, step = np.array([[self.recipe.dropout_seed], [self.state.steps]]).astype(
-                np.uint32
-            )
-            keys = dropout.row_key(seed, step, i, np.arange(rows, dtype=np.uint32)[:, None])
-            draws = dropout.draw(keys, np.arange(layer.outputs, dtype=np.uint32))
-            kept = draws >= int(layer.dropout * dropout.DRAWS)
+            kept = self._draws(i, rows, layer.outputs) >= int(layer.dropout * dropout.DRAWS)
             factors.append((kept / (1 - layer.dropout)).astype(self.state.parameters.dtype))
         return factors
+
+    def _distorted(self, pictures: Array, warps: distortion.Distortion) -> Array:
+        draws = self._draws(distortion.STREAM, len(pictures), len(warps.fields))
+        places = warps.places + distortion.coefficient(draws) @ warps.fields
+        distorted: Array = distortion.resample(
+            lambda index: np.take_along_axis(pictures, index.astype(int), axis=1),
+            np.floor,
+            *np.hsplit(places, 2),
+            height=warps.height,
+            width=warps.width,
+        )
+        return distorted.astype(pictures.dtype)
+
+    def _draws(self, stream: int, rows: int, columns: int) -> Array:
+        seed, step = np.array([[self.recipe.dropout_seed], [self.state.steps]]).astype(np.uint32)
+        keys = dropout.row_key(seed, step, stream, np.arange(rows, dtype=np.uint32)[:, None])
+        draws: Array = dropout.draw(keys, np.arange(columns, dtype=np.uint32))
+        return draws
 
 
 class ReferenceEngine:
@@ -111,7 +131,7 @@ class ReferenceEngine:
     ) -> Predictor:
         @np.errstate(all="ignore")
         def predict(X: Rows) -> Array:
-            visits = forward(parameters, _finite(X, parameters))
+            visits = forward(parameters, embed(parameters, _finite(X, parameters)))
             prediction: Array = output.value(visits[:depth][-1].a)
             return prediction
 

@@ -60,7 +60,7 @@ def element_of(dtype: np.dtype[Any]) -> str:
 
 
 def bind(
-    kernel: Callable[..., None], vectors: Vectors, *fixed: Hashable, **arguments: Any
+    kernel: Callable[..., None], vectors: Vectors, /, *fixed: Any, **arguments: Any
 ) -> Routine:
     words = [0]
     layout = tuple((name, _write(argument, words)) for name, argument in arguments.items())

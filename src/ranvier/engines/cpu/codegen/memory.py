@@ -6,7 +6,7 @@ import ctypes
 from typing import Any, NamedTuple
 
 from ranvier.engines.cpu.codegen.function import current
-from ranvier.engines.cpu.codegen.values import Number, Value, call, spread, type_of
+from ranvier.engines.cpu.codegen.values import Number, Value, call, shuffle, spread, type_of
 
 
 class Pointer:
@@ -42,6 +42,14 @@ class Pointer:
     def vector(self, offset: Number) -> Value:
         """A whole register's worth of elements."""
         return self.load(offset, current().vectors.lanes)
+
+    def gather(self, offsets: Value) -> Value:
+        """The element at each lane's offset."""
+        vector, gathered = type_of(self.element, offsets.lanes), "poison"
+        for lane in range(offsets.lanes):
+            number = self[shuffle(offsets, offsets, [lane]).to("i64")]
+            gathered = current().compute(f"insertelement {vector} {gathered}, {number}, i64 {lane}")
+        return Value(gathered, self.element, offsets.lanes)
 
     def every(self, stride: Value, count: int) -> list[Pointer]:
         """This address, and others after it at equal strides."""

@@ -1,4 +1,4 @@
-"""The first layer's step at batch size 1, touching only the weights of inputs that are not zero.
+"""A layer's step at batch size 1, touching only the weights of inputs that are not zero.
 
 The penalty and momentum move every weight at every step, but by the same linear map. In that map's
 eigenvectors, the *modes*, it only multiplies each mode by a number. So each mode is stored as a
@@ -66,59 +66,47 @@ def mark_row(v: Vectors, /, step: Step, *, x: Marked, depth: Value) -> None:
     mark_along(v, spread(0, "i64"), spread(1, "i64"), depth, a=x)
 
 
-def leave_sums(v: Vectors, /) -> None:
-    """The finisher of each mode's product: `combine` reads the sums where they lie."""
-
-
-def combine(
-    v: Vectors, /, step: Step, *, modes: Modes, sums: Sequence[Matrix], finish: Callee
-) -> None:
-    """Add up the modes' forward sums, and finish the layer."""
-    total = step.scratch.to(v.real)
-    scales = [modes.scales[m].to(v.real) for m in range(len(sums))]
-    for column in loop(0, modes.width, v.lanes):
+def combine(v: Vectors, /, step: Step, *, scales: Pointer, sums: Sequence[Matrix], width: Value, finish: Callee) -> None:
+    """Add up the products with each mode, and finish them."""
+    total, factors = step.scratch.to(v.real), [scales[m].to(v.real) for m in range(len(sums))]
+    for column in loop(0, width, v.lanes):
         total[column] = sum(
-            scale * part.data.vector(column) for scale, part in zip(scales, sums, strict=True)
+            factor * part.data.vector(column) for factor, part in zip(factors, sums, strict=True)
         )
-    finish(step, total, 0, 0, 1, 0, modes.width)
+    finish(step, total, 0, 0, 1, 0, width)
 
 
 def descend(
-    v: Vectors,
-    /,
-    step: Step,
-    *,
-    modes: Modes,
-    x: Any,
-    sums: Sequence[Matrix],
-    deltas: Matrix,
-    squares: Pointer,
-    fold_scales: Callee,
+    v: Vectors, width: int, /, step: Step, *, modes: Modes, mode: Value, panel: Matrix, x: Any, deltas: Pointer, x_squared: Pointer
 ) -> None:
-    """One step, whose gradient is the outer product of x and the deltas."""
-    each, delta = range(len(modes.planes)), deltas.data
+    """Add the gradient, which is the outer product of x and the deltas, to a panel of one mode."""
+    factor = modes.gains[mode] * step.scale / (modes.scales[mode] * modes.shrinks[mode])
+    steps = [deltas.vector(j * v.lanes) * factor.to(v.real) for j in range(width)]
+    total = Variable(spread(0, v.real))
+    # Backwards, since the rows that the forward pass read last are still in the nearest cache.
+    for k, (number,) in x.terms_backwards(0, modes.rows):
+        total.value += number * number
+        row, number = panel.row(k), spread(number, v.real, v.lanes)
+        for j, each in enumerate(steps):
+            row[j * v.lanes] = row.vector(j * v.lanes) + number * each
+    x_squared[0] = total.value.to("double")
+
+
+def keep_books(
+    v: Vectors, /, step: Step, *, modes: Modes, sums: Sequence[Matrix], deltas: Pointer, x_squared: Pointer, squares: Pointer, fold_scales: Callee
+) -> None:
+    """Bring the scales and the inner products up to date with a step."""
+    each = range(len(modes.planes))
     old_scales, shrinks = [modes.scales[m] for m in each], [modes.shrinks[m] for m in each]
     gains = [modes.gains[m] * step.scale for m in each]
-
-    x_squared = Variable(spread(0, v.real))
-    factors = [(gains[m] / (old_scales[m] * shrinks[m])).to(v.real) for m in each]
-    for k, (number,) in x.terms(0, 1, 0, modes.rows):
-        x_squared.value += number * number
-        targets = [
-            (modes.planes[m].row(k), spread(number * factors[m], v.real, v.lanes)) for m in each
-        ]
-        for column in loop(0, modes.width, v.lanes):
-            slope = delta.vector(column)
-            for row, factor in targets:
-                row[column] = row.vector(column) + factor * slope
 
     def dot_delta(other: Pointer) -> Value:
         total = Variable(spread(0, v.real, v.lanes))
         for column in loop(0, modes.width, v.lanes):
-            total.value += delta.vector(column) * other.vector(column)
+            total.value += deltas.vector(column) * other.vector(column)
         return total.value.sum().to("double")
 
-    gradient_squared = x_squared.value.to("double") * dot_delta(delta)
+    gradient_squared = x_squared[0] * dot_delta(deltas)
     along_gradient = [shrinks[m] * old_scales[m] * dot_delta(sums[m].data) for m in each]
     for m, n in modes.pairs:
         inner = modes.inner.row(m)[n]

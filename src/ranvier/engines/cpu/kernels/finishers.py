@@ -12,8 +12,8 @@ from ranvier.engines.cpu.codegen.function import Vectors
 from ranvier.engines.cpu.codegen.kernel import Callee
 from ranvier.engines.cpu.codegen.memory import Matrix, Pointer
 from ranvier.engines.cpu.codegen.values import Value, lane_numbers, spread
+from ranvier.engines.cpu.kernels.draws import draws, row_key
 from ranvier.engines.cpu.kernels.job import Step, share
-from ranvier.formulas import dropout
 from ranvier.formulas.activations import Activation
 from ranvier.formulas.expression import Expression
 from ranvier.formulas.optimizers import Optimizer, clipping_factor
@@ -45,19 +45,15 @@ def activate(
     drop: Dropout | None,
 ) -> None:
     """The forward pass. It keeps any slopes that the backward pass could not tell from `out`."""
-    for row in loop(top, bottom):
-        read, written = sums + ((row - top) * stride - left), out.row(row)
-        if drop is not None:
-            place = (drop.seed, step.number, drop.layer, step.rows_before + row)
-            key = dropout.row_key(*(number.to("i32") for number in place))
-        for column in loop(left, right, v.lanes):
-            z = read.vector(column) + bias.vector(column)
-            a = spread(activation.value(z), v.real, v.lanes)
-            kept = 1
+    for column in loop(left, right, v.lanes):
+        offset = bias.vector(column)
+        for row in loop(top, bottom):
+            z = (sums + (column - left)).vector((row - top) * stride) + offset
+            a, kept = spread(activation.value(z), v.real, v.lanes), 1
             if drop is not None:
-                draws = dropout.draw(key, column.to("i32") + lane_numbers(v.lanes))
-                kept = where(draws >= drop.threshold.to("i32"), drop.factor.to(v.real), 0)
-            written[column] = a * kept
+                drawn = draws(v, row_key(step, drop.seed, drop.layer, row), column)
+                kept = where(drawn >= drop.threshold.to("i32"), drop.factor.to(v.real), 0)
+            out.row(row)[column] = a * kept
             if slopes is not None:
                 slopes.row(row)[column] = spread(activation.slope(z, a) * kept, v.real, v.lanes)
 
@@ -79,15 +75,12 @@ def blame(
     width: Value,
 ) -> None:
     """The backward pass. `kept` holds the activations, or the slopes if there is no formula."""
-    last = right - v.lanes
-    inside = lane_numbers(v.lanes) < (width - last).to("i32")
-    for row in loop(top, bottom):
-        read, written = sums + ((row - top) * stride - left), deltas.row(row)
-        for column in loop(left, right, v.lanes):
-            factor = kept.row(row).vector(column)
-            written[column] = read.vector(column) * (slope(None, factor) if slope else factor)
+    for column in loop(left, right, v.lanes):
         # Deltas of zero keep the weights' padding at zero, and so out of the penalty.
-        written[last] = where(inside, written.vector(last), 0)
+        inside = lane_numbers(v.lanes) < (width - column).to("i32")
+        for row in loop(top, bottom):
+            total, factor = (sums + (column - left)).vector((row - top) * stride), kept.row(row).vector(column)
+            deltas.row(row)[column] = where(inside, total * (slope(None, factor) if slope else factor), 0)
 
 
 class RowSquares(NamedTuple):
@@ -126,6 +119,7 @@ def update(
     planes: tuple[Matrix, ...],
     settings: tuple[Value, ...],
     alpha: Value,
+    pace: Value,
     decay: Value,
     squares: RowSquares,
 ) -> None:
@@ -137,7 +131,7 @@ def update(
 
     optimizer = kind(*map(everywhere, settings)) if kind else None
     scale, pull = everywhere(step.scale), everywhere(alpha * step.scale)
-    size, shrink = everywhere(step.size), everywhere(1 - step.job.rate * decay)
+    size, shrink = everywhere(step.size * pace), everywhere(1 - step.rate * decay)
     for row in loop(top, bottom):
         read = sums + ((row - top) * stride - left)
         weights, *moments = (plane.row(row) for plane in planes)
@@ -180,6 +174,25 @@ def sweep(
     finish(step, sums.row(top), sums.row_stride, top, bottom, 0, width)
 
 
+def add_slices(
+    v: Vectors, /, step: Step, *, sums: Matrix, rows: Value, width: Value, spacing: Value, finish: Callee
+) -> None:
+    """Add up every part's sums for this part's rows, in the order of the parts, and finish them."""
+    (top, bottom), total, parts = share(step, rows), step.scratch.to(v.real), step.parts
+    stride, apart = sums.row_stride, spacing * sums.row_stride
+    count = (bottom - top) * stride
+    for at in loop(0, count, v.lanes):
+        total[at] = sums.row(top).vector(at) + sums.row(top).vector(apart + at)
+    for part in loop(2, parts):
+        for at in loop(0, count, v.lanes):
+            total[at] = total.vector(at) + sums.row(top).vector(part * apart + at)
+    finish(step, total, stride, top, bottom, 0, width)
+
+
+def leave_sums(v: Vectors, /) -> None:
+    """For sums that a later routine reads where they lie."""
+
+
 def total_of(numbers: Pointer, count: Value) -> Value:
     total = Variable(spread(0, "double"))
     for index in loop(0, count):
@@ -197,7 +210,7 @@ def tally(
     squares: Pointer,
     n_squares: Value,
 ) -> None:
-    """Hand the job what each row has added up during a run, and start the rows afresh."""
+    """Hand the job what each row has added up during the job, and start the rows afresh."""
     with when(step.part == 0):
         step.job.loss += total_of(losses, n_losses)
         step.job.penalty += total_of(squares, n_squares)

@@ -18,14 +18,14 @@ from ranvier.engines.cpu.codegen.memory import Fields, Matrix, Pointer
 from ranvier.engines.cpu.codegen.values import Value, spread
 from ranvier.engines.cpu.kernels.job import Source, Step
 from ranvier.engines.cpu.kernels.operands import Listed
-from ranvier.formulas.vocabulary import minimum, where
+from ranvier.formulas.vocabulary import maximum, minimum, where
 from ranvier.network.parameters import CACHE_LINE
 
 ROWS_AHEAD, BYTES_AHEAD = 8, 512
 """Shuffled rows defeat the processor's prefetcher, so ask early for the start of each."""
 
 
-def _below(step: Step, index: Value, stop: Value) -> Value:
+def checked_index(step: Step, index: Value, stop: Value) -> Value:
     """The index if it lies in [0, stop), else 0 and a fault."""
     outside = (index < 0) | (index >= stop)
     with when(outside):
@@ -39,7 +39,7 @@ def pick_rows(v: Vectors, index_type: str | None, /, step: Step, *, picked: Poin
     order, first, available = step.job.order, step.first, step.job.available
     for row in loop(step.begin, step.end):
         index = first + row if index_type is None else order.to(index_type)[first + row].to("i64")
-        picked[row] = _below(step, index, available)
+        picked[row] = checked_index(step, index, available)
 
 
 def _as_real(v: Vectors, raw: Value, dtype: np.dtype[Any]) -> Value:
@@ -65,18 +65,19 @@ def _widen_half(half: Value) -> Value:
 
 
 class _Watch:
-    """Looks out for NaN and infinity, the only numbers that do not give zero when times zero."""
+    """Looks out for NaN and infinity, whose bits, less the sign, make the largest integers."""
 
     def __init__(self, v: Vectors) -> None:
-        self.totals = {lanes: Variable(spread(0, v.real, lanes)) for lanes in (1, v.lanes)}
+        self.integer, self.real = f"i{8 * v.itemsize}", v.real
+        self.largest = {lanes: Variable(spread(0, self.integer, lanes)) for lanes in (1, v.lanes)}
 
     def see(self, number: Value) -> Value:
-        total, integer = self.totals[number.lanes], f"i{32 if number.element == 'float' else 64}"
-        total.value = (total.value.view(integer) | (number * 0).view(integer)).view(number.element)
+        largest = self.largest[number.lanes]
+        largest.value = maximum(abs(number).view(self.integer), largest.value)
         return number
 
     def report(self, step: Step) -> None:
-        one, many = (total.value for total in self.totals.values())
+        one, many = (largest.value.view(self.real) * 0 for largest in self.largest.values())
         with when(one + many.sum() != 0):
             step.job.not_finite = 1
 
@@ -96,19 +97,20 @@ def gather(
     array, element, watch = Fields(Source, step.job.address + source), element_of(dtype), _Watch(v)
     data, row_stride, column_stride = array.data, array.row_stride, array.column_stride
     by_vectors = (column_stride == dtype.itemsize) & (width >= v.lanes)
-    vector_stop, scalar_stop = where(by_vectors, width, 0), where(by_vectors, 0, width)
-    ahead, end = minimum(width * dtype.itemsize, BYTES_AHEAD), step.end
-    for row in loop(step.begin, end):
+    begin, end, ahead = step.begin, step.end, minimum(width * dtype.itemsize, BYTES_AHEAD)
+    for row in loop(begin, where(by_vectors, end, begin)):
         later = data + picked[minimum(row + ROWS_AHEAD, end - 1)] * row_stride
         for offset in loop(0, ahead, CACHE_LINE):
             (later + offset).prefetch()
-        start, written = data + picked[row] * row_stride, out.row(row)
-        for column in loop(0, vector_stop, v.lanes):
+        start, written = (data + picked[row] * row_stride).to(element), out.row(row)
+        for column in loop(0, width, v.lanes):
             column = minimum(column, width - v.lanes)  # The last vector overlaps the one before.
-            written[column] = watch.see(_as_real(v, start.to(element).vector(column), dtype))
-        for column in loop(0, scalar_stop):
-            raw = (start + column * column_stride).to(element)[0]
-            written[column] = watch.see(_as_real(v, raw, dtype))
+            written[column] = watch.see(_as_real(v, start.vector(column), dtype))
+    for column in loop(0, where(by_vectors, 0, width)):
+        start = data + column * column_stride
+        for row in loop(begin, end):
+            raw = (start + picked[row] * row_stride).to(element)[0]
+            out.row(row)[column] = watch.see(_as_real(v, raw, dtype))
     watch.report(step)
 
 
@@ -129,12 +131,12 @@ def gather_sparse(
     indptr, indices = source.indptr.to(index_type), source.indices.to(index_type)
     data, stride, entries = source.data, source.row_stride, source.entries
     for row in loop(step.begin, step.end):
-        start = _below(step, indptr[picked[row]].to("i64"), entries + 1)
+        start = checked_index(step, indptr[picked[row]].to("i64"), entries + 1)
         length = indptr[picked[row] + 1].to("i64") - start
-        length = _below(step, length, minimum(room, entries - start) + 1)
+        length = checked_index(step, length, minimum(room, entries - start) + 1)
         out.starts[row], out.stops[row] = row * room, row * room + length
         for entry in loop(0, length):
-            column = _below(step, indices[start + entry].to("i64"), width)
+            column = checked_index(step, indices[start + entry].to("i64"), width)
             out.indices[row * room + entry] = column.to("i32")
             raw = (data + (start + entry) * stride).to(element_of(dtype))[0]
             out.values[row * room + entry] = watch.see(_as_real(v, raw, dtype))

@@ -36,11 +36,13 @@ class Job(Structure):
         ("order", c_void_p),
         ("rows", c_int64),  # The length of the order.
         ("batch_size", c_int64),
-        ("first_chunk", c_int64),
+        ("chunks", c_int64),
+        ("first_chunk", c_int64),  # The range that this run does.
         ("stop_chunk", c_int64),
+        ("threads", c_int64),
+        ("parts", c_int64),
         ("steps_before", c_int64),  # Steps taken before the order's first batch.
-        ("step_sizes", c_void_p),  # One for each batch in this run.
-        ("rate", c_double),
+        ("step_sizes", c_void_p),  # A step size and a rate for each batch in this run.
         ("mean_weight", c_double),
         ("loss", c_double),
         ("penalty", c_double),
@@ -63,6 +65,7 @@ class _Step(Structure):
         ("ends_batch", c_int64),
         ("number", c_int64),  # Steps taken before this one.
         ("size", c_double),
+        ("rate", c_double),
         ("scale", c_double),  # Turns a sum over the batch into a mean.
     )
 

@@ -46,11 +46,24 @@ class Marked(NamedTuple):
         stride = self.matrix.column_stride
         numbers = self.matrix.row(row) + start * stride
         for base in loop(0, stop - start, WORD):
-            left = Variable(self.marks.row((start + base) // WORD)[row])
-            with as_long_as(lambda: left.value != 0):  # noqa: B023 (the loop's body runs once)
-                column = base + intrinsic("cttz", left.value, spread(1, "i1"))
-                left.value &= left.value - 1
+            for bit in _set_bits(Variable(self.marks.row((start + base) // WORD)[row])):
+                column = base + bit
                 yield column, [numbers[column * stride]]
+
+    def terms_backwards(self, row: Number, depth: Value) -> Terms:
+        last = (depth - 1) // WORD
+        for back in loop(0, last + 1):
+            left = Variable(intrinsic("bitreverse", self.marks.row(last - back)[row]))
+            for bit in _set_bits(left):
+                column = (last - back) * WORD + (WORD - 1) - bit
+                yield column, [self.matrix.row(row)[column]]
+
+
+def _set_bits(word: Variable) -> Iterator[Value]:
+    with as_long_as(lambda: word.value != 0):
+        bit = intrinsic("cttz", word.value, spread(1, "i1"))
+        word.value &= word.value - 1
+        yield bit
 
 
 class Listed(NamedTuple):
@@ -64,6 +77,11 @@ class Listed(NamedTuple):
     def terms(self, row: Number, height: int, start: Number, stop: Value) -> Terms:
         for entry in loop(self.starts[row], self.stops[row]):
             yield self.indices[entry].to("i64"), [self.values[entry]]
+
+    def terms_backwards(self, row: Number, depth: Value) -> Terms:
+        last = self.stops[row] - 1
+        for back in loop(0, self.stops[row] - self.starts[row]):
+            yield self.indices[last - back].to("i64"), [self.values[last - back]]
 
 
 Operand: TypeAlias = Dense | Marked | Listed

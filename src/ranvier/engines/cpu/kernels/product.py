@@ -6,6 +6,7 @@ in the nearest cache. The finisher applies the activation, or its slope, or the 
 
 from __future__ import annotations
 
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 from ranvier.engines.cpu.codegen.control import Variable, loop, when
@@ -18,24 +19,30 @@ from ranvier.engines.cpu.kernels.operands import WORD
 from ranvier.engines.cpu.kernels.tiles import TALLEST_TILE
 from ranvier.formulas.vocabulary import maximum, minimum, where
 
-CHUNK = -1
-"""Stands for the number of rows in the chunk, which varies."""
+
+class Share(IntEnum):
+    """What falls to a part, of a product whose left operand has the chunk's rows or transposes them."""
+
+    CHUNK_ROWS = 0
+    COLUMNS = 1
+    TRANSPOSED_ROWS = 2
+    TRANSPOSED_DEPTH = 3
 
 
 class Extent(NamedTuple):
-    """The left operand's shape, and whether parts share out the result's columns or its rows."""
+    share: Any
+    size: Any
+    """The left operand's other side: the one that is not the chunk's rows."""
 
-    rows: Any
-    depth: Any
-    by_columns: Any
-
-    def of_part(self, step: Step) -> tuple[Value, Value, Value]:
-        """This part's first and last row, and the depth."""
-        rows, depth = (where(size == CHUNK, step.rows, size) for size in (self.rows, self.depth))
-        begin, end = Variable(0), Variable(rows)
-        with when((self.by_columns == 0) & (step.parts > 1)):
-            begin.value, end.value = share(step, rows)
-        return begin.value, end.value, depth
+    def of_part(self, step: Step) -> tuple[Value, Value, Value, Value]:
+        """This part's range of the left operand's rows, and of its columns."""
+        transposed, sliced = self.share >= Share.TRANSPOSED_ROWS, self.share == Share.TRANSPOSED_DEPTH
+        own = sliced | (self.share == Share.CHUNK_ROWS)
+        first, stop = where(own, step.begin, 0), where(own, step.end, step.rows)
+        begin, end = Variable(where(transposed, 0, first)), Variable(where(transposed, self.size, stop))
+        with when((self.share == Share.TRANSPOSED_ROWS) & (step.parts > 1)):
+            begin.value, end.value = share(step, self.size)
+        return begin.value, end.value, where(transposed, first, 0), where(transposed, stop, self.size)
 
 
 class Blocks(NamedTuple):
@@ -61,17 +68,18 @@ def product(
     packs: Value,
     pack: Callee,
     totals: Matrix,
+    part_spacing: Value,
     finish: Callee,
 ) -> None:
     """A row of `panels` holds a panel's first column and its `multiply` routine.
 
     If `packs`, each panel of b is copied to contiguous memory when it is first needed. If `totals`
     has a row stride, sums gather there over a batch's chunks, and are finished after the last.
-    Each part's rows there are followed by spare ones, for its last tile to run into.
+    Each part's rows there lie `part_spacing` further down than those of the part before.
     """
-    begin, end, depth = extent.of_part(step)
+    begin, end, first_term, depth = extent.of_part(step)
     first_panel, stop_panel = Variable(0), Variable(n_panels)
-    with when(extent.by_columns != 0):
+    with when((extent.share == Share.COLUMNS) & (step.parts > 1)):
         first_panel.value, stop_panel.value = share(step, n_panels, 1)
     scratch = step.scratch.to(v.real)
     packed = scratch + (blocks.rows + TALLEST_TILE) * blocks.stride
@@ -87,11 +95,11 @@ def product(
         left, right = panels.row(group)[0], panels.row(group_stop)[0]
         for top in loop(begin, end, blocks.rows):
             bottom = minimum(top + blocks.rows, end)
-            sums = (totals.row(top + TALLEST_TILE * step.part) + left).choose(gathers, scratch)
+            sums = (totals.row(top + part_spacing * step.part) + left).choose(gathers, scratch)
             for panel in loop(group, group_stop):
                 column, multiply = panels.row(panel)[0], Callee(panels.row(panel).follow(1, "i64"))
                 width = panels.row(panel + 1)[0] - column
-                for start in loop(0, depth, blocks.depth):
+                for start in loop(first_term, maximum(depth, first_term + 1), blocks.depth):
                     stop = minimum(start + blocks.depth, depth)
                     in_b = b.row(start) + column * b.column_stride
                     in_pack = (
@@ -108,7 +116,7 @@ def product(
                         )
                     factor = in_pack.choose(packs, in_b), where(packs, width, b.row_stride)
                     into = sums + (column - left), sums_stride
-                    multiply(top, bottom, start, stop, *factor, *into, start + carried)
+                    multiply(top, bottom, start, stop, *factor, *into, start - first_term + carried)
             with when(finishes):
                 finish(step, sums, sums_stride, top, bottom, left, right)
 
@@ -126,7 +134,7 @@ def skip_zeros(
     dense: Callee,
 ) -> None:
     """Mark the left operand's zeros, and take whichever product is quicker for their share."""
-    begin, end, depth = extent.of_part(step)
+    begin, end, _, depth = extent.of_part(step)
     mark(begin, end, depth)
     nonzeros = Variable(0)
     for base in loop(0, depth, WORD):

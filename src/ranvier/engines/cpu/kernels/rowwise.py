@@ -62,17 +62,14 @@ class _Strips:
     def read(self, matrix: Matrix, top: Value, strip: Pointer) -> None:
         self.transpose(matrix.row(top), matrix.row_stride, strip, self.v.lanes, self.width, 1)
 
-    def write(self, out: Pointer, stride: Value, rows: Value) -> None:
-        """Put what has replaced the scores in exactly `rows` by `width` of a matrix."""
+    def write(self, out: Pointer, stride: Value, rows: Value, columns: Value) -> None:
+        """Put what has replaced the scores in exactly `rows` by `columns` of a matrix."""
         lanes = self.v.lanes
         self.transpose(self.scores, lanes, self.upright, self.padded, 1, self.width)
-        whole = self.width & -lanes
-        for row in loop(0, rows):
-            read, written = self.upright + row * self.padded, out + row * stride
-            for column in loop(0, whole, lanes):
-                written[column] = read.vector(column)
-            for column in loop(whole, self.width):
-                written[column] = read[column]
+        for start, stop, count in ((0, columns & -lanes, lanes), (columns & -lanes, columns, 1)):
+            for column in loop(start, stop, count):
+                for row in loop(0, rows):
+                    out[row * stride + column] = self.upright.load(row * self.padded + column, count)
 
 
 def score(
@@ -113,7 +110,9 @@ def score(
         strips.targets[0] = loss.value * weight
         for row in loop(0, rows):
             losses[top + row] += strips.targets[row].to("double")
-        strips.write(deltas.row(top), deltas.row_stride, rows)
+        for column in loop(width, strips.padded):
+            strips.scores[column * v.lanes] = spread(0, v.real, v.lanes)
+        strips.write(deltas.row(top), deltas.row_stride, rows, strips.padded)
 
 
 def answer(
@@ -135,4 +134,4 @@ def answer(
             v, [output], width, lambda column: [strips.scores.vector(column * v.lanes)]
         ):
             strips.scores[column * v.lanes] = prediction
-        strips.write(result + top * width, width, minimum(end - top, v.lanes))
+        strips.write(result + top * width, width, minimum(end - top, v.lanes), width)

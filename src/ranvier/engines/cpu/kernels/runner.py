@@ -14,7 +14,7 @@ from ranvier.engines.cpu.codegen.function import Vectors, current
 from ranvier.engines.cpu.codegen.intrinsics import denormals_flushed, pause
 from ranvier.engines.cpu.codegen.kernel import Callee
 from ranvier.engines.cpu.codegen.memory import Fields, Matrix, Pointer
-from ranvier.engines.cpu.codegen.values import Value, spread
+from ranvier.engines.cpu.codegen.values import Value
 from ranvier.engines.cpu.kernels.job import STEP_LAYOUT, Job, share
 from ranvier.formulas.vocabulary import minimum, where
 
@@ -26,6 +26,7 @@ class When(IntFlag):
     BATCH_END = 2
     RUN_START = 4
     RUN_END = 8
+    JOB_END = 16
 
 
 COUNTER_SPACING = 16
@@ -44,7 +45,6 @@ def run(
     phases: Matrix,
     n_phases: Value,
     routines: Pointer,
-    parts: Value,
     chunk_rows: Value,
     scratch: Matrix,
     give_way: Value,
@@ -54,6 +54,8 @@ def run(
     `counters` starts as zeros: the number of parts finished, then each part's next phase.
     """
     job, step, counters = Fields(Job, job_address), Fields(STEP_LAYOUT), counters.to("i64")
+    parts, threads = job.parts, job.threads
+    own = thread * parts // threads
     step.job, step.parts, step.scratch = job_address, parts, scratch.row(thread)
     chunks_in_batch = (job.batch_size + chunk_rows - 1) // chunk_rows
     first_chunk, stop_chunk = job.first_chunk, job.stop_chunk
@@ -75,21 +77,24 @@ def run(
             step.rows = minimum(chunk_rows, batch_rows - rows_before)
             step.ends_batch = (rows_before + chunk_rows >= batch_rows).to("i64", signed=False)
             step.number = job.steps_before + batch
-            step.size = job.step_sizes.to("double")[batch - first_batch]
+            sizes = job.step_sizes.to("double") + 2 * (batch - first_batch)
+            step.size, step.rate = sizes[0], sizes[1]
             step.scale = 1 / (batch_rows.to("double") * job.mean_weight)
             now = (
                 step.ends_batch * When.BATCH_END
                 | (chunk == first_chunk).to("i64", signed=False) * When.RUN_START
                 | (chunk + 1 == stop_chunk).to("i64", signed=False) * When.RUN_END
+                | (chunk + 1 == job.chunks).to("i64", signed=False) * When.JOB_END
                 | When.ALWAYS
             )
             for index in loop(0, n_phases):
                 phase = phases.row(index)
                 with when((phase[0] & now) != 0):
-                    with when(parts == 1):
-                        do_part(spread(0, "i64"), phase)
-                    with when(parts > 1):
-                        for offset in loop(thread, thread + parts):
+                    with when(threads == 1):
+                        for part in loop(0, parts):
+                            do_part(part, phase)
+                    with when(threads > 1):
+                        for offset in loop(own, own + parts):
                             part = where(offset < parts, offset, offset - parts)
                             claim = counters + (part + 1) * COUNTER_SPACING
                             with (
