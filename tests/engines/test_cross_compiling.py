@@ -23,7 +23,7 @@ SYSTEMS = [
     ("neon", "arm64-apple-darwin", "float64"),
 ]
 REGISTER_OR_MODIFIER = re.compile(
-    r"[xyz]mm\d+|r\d+[dwb]|[su]xt[bhwx]|abs_g\d(_nc)?|lo12|got_lo12|(GOT)?PAGE(OFF)?|FPCR|pldl2keep"
+    r"[xyz]mm\d+|r\d+[dwb]|[su]xt[bhwx]|abs_g\d(_nc)?|lo12|got_lo12|(GOT)?PAGE(OFF)?|FPCR|p(ld|st)l2keep"
 )
 
 

@@ -14,8 +14,9 @@ from ranvier.formulas.vocabulary import OPERATIONS, REDUCTIONS, Element, Symboli
 Step: TypeAlias = tuple[Any, ...]
 """`("argument", position)`, `("constant", number)` or `(operation, *indices of earlier steps)`."""
 
-_COMPARISONS = ("less", "less_equal", "equal", "not_equal")
-_CONNECTIVES = ("bitwise_and", "bitwise_or")
+GIVES_CONDITION = ("less", "less_equal", "equal", "not_equal", "bitwise_and", "bitwise_or")
+TAKES_CONDITIONS = {"where": 1, "bitwise_and": 2, "bitwise_or": 2}
+"""How many of an operation's first operands are conditions. All others are numbers."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class _Recording:
 
     def add(self, step: Step) -> _Symbol:
         index = self.indices.setdefault(step, len(self.indices))
-        return _Symbol(self, index, step[0] in _COMPARISONS + _CONNECTIVES)
+        return _Symbol(self, index, step[0] in GIVES_CONDITION)
 
     def number(self, operand: Element) -> _Symbol:
         if isinstance(operand, _Symbol):
@@ -129,7 +130,7 @@ class _Symbol(Symbolic):
     def apply(self, operation: str, *operands: Element) -> _Symbol:
         if operation not in OPERATIONS or len(operands) != arity(operation):
             raise TypeError(f"{operation} takes {arity(operation)} operands, not {len(operands)}")
-        conditions = 2 if operation in _CONNECTIVES else int(operation == "where")
+        conditions = TAKES_CONDITIONS.get(operation, 0)
         symbols = [
             *map(self.recording.condition, operands[:conditions]),
             *map(self.recording.number, operands[conditions:]),
@@ -140,6 +141,4 @@ class _Symbol(Symbolic):
 def arity(operation: str) -> int:
     """How many operands an operation takes."""
     pairs = ("add", "subtract", "multiply", "divide", "maximum", "minimum")
-    return (
-        3 if operation == "where" else 2 if operation in pairs + _COMPARISONS + _CONNECTIVES else 1
-    )
+    return 3 if operation == "where" else 2 if operation in pairs + GIVES_CONDITION else 1

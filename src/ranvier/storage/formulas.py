@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from ranvier.features.table import quote
 from ranvier.formulas.activations import Activation
-from ranvier.formulas.expression import Expression, Step, arity
+from ranvier.formulas.expression import GIVES_CONDITION, TAKES_CONDITIONS, Expression, Step, arity
 from ranvier.formulas.losses import Loss
 from ranvier.formulas.outputs import Output
 from ranvier.formulas.vocabulary import OPERATIONS
@@ -19,9 +19,6 @@ MAX_DEPTH = 300
 
 Steps: TypeAlias = tuple[tuple[Any, ...], ...]
 Formula = TypeVar("Formula", Activation, Loss)
-
-_TAKES_CONDITIONS = {"where": 1, "bitwise_and": 2, "bitwise_or": 2}
-_GIVES_CONDITION = ("less", "less_equal", "equal", "not_equal", "bitwise_and", "bitwise_or")
 
 
 @dataclass(frozen=True)
@@ -106,7 +103,7 @@ def checked_expression(steps: Steps, n_arguments: int) -> Expression:
                 depths.append(1 + max(depths[operand] for operand in operands))
             case _:
                 raise ValueError(f"a formula has the impossible step {quote(list(step))}")
-    if checked[-1][0] in _GIVES_CONDITION or max(depths) > MAX_DEPTH:
+    if checked[-1][0] in GIVES_CONDITION or max(depths) > MAX_DEPTH:
         raise ValueError(f"a formula must give a number, and be at most {MAX_DEPTH} steps deep")
     return Expression(tuple(checked))
 
@@ -123,5 +120,5 @@ def _fits(operation: str, operands: list[Any], earlier: list[Step]) -> bool:
     sources = [earlier[operand][0] for operand in operands]
     if set(sources) == {"constant"} and operation != "not_equal":
         return False  # Python would have worked it out before it was recorded.
-    conditions = _TAKES_CONDITIONS.get(operation, 0)
-    return all((source in _GIVES_CONDITION) == (i < conditions) for i, source in enumerate(sources))
+    conditions = TAKES_CONDITIONS.get(operation, 0)
+    return all((source in GIVES_CONDITION) == (i < conditions) for i, source in enumerate(sources))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ranvier.engines.cpu.codegen.kernel import Routine
 from ranvier.engines.cpu.kernels import deferred, finishers
 from ranvier.engines.cpu.kernels.operands import Listed
 from ranvier.engines.cpu.kernels.runner import When
@@ -76,7 +77,9 @@ def basis_for(recipe: Recipe, examples: Examples, rows: int, rate: float | Array
 class DeferredPasses(Passes):
     """Passes over weights that are held as modes."""
 
-    def __init__(self, program: Program, layers: Sequence[Layer], state: Padded, dropout_seed: int | None) -> None:
+    def __init__(
+        self, program: Program, layers: Sequence[Layer], state: Padded, dropout_seed: int | None
+    ) -> None:
         super().__init__(program, layers, state.first, learning=True, dropout_seed=dropout_seed)
         count = len(state.planes["weights", 0])
         self.basis = Basis(np.ones(count), np.ones(count), np.eye(count), np.eye(count))
@@ -104,12 +107,18 @@ class DeferredPasses(Passes):
             self.program.add(self.program.bind(deferred.mix, modes=modes, mixture=mixture))
         self.program.start_phase()
 
-    def through_weights(self, i: int, finish: Routine, backward: bool = False) -> None:
+    def through_weights(self, i: int, finish: Routine, out: Array, backward: bool = False) -> None:
         program, modes = self.program, self.modes[i]
         planes = [plane.T if backward else plane for plane in modes.planes]
         depth, width = planes[0].shape
-        sums, leave_sums = tuple(matrices(program.v, len(planes), 1, width)), program.bind(finishers.leave_sums)
-        products = [Product(program, plane, leave_sums, totals=own) for plane, own in zip(planes, sums, strict=True)]
+        sums, leave_sums = (
+            tuple(matrices(program.v, len(planes), 1, width)),
+            program.bind(finishers.leave_sums),
+        )
+        products = [
+            Product(program, plane, leave_sums, totals=own)
+            for plane, own in zip(planes, sums, strict=True)
+        ]
         x: Any = self.deltas[i] if backward else self.inputs[i]
         if not isinstance(x, Listed):
             x = products[0].marked(x)
@@ -118,7 +127,11 @@ class DeferredPasses(Passes):
             program.add(product.by_tiles(x))
         width = round_up(width, program.v.lanes)
         program.need_scratch(width)
-        program.add(program.bind(deferred.combine, scales=modes.scales, sums=sums, width=width, finish=finish))
+        program.add(
+            program.bind(
+                deferred.combine, scales=modes.scales, sums=sums, width=width, finish=finish
+            )
+        )
         if not backward:
             self._forward.append((x, sums))
 
@@ -131,7 +144,26 @@ class DeferredPasses(Passes):
             for mode, plane in enumerate(modes.planes):
                 for cut in np.array_split(range(vectors), -(-vectors // widest)):
                     left = cut[0] * lanes
-                    program.add(program.bind(deferred.descend, len(cut), mode=mode, panel=plane[:, left:], x=x, deltas=deltas[left:], **shared))
+                    program.add(
+                        program.bind(
+                            deferred.descend,
+                            len(cut),
+                            mode=mode,
+                            panel=plane[:, left:],
+                            x=x,
+                            deltas=deltas[left:],
+                            **shared,
+                        )
+                    )
             fold = program.bind(deferred.mix, modes=modes, mixture=unchanged)
-            program.add(program.bind(deferred.keep_books, sums=sums, deltas=deltas, squares=squares, fold_scales=fold, **shared))
+            program.add(
+                program.bind(
+                    deferred.keep_books,
+                    sums=sums,
+                    deltas=deltas,
+                    squares=squares,
+                    fold_scales=fold,
+                    **shared,
+                )
+            )
         self._mix(When.RUN_END, self.basis.from_modes)

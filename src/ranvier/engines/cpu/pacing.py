@@ -16,7 +16,11 @@ RUNS_BETWEEN_TRIALS = 40
 class Pacer:
     def __init__(self, threads: int, chunks_in_run: int, chunks_in_trial: int) -> None:
         """With no chunks in a trial, all the threads are always used."""
-        self.threads, self.chunks_in_run, self.chunks_in_trial = threads, chunks_in_run, chunks_in_trial
+        self.threads, self.chunks_in_run, self.chunks_in_trial = (
+            threads,
+            chunks_in_run,
+            chunks_in_trial,
+        )
         self._seconds = {threads: math.inf, 1: math.inf}
         self._until_trial = 0
 

@@ -129,11 +129,11 @@ class Passes:
 
     def forward(self) -> None:
         for i in range(len(self.layers)):
-            self.through_weights(i, self.activator(i))
+            self.through_weights(i, self.activator(i), self.inputs[i + 1])
 
-    def through_weights(self, i: int, finish: Routine, backward: bool = False) -> None:
+    def through_weights(self, i: int, finish: Routine, out: Array, backward: bool = False) -> None:
         weights = self.arrays["weights", i]
-        product = Product(self.program, weights.T if backward else weights, finish)
+        product = Product(self.program, weights.T if backward else weights, finish, destination=out)
         a = self.deltas[i] if backward else self.inputs[i]
         self.add_layer(product.of(a, self.zeros_likely[i + backward]))
 
@@ -193,4 +193,4 @@ class Passes:
         finish = self.program.bind(
             finishers.blame, slope, kept=kept, deltas=out, width=out.shape[1]
         )
-        self.through_weights(i, finish, backward=True)
+        self.through_weights(i, finish, out, backward=True)

@@ -85,9 +85,7 @@ class CpuPredictor:
         return row, program, result
 
     def _plan(self, form: sources.Form, rows: int, X: Rows) -> Program:
-        program = new_program(
-            self.v, self.layers, rows, self.threads, entries=form.room
-        )
+        program = new_program(self.v, self.layers, rows, self.threads, entries=form.room)
         passes = Passes(program, self.layers, self.parameters.arrays)
         passes.fetch_rows(form, self.network.inputs, None, sources.has_many_zeros(X))
         if self.network.embedding:
@@ -111,9 +109,7 @@ def input_gradient(
         return result
     padded = Padded(v, network, 1)
     padded.load([parameters])
-    program = new_program(
-        v, network.layers, len(result), threads, learning=True
-    )
+    program = new_program(v, network.layers, len(result), threads, learning=True)
     passes = Passes(program, network.layers, padded.first, learning=True)
     passes.fetch_rows(form, network.inputs, None, False)
     passes.forward()

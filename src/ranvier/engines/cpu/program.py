@@ -41,7 +41,13 @@ class Program:
     """
 
     def __init__(self, v: Vectors, chunk_rows: int, parts: int, split: Split, pacer: Pacer) -> None:
-        self.v, self.chunk_rows, self.parts, self.split, self.pacer = v, chunk_rows, parts, split, pacer
+        self.v, self.chunk_rows, self.parts, self.split, self.pacer = (
+            v,
+            chunk_rows,
+            parts,
+            split,
+            pacer,
+        )
         self.job = Job(threads=1, parts=parts if split is Split.SLICES else 1)
         self._phases: list[list[int]] = []
         self._routines: list[Routine] = []
@@ -91,12 +97,15 @@ class Program:
                 self._enter(*self._alone)
             else:
                 started = perf_counter()
-                self._run_together(count) if count > 1 else self._enter(*self._alone)
+                self._run_on(count)
                 pacer.note(count, stop - first, perf_counter() - started)
             if job.out_of_range:
                 raise ValueError(OUT_OF_RANGE)
 
-    def _run_together(self, count: int) -> None:
+    def _run_on(self, count: int) -> None:
+        if count == 1:
+            self._enter(*self._alone)
+            return
         # A helper may wake after the run is over, so each run has a job and counters of its own.
         ours, job = self.job, Job.from_buffer_copy(self.job)
         job.threads, job.parts = count, self.parts

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 
 from ranvier.engines.cpu.codegen.function import Vectors
+from ranvier.engines.cpu.kernels.job import SHARING_UNIT
 from ranvier.engines.cpu.pacing import Pacer
 from ranvier.engines.cpu.program import Program, Split
 from ranvier.engines.cpu.threads import MAX_THREADS
@@ -14,15 +14,16 @@ from ranvier.network import Layer
 
 # Work is counted in vector multiply-adds, of which a core does some five thousand a microsecond.
 WORK_FOR_A_THREAD = 40_000
-WORK_IN_A_TRIAL = int(os.environ.get("TRIAL", 4_000_000))
+WORK_IN_A_TRIAL = 4_000_000
 WORK_IN_A_RUN = 150_000_000
 """Python regains control after about this much, to notice Ctrl-C."""
 UPDATE_WORK, ROW_WORK, CHUNK_WORK = 16, 200, 2000
 
-FEWEST_ROWS = int(os.environ.get("BYC", 16))
+FEWEST_ROWS = 16
 """For a part. With fewer, reading all the weights would outweigh the arithmetic."""
-MOST_ROWS = int(os.environ.get("MOST_ROWS", 512))
+MOST_ROWS = 1024
 """For a chunk, whose activations should stay in cache."""
+MOST_SLICES = 8
 
 
 def row_work(v: Vectors, layers: Sequence[Layer], entries: int = 0) -> int:
@@ -36,12 +37,23 @@ def _slices(layers: Sequence[Layer], rows: int, most: int) -> int:
     """How many private gradients are less to pass between cores than the activations would be."""
     weights = sum(layer.inputs * layer.outputs for layer in layers)
     activations = rows * (layers[0].inputs + sum(layer.outputs for layer in layers))
-    slices = min(most, rows // FEWEST_ROWS, int(float(os.environ.get("SL", 1)) * activations) // (2 * weights), 8)
+    slices = min(most, rows // FEWEST_ROWS, activations // (2 * weights), MOST_SLICES)
     return 1 << max(slices, 1).bit_length() - 1
 
 
+def _suits_columns(v: Vectors, layers: Sequence[Layer], rows: int, parts: int) -> bool:
+    """Whether layers are large enough to be worth a meeting of the threads after each."""
+    return rows < SHARING_UNIT * parts or row_work(v, layers) > WORK_FOR_A_THREAD // 2 * len(layers)
+
+
 def new_program(
-    v: Vectors, layers: Sequence[Layer], batch_size: int, threads: int, *, entries: int = 0, learning: bool = False
+    v: Vectors,
+    layers: Sequence[Layer],
+    batch_size: int,
+    threads: int,
+    *,
+    entries: int = 0,
+    learning: bool = False,
 ) -> Program:
     """An empty program. Its chunks and slices set the order of sums, so `threads` has no say in
     them."""
@@ -55,7 +67,7 @@ def new_program(
     split = Split.ROWS
     if learning and not entries and (slices := _slices(layers, rows, most_parts)) > 1:
         split, parts, threads = Split.SLICES, slices, min(threads, slices)
-    elif parts > 1 and rows < FEWEST_ROWS * parts:
+    elif parts > 1 and rows < FEWEST_ROWS * parts and _suits_columns(v, layers, rows, parts):
         split = Split.COLUMNS
     pacer = Pacer(threads, max(1, WORK_IN_A_RUN // work), WORK_IN_A_TRIAL // work)
     return Program(v, rows, parts, split, pacer)

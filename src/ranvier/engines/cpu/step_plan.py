@@ -54,8 +54,12 @@ class StepPlan:
             v, network.layers, purpose.batch_size, threads, entries=form.room, learning=True
         )
         seed = recipe.dropout_seed if noisy else None
-        self.deferred = DeferredPasses(program, network.layers, state, seed) if purpose.deferred else None
-        passes = self.deferred or Passes(program, network.layers, state.first, learning=True, dropout_seed=seed)
+        self.deferred = (
+            DeferredPasses(program, network.layers, state, seed) if purpose.deferred else None
+        )
+        passes = self.deferred or Passes(
+            program, network.layers, state.first, learning=True, dropout_seed=seed
+        )
 
         passes.fetch_rows(form, network.inputs, purpose.order_type, zeros_likely)
         if recipe.distortion and noisy:

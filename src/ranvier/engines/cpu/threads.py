@@ -57,7 +57,9 @@ if hasattr(os, "register_at_fork"):
 
 @functools.cache
 def _system() -> ctypes.CDLL:
-    return ctypes.WinDLL("kernel32") if sys.platform == "win32" else ctypes.PyDLL(None)
+    if sys.platform == "win32":
+        return ctypes.WinDLL("kernel32")
+    return ctypes.PyDLL(None)
 
 
 def give_way() -> int:

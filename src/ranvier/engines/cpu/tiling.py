@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import os
+from itertools import accumulate, zip_longest
 
 import numpy as np
 
@@ -15,23 +15,25 @@ from ranvier.engines.cpu.kernels.product import Blocks, Extent, Share
 from ranvier.engines.cpu.program import Program, Split
 from ranvier.engines.cpu.workspace import repeated, round_up
 from ranvier.engines.interface import Array
-from ranvier.network.parameters import aligned_zeros
+from ranvier.network.parameters import CACHE_LINE, aligned_zeros
 
-T = lambda k, d: type(d)(os.environ.get(k, d))
 TILE_HEIGHTS = (1, 2, 4, 6, tiles.TALLEST_TILE)
-PANEL_BYTES = T("PANEL", 24576)
-GROUP_BYTES = T("GROUP", 196608)
-SUMS_BYTES = T("SUMS", 16384)
-ROWS = T("ROWS", 96)
-PACK_ROWS = T("PACK_ROWS", 32)
-SPARSE_PANEL_BYTES = T("SPANEL", 27000)
-SPARSE_ROWS = T("SROWS", 256)
-EVEN = T("EVEN", 0.92)
+
+PANEL_BYTES = 27_000
+"""Of b at a time: most of a first-level cache. With 16 kB, skipping zeros was a fifth slower."""
+SUMS_BYTES, GROUP_BYTES = 16_384, 196_608
+"""For a block of sums, and for the panels of b that it needs, which stay in the second level."""
+DENSE_ROWS, SPARSE_ROWS = 96, 256
+
+SPARSE_EFFICIENCY = 0.92
+"""Corrects `_tile_cycles` for a tile that skips zeros, which then wins up to about 70% nonzero."""
+LEAST_BREAK_EVEN, LEAST_DEPTH, LEAST_WORK = 0.55, 24, 20_000
+"""Below these, looking for zeros costs more than it is likely to save."""
 
 
 def _tile_cycles(height: int, width: int) -> float:
-    """For one term, at two multiply-adds or loads a cycle, and four cycles to finish a sum."""
-    return max(height * width / 2, (height + width) / 2, 4) + (height + 3 * width) / 20
+    """For one term, at two multiply-adds or loads a cycle, and over four to finish a sum."""
+    return max(height * width / 2, (height + width) / 2, 4.5) + (height + 3 * width) / 20
 
 
 @functools.lru_cache(maxsize=1024)
@@ -57,14 +59,27 @@ class Product:
     """a @ b, on its way to a finisher. `a` has the chunk's rows as its rows or, if `over_chunk`, as
     its columns. `b` is a matrix or the transpose of one."""
 
-    def __init__(self, program: Program, b: Array, finish: Routine, *, over_chunk: int = 0, totals: Array | None = None, part_spacing: int = 0) -> None:
+    def __init__(
+        self,
+        program: Program,
+        b: Array,
+        finish: Routine,
+        *,
+        over_chunk: int = 0,
+        totals: Array | None = None,
+        part_spacing: int = 0,
+        destination: Array | None = None,
+    ) -> None:
         """`over_chunk` is the number of rows in the result of a sum over the chunk."""
         self.program, self.b, self.finish, self.part_spacing = program, b, finish, part_spacing
         self.totals = repeated(0, b.dtype) if totals is None else totals
+        self.destination = self.totals if destination is None else destination
         self.depth, self.vectors = len(b), -(-b.shape[1] // program.v.lanes)
         if over_chunk:
             sliced = program.split is Split.SLICES
-            self.extent = Extent(Share.TRANSPOSED_DEPTH if sliced else Share.TRANSPOSED_ROWS, over_chunk)
+            self.extent = Extent(
+                Share.TRANSPOSED_DEPTH if sliced else Share.TRANSPOSED_ROWS, over_chunk
+            )
         else:
             by_columns = program.split is Split.COLUMNS
             self.extent = Extent(Share.COLUMNS if by_columns else Share.CHUNK_ROWS, len(b))
@@ -76,89 +91,47 @@ class Product:
     def of(self, a: Array | Listed, zeros_likely: bool = False) -> Routine:
         if isinstance(a, Listed):
             return self.by_tiles(a)
-        v = self.program.v
-        dense = self._cut(self.rows, v.target.registers - 2)[0] / self.rows
-        sparse = self._cut(1, self._sparse_width())[0]
-        break_even = EVEN * dense / sparse
-        if (
-            not zeros_likely
-            or self.extent.share is Share.TRANSPOSED_DEPTH
-            or break_even < 0.45
-            or self.depth < 24
-            or self.all_rows * self.depth * self.vectors < 20000
-        ):
-            return self.by_tiles(Dense(a))
-        marked = self.marked(a)
-        mark = operands.mark_across if self.extent.share is Share.TRANSPOSED_ROWS else operands.mark_along
+        dense = self.by_tiles(Dense(a))
+        if not zeros_likely or self.extent.share is Share.TRANSPOSED_DEPTH:
+            return dense
+        break_even = SPARSE_EFFICIENCY * self._cut(True)[0] / (self.rows * self._cut(False)[0])
+        work = self.all_rows * self.depth * self.vectors
+        if break_even < LEAST_BREAK_EVEN or self.depth < LEAST_DEPTH or work < LEAST_WORK:
+            return dense
+        marked, across = self.marked(a), self.extent.share is Share.TRANSPOSED_ROWS
         return self.program.bind(
             product.skip_zeros,
             extent=self.extent,
-            mark=self.program.bind(mark, a=marked),
+            mark=self.program.bind(
+                operands.mark_across if across else operands.mark_along, a=marked
+            ),
             marks=marked.marks,
             break_even=break_even,
             sparse=self.by_tiles(marked),
-            dense=self.by_tiles(Dense(a)),
+            dense=dense,
         )
 
     def marked(self, a: Array) -> Marked:
         shape = -(-self.depth // WORD), round_up(self.all_rows + 2 * self.program.v.lanes, 8)
         return Marked(a, aligned_zeros(shape[0] * shape[1], np.int64).reshape(shape))
 
-    def _sparse_width(self) -> int:
-        target = self.program.v.target
-        return min(target.registers - 2, SPARSE_PANEL_BYTES // (WORD * target.vector_bytes))
-
-    def _cut(self, rows: int, widest: int) -> tuple[float, list[tuple[int, int]]]:
-        widest = min(widest, -(-self.vectors // self.column_shares))
-        return _panels(self.program.v.target.registers, rows, self.vectors, widest)
-
     def by_tiles(self, a: Operand) -> Routine:
         program, b, v = self.program, self.b, self.program.v
-        dense = isinstance(a, Dense)
-        _, shapes = (
-            self._cut(self.rows, v.target.registers - 2)
-            if dense
-            else self._cut(1, self._sparse_width())
-        )
+        _, shapes = self._cut(isinstance(a, Dense))
         multiply = {shape: program.bind(tiles.multiply, *shape, a=a) for shape in set(shapes)}
-        panels = np.zeros((len(shapes) + 1, 2), np.int64)
-        panels[1:, 0] = np.cumsum([width * v.lanes for _, width in shapes])
-        panels[:-1, 1] = [multiply[shape].address for shape in shapes]
+        edges = accumulate((width * v.lanes for _, width in shapes), initial=0)
+        addresses = [multiply[shape].address for shape in shapes]
 
-        width = shapes[0][1] * v.lanes
-        row_bytes = width * v.itemsize
         transposed = b.strides[1] > b.strides[0]
-        contiguous = b.strides[0] == row_bytes
-        packs = transposed or (
-            self.rows >= PACK_ROWS
-            and not contiguous
-            and not isinstance(a, Listed)
-            and self.depth * b.strides[0] > PANEL_BYTES
-        )
-        if isinstance(a, Listed):
-            depth = self.depth
-        else:
-            depth = (
-                max(1, (PANEL_BYTES if dense else SPARSE_PANEL_BYTES) // row_bytes // WORD) * WORD
-            )
-        if isinstance(a, Marked) and self.rows > 1:
-            rows, group = min(self.rows, SPARSE_ROWS), 1
-        else:
-            rows = min(self.rows, ROWS)
-            group = SUMS_BYTES // (rows * row_bytes)
-            if self.rows > rows:
-                group = min(group, GROUP_BYTES // (self.depth * row_bytes))
-        group = max(1, min(group, len(shapes)))
-        if self.rows == 1 and not transposed:
-            depth = round_up(self.depth, WORD)
-        program.need_scratch(
-            group * width * (rows + tiles.TALLEST_TILE + (self.depth + v.lanes if packs else 0))
-        )
+        packs = transposed or (not isinstance(a, Listed) and self._worth_packing())
+        blocks = self._blocks(a, shapes[0][1] * v.lanes, len(shapes), packs)
+        packed_rows = self.depth + v.lanes if packs else 0
+        program.need_scratch(blocks.stride * (blocks.rows + tiles.TALLEST_TILE + packed_rows))
         routine = program.bind(
             product.product,
             extent=self.extent,
-            blocks=Blocks(group, rows, depth, group * width),
-            panels=panels,
+            blocks=blocks,
+            panels=np.array(list(zip_longest(edges, addresses, fillvalue=0)), np.int64),
             n_panels=len(shapes),
             b=b,
             packs=packs,
@@ -166,6 +139,34 @@ class Product:
             totals=self.totals,
             part_spacing=self.part_spacing,
             finish=self.finish,
+            destination=self.destination,
         )
         routine.keep(multiply)
         return routine
+
+    def _cut(self, dense: bool) -> tuple[float, list[tuple[int, int]]]:
+        target = self.program.v.target
+        widest = min(target.registers - 2, -(-self.vectors // self.column_shares))
+        if not dense:
+            widest = min(widest, PANEL_BYTES // (WORD * target.vector_bytes))
+        return _panels(target.registers, self.rows if dense else 1, self.vectors, widest)
+
+    def _worth_packing(self) -> bool:
+        """The rows of a padded matrix are as quick to read in place, until they lie pages apart."""
+        stride = self.b.strides[0]
+        awkward = stride % self.program.v.target.vector_bytes or stride % (4 * CACHE_LINE) == 0
+        return self.rows >= 32 if awkward else self.rows >= 192 and stride >= 2048
+
+    def _blocks(self, a: Operand, width: int, n_panels: int, packs: bool) -> Blocks:
+        row_bytes = width * self.program.v.itemsize
+        depth = max(1, PANEL_BYTES // row_bytes // WORD) * WORD
+        if isinstance(a, Listed) or (self.rows == 1 and not packs):
+            depth = round_up(self.depth, WORD)
+        if isinstance(a, Marked) and self.rows > 1:
+            return Blocks(1, min(self.rows, SPARSE_ROWS), depth, width)
+        rows = min(self.rows, DENSE_ROWS)
+        panels = SUMS_BYTES // (rows * row_bytes)
+        if self.rows > rows:
+            panels = min(panels, GROUP_BYTES // (self.depth * row_bytes))
+        panels = max(1, min(panels, n_panels))
+        return Blocks(panels, rows, depth, panels * width)

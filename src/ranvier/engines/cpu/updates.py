@@ -37,7 +37,7 @@ class Updates:
         chunked: bool,
         deferred: bool,
     ) -> None:
-        """If `deferred`, the weights are left to the caller, with the first slot for their squares."""
+        """If `deferred`, the caller updates the weights, and has the first slot of `squares`."""
         self.passes, self.embedding, self.program = passes, embedding, passes.program
         self.state, self.recipe, self.chunked = state, recipe, chunked
         self.slots: dict[Key, slice] = {}
@@ -71,7 +71,9 @@ class Updates:
         self.gradient(gradient)
         program.start_phase(When.BATCH_END)
         for key, slots in self.slots.items():
-            program.add(self._over_rows(finishers.measure, gradient.first[key], squares=lengths[slots]))
+            program.add(
+                self._over_rows(finishers.measure, gradient.first[key], squares=lengths[slots])
+            )
         program.start_phase(When.BATCH_END)
         program.add(
             program.bind(finishers.clip, squares=lengths, count=self.n_slots, limit=float(limit))
@@ -114,7 +116,15 @@ class Updates:
                 sums = matrix(program.v, spacing * program.parts, width)
                 self._sum(key, program.bind(finishers.leave_sums), sums, spacing)
                 program.need_scratch(rows * sums.strides[0] // sums.itemsize)
-                afterwards.append(self._over_rows(finishers.add_slices, sums[:rows], spacing=spacing, finish=finish))
+                afterwards.append(
+                    self._over_rows(
+                        finishers.add_slices,
+                        sums[:rows],
+                        spacing=spacing,
+                        finish=finish,
+                        destination=self.state.first[key],
+                    )
+                )
             elif self.chunked:
                 # Spare rows after each part's own, for its last tile to run into.
                 totals = matrix(program.v, rows + TALLEST_TILE * program.parts, width)
@@ -130,7 +140,9 @@ class Updates:
         for routine in afterwards:
             program.add(routine)
 
-    def _sum(self, key: Key, finish: Routine, totals: Array | None = None, spacing: int = 0) -> None:
+    def _sum(
+        self, key: Key, finish: Routine, totals: Array | None = None, spacing: int = 0
+    ) -> None:
         program, passes, (kind, i) = self.program, self.passes, key
         x, deltas, rows = passes.inputs[i], passes.deltas[i], len(self.state.first[key])
         if kind == "bias":
@@ -140,5 +152,13 @@ class Updates:
             program.add(program.bind(operands.transpose_lists, a=x, out=transposed, width=rows))
         else:
             transposed = x.T
-        product = Product(program, deltas, finish, over_chunk=rows, totals=totals, part_spacing=spacing)
+        product = Product(
+            program,
+            deltas,
+            finish,
+            over_chunk=rows,
+            totals=totals,
+            part_spacing=spacing,
+            destination=self.state.first[key],
+        )
         program.add(product.of(transposed, passes.zeros_likely[i] and kind == "weights"))

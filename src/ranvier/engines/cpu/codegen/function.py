@@ -59,7 +59,7 @@ class Function:
     def text(self, name: str, parameters: list[str]) -> str:
         width = 8 * self.vectors.target.vector_bytes
         attributes = f'nounwind "min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
-        attributes += ' "probe-stack"="inline-asm"'  # Or Windows links a helper for large frames.
+        attributes += ' "no-stack-arg-probe"'  # Or Windows wants __chkstk for frames over a page.
         head = f"define void @{name}({', '.join(parameters)}) {attributes} {{"
         return "\n".join([*sorted(self.declarations), head, *self.entry, *self.body, "ret void\n}"])
 

@@ -66,17 +66,10 @@ class Pointer:
         """This address if the condition holds, else the other."""
         return Pointer(current().compute(f"select {condition}, {self}, {other}"), self.element)
 
-    def prefetch(self) -> None:
+    def prefetch(self, to_write: bool = False) -> None:
         """Ask for this address's cache line. Any address is safe."""
-        for_reading, into_second_level, as_data = (spread(flag, "i32") for flag in (0, 2, 1))
-        call(
-            "llvm.prefetch.p0",
-            "void",
-            Value(self.name, "ptr"),
-            for_reading,
-            into_second_level,
-            as_data,
-        )
+        use, nearness, as_data = (spread(flag, "i32") for flag in (to_write, 2, 1))
+        call("llvm.prefetch.p0", "void", Value(self.name, "ptr"), use, nearness, as_data)
 
     def load_acquire(self) -> Value:
         return Value(current().compute(f"load atomic i64, {self} acquire, align 8"), "i64")

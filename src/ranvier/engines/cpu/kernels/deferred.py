@@ -66,7 +66,16 @@ def mark_row(v: Vectors, /, step: Step, *, x: Marked, depth: Value) -> None:
     mark_along(v, spread(0, "i64"), spread(1, "i64"), depth, a=x)
 
 
-def combine(v: Vectors, /, step: Step, *, scales: Pointer, sums: Sequence[Matrix], width: Value, finish: Callee) -> None:
+def combine(
+    v: Vectors,
+    /,
+    step: Step,
+    *,
+    scales: Pointer,
+    sums: Sequence[Matrix],
+    width: Value,
+    finish: Callee,
+) -> None:
     """Add up the products with each mode, and finish them."""
     total, factors = step.scratch.to(v.real), [scales[m].to(v.real) for m in range(len(sums))]
     for column in loop(0, width, v.lanes):
@@ -77,7 +86,17 @@ def combine(v: Vectors, /, step: Step, *, scales: Pointer, sums: Sequence[Matrix
 
 
 def descend(
-    v: Vectors, width: int, /, step: Step, *, modes: Modes, mode: Value, panel: Matrix, x: Any, deltas: Pointer, x_squared: Pointer
+    v: Vectors,
+    width: int,
+    /,
+    step: Step,
+    *,
+    modes: Modes,
+    mode: Value,
+    panel: Matrix,
+    x: Any,
+    deltas: Pointer,
+    x_squared: Pointer,
 ) -> None:
     """Add the gradient, which is the outer product of x and the deltas, to a panel of one mode."""
     factor = modes.gains[mode] * step.scale / (modes.scales[mode] * modes.shrinks[mode])
@@ -93,7 +112,16 @@ def descend(
 
 
 def keep_books(
-    v: Vectors, /, step: Step, *, modes: Modes, sums: Sequence[Matrix], deltas: Pointer, x_squared: Pointer, squares: Pointer, fold_scales: Callee
+    v: Vectors,
+    /,
+    step: Step,
+    *,
+    modes: Modes,
+    sums: Sequence[Matrix],
+    deltas: Pointer,
+    x_squared: Pointer,
+    squares: Pointer,
+    fold_scales: Callee,
 ) -> None:
     """Bring the scales and the inner products up to date with a step."""
     each = range(len(modes.planes))

@@ -18,6 +18,7 @@ from ranvier.formulas.activations import Activation
 from ranvier.formulas.expression import Expression
 from ranvier.formulas.optimizers import Optimizer, clipping_factor
 from ranvier.formulas.vocabulary import where
+from ranvier.network.parameters import CACHE_LINE
 
 
 class Dropout(NamedTuple):
@@ -79,8 +80,13 @@ def blame(
         # Deltas of zero keep the weights' padding at zero, and so out of the penalty.
         inside = lane_numbers(v.lanes) < (width - column).to("i32")
         for row in loop(top, bottom):
-            total, factor = (sums + (column - left)).vector((row - top) * stride), kept.row(row).vector(column)
-            deltas.row(row)[column] = where(inside, total * (slope(None, factor) if slope else factor), 0)
+            total, factor = (
+                (sums + (column - left)).vector((row - top) * stride),
+                kept.row(row).vector(column),
+            )
+            deltas.row(row)[column] = where(
+                inside, total * (slope(None, factor) if slope else factor), 0
+            )
 
 
 class RowSquares(NamedTuple):
@@ -175,12 +181,23 @@ def sweep(
 
 
 def add_slices(
-    v: Vectors, /, step: Step, *, sums: Matrix, rows: Value, width: Value, spacing: Value, finish: Callee
+    v: Vectors,
+    /,
+    step: Step,
+    *,
+    sums: Matrix,
+    rows: Value,
+    width: Value,
+    spacing: Value,
+    finish: Callee,
+    destination: Matrix,
 ) -> None:
     """Add up every part's sums for this part's rows, in the order of the parts, and finish them."""
     (top, bottom), total, parts = share(step, rows), step.scratch.to(v.real), step.parts
     stride, apart = sums.row_stride, spacing * sums.row_stride
     count = (bottom - top) * stride
+    for at in loop(0, count, CACHE_LINE // v.itemsize):
+        (destination.row(top) + at).prefetch(to_write=True)  # Every core holds these lines.
     for at in loop(0, count, v.lanes):
         total[at] = sums.row(top).vector(at) + sums.row(top).vector(apart + at)
     for part in loop(2, parts):

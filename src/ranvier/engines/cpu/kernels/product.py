@@ -21,7 +21,7 @@ from ranvier.formulas.vocabulary import maximum, minimum, where
 
 
 class Share(IntEnum):
-    """What falls to a part, of a product whose left operand has the chunk's rows or transposes them."""
+    """What falls to a part. The left operand has the chunk's rows, or is transposed."""
 
     CHUNK_ROWS = 0
     COLUMNS = 1
@@ -36,13 +36,24 @@ class Extent(NamedTuple):
 
     def of_part(self, step: Step) -> tuple[Value, Value, Value, Value]:
         """This part's range of the left operand's rows, and of its columns."""
-        transposed, sliced = self.share >= Share.TRANSPOSED_ROWS, self.share == Share.TRANSPOSED_DEPTH
+        transposed, sliced = (
+            self.share >= Share.TRANSPOSED_ROWS,
+            self.share == Share.TRANSPOSED_DEPTH,
+        )
         own = sliced | (self.share == Share.CHUNK_ROWS)
         first, stop = where(own, step.begin, 0), where(own, step.end, step.rows)
-        begin, end = Variable(where(transposed, 0, first)), Variable(where(transposed, self.size, stop))
+        begin, end = (
+            Variable(where(transposed, 0, first)),
+            Variable(where(transposed, self.size, stop)),
+        )
         with when((self.share == Share.TRANSPOSED_ROWS) & (step.parts > 1)):
             begin.value, end.value = share(step, self.size)
-        return begin.value, end.value, where(transposed, first, 0), where(transposed, stop, self.size)
+        return (
+            begin.value,
+            end.value,
+            where(transposed, first, 0),
+            where(transposed, stop, self.size),
+        )
 
 
 class Blocks(NamedTuple):
@@ -70,6 +81,7 @@ def product(
     totals: Matrix,
     part_spacing: Value,
     finish: Callee,
+    destination: Matrix,
 ) -> None:
     """A row of `panels` holds a panel's first column and its `multiply` routine.
 
@@ -85,6 +97,9 @@ def product(
     packed = scratch + (blocks.rows + TALLEST_TILE) * blocks.stride
     gathers, packs = totals.row_stride != 0, packs != 0
     sums_stride = where(gathers, totals.row_stride, blocks.stride)
+    ending_stride = where(
+        step.job.threads > 1, where(gathers, sums_stride, destination.row_stride), 0
+    )
     carried = where(gathers, step.rows_before, 0)
     finishes = (totals.row_stride == 0) | (step.ends_batch != 0)
     # With a single block of rows no packed panel is used twice, so all can share one place.
@@ -96,6 +111,7 @@ def product(
         for top in loop(begin, end, blocks.rows):
             bottom = minimum(top + blocks.rows, end)
             sums = (totals.row(top + part_spacing * step.part) + left).choose(gathers, scratch)
+            ending = (sums + (0 - left)).choose(gathers, destination.row(top))
             for panel in loop(group, group_stop):
                 column, multiply = panels.row(panel)[0], Callee(panels.row(panel).follow(1, "i64"))
                 width = panels.row(panel + 1)[0] - column
@@ -116,7 +132,17 @@ def product(
                         )
                     factor = in_pack.choose(packs, in_b), where(packs, width, b.row_stride)
                     into = sums + (column - left), sums_stride
-                    multiply(top, bottom, start, stop, *factor, *into, start - first_term + carried)
+                    multiply(
+                        top,
+                        bottom,
+                        start,
+                        stop,
+                        *factor,
+                        *into,
+                        start - first_term + carried,
+                        ending + column,
+                        where(stop == depth, ending_stride, 0),
+                    )
             with when(finishes):
                 finish(step, sums, sums_stride, top, bottom, left, right)
 

@@ -19,31 +19,38 @@ from ranvier.formulas.expression import Expression, merge, operands_of
 from ranvier.formulas.vocabulary import REDUCTIONS, Element, maximum, minimum, where
 
 SCRATCH_STRIPS = 3
-"""Scores, targets, and the result turned upright again."""
+"""Scores, targets, and a spare one."""
 
 
 def _evaluate(
     v: Vectors,
     formulas: Sequence[Expression],
-    width: Value,
+    strips: _Strips,
     arguments: Callable[[Value], list[Value]],
 ) -> Iterator[tuple[Value, list[Value]]]:
     """One loop over the columns for each reduction, then one that gives each column's results."""
     formula, result_steps = merge(formulas)
     of_row: dict[int, Element] = {}
+    saved: list[int] = []  # One exp, such as softmax's, is worth keeping from loop to loop.
+
+    def known_at(column: Value) -> dict[int, Element]:
+        return of_row | {index: strips.spare.vector(column * v.lanes) for index in saved}
+
     for index, step in enumerate(formula.steps):
         if step[0] in REDUCTIONS:
-            total = Variable(spread(0 if step[0] == "row_sum" else -math.inf, v.real, v.lanes))
-            for column in loop(0, width):
-                term = formula.evaluate(step[1], arguments(column), dict(of_row))
-                total.value = (
-                    total.value + term if step[0] == "row_sum" else maximum(term, total.value)
-                )
+            adds = step[0] == "row_sum"
+            total = Variable(spread(0 if adds else -math.inf, v.real, v.lanes))
+            for column in loop(0, strips.width):
+                term = formula.evaluate(step[1], arguments(column), known_at(column))
+                total.value = total.value + term if adds else maximum(term, total.value)
+                if not saved and formula.steps[step[1]][0] == "exp":
+                    strips.spare[column * v.lanes] = spread(term, v.real, v.lanes)
+                    saved.append(step[1])
             of_row[index] = total.value
         elif step[0] != "argument" and all(operand in of_row for operand in operands_of(step)):
             formula.evaluate(index, (), of_row)
-    for column in loop(0, width):
-        known, given = dict(of_row), arguments(column)
+    for column in loop(0, strips.width):
+        known, given = known_at(column), arguments(column)
         results = (formula.evaluate(index, given, known) for index in result_steps)
         yield column, [spread(result, v.real, v.lanes) for result in results]
 
@@ -54,7 +61,7 @@ class _Strips:
     def __init__(self, v: Vectors, step: Step, width: Value, transpose: Callee) -> None:
         self.v, self.width, self.transpose = v, width, transpose
         self.padded = (width + (v.lanes - 1)) & -v.lanes
-        self.scores, self.targets, self.upright = (
+        self.scores, self.targets, self.spare = (
             step.scratch.to(v.real) + self.padded * (strip * v.lanes)
             for strip in range(SCRATCH_STRIPS)
         )
@@ -65,11 +72,11 @@ class _Strips:
     def write(self, out: Pointer, stride: Value, rows: Value, columns: Value) -> None:
         """Put what has replaced the scores in exactly `rows` by `columns` of a matrix."""
         lanes = self.v.lanes
-        self.transpose(self.scores, lanes, self.upright, self.padded, 1, self.width)
+        self.transpose(self.scores, lanes, self.spare, self.padded, 1, self.width)
         for start, stop, count in ((0, columns & -lanes, lanes), (columns & -lanes, columns, 1)):
             for column in loop(start, stop, count):
                 for row in loop(0, rows):
-                    out[row * stride + column] = self.upright.load(row * self.padded + column, count)
+                    out[row * stride + column] = self.spare.load(row * self.padded + column, count)
 
 
 def score(
@@ -103,7 +110,7 @@ def score(
             return [strips.scores.vector(column * v.lanes), y, *(each[column] for each in settings)]
 
         weight, loss = weights.vector(top), Variable(spread(0, v.real, v.lanes))
-        for column, (value, slope) in _evaluate(v, value_and_slope, width, arguments):
+        for column, (value, slope) in _evaluate(v, value_and_slope, strips, arguments):
             loss.value += value
             strips.scores[column * v.lanes] = slope * weight
         rows = minimum(end - top, v.lanes)
@@ -131,7 +138,7 @@ def answer(
     for top in loop(step.begin, end, v.lanes):
         strips.read(scores, top, strips.scores)
         for column, (prediction,) in _evaluate(
-            v, [output], width, lambda column: [strips.scores.vector(column * v.lanes)]
+            v, [output], strips, lambda column: [strips.scores.vector(column * v.lanes)]
         ):
             strips.scores[column * v.lanes] = prediction
         strips.write(result + top * width, width, minimum(end - top, v.lanes), width)

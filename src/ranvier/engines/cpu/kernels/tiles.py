@@ -7,6 +7,7 @@ from ranvier.engines.cpu.codegen.function import Vectors
 from ranvier.engines.cpu.codegen.memory import Pointer
 from ranvier.engines.cpu.codegen.values import Value, intrinsic, shuffle, spread
 from ranvier.engines.cpu.kernels.operands import Operand
+from ranvier.network.parameters import CACHE_LINE
 
 TALLEST_TILE = 8
 
@@ -25,6 +26,8 @@ def multiply(
     sums: Pointer,
     sums_stride: Value,
     carry_on: Value,
+    destination: Pointer,
+    destination_stride: Value,
     *,
     a: Operand,
 ) -> None:
@@ -40,6 +43,13 @@ def multiply(
         with when(carry_on != 0):
             for i, j in places:
                 tile[i, j].value = outputs[i].vector(j * v.lanes)
+        # Another core may hold the lines that these sums end up in. Start taking them over now.
+        with when(destination_stride != 0):
+            for line in (destination + (top - begin) * destination_stride).every(
+                destination_stride, height
+            ):
+                for column in range(0, width * v.lanes, CACHE_LINE // v.itemsize):
+                    (line + column).prefetch(to_write=True)
         for k, numbers in a.terms(top, height, start, stop):
             b_row = b + k * b_stride
             left = [spread(number, v.real, v.lanes) for number in numbers]
