@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import Mock
 
@@ -10,6 +11,7 @@ import pytest
 from scipy import sparse
 
 from ranvier.engines.cpu import CpuEngine, threads
+from ranvier.engines.cpu.pacing import Pacer
 from ranvier.formulas.distortion import Distortion
 from ranvier.formulas.outputs import OUTPUTS
 from tests.engines.cases import EMBEDDING, make_case
@@ -85,3 +87,14 @@ def test_a_child_forked_while_threads_compile_and_train_does_both_too():
         child.kill()
         busy.result()
     assert child.exitcode == 0
+
+
+def test_the_pacer_follows_whichever_way_is_faster_at_the_time():
+    pacer = Pacer(4, chunks_in_run=500, chunks_in_trial=10)
+    for seconds, best in [({1: 3, 4: 1}, 4), ({1: 3, 4: 9}, 1), ({1: 3, 4: 2}, 4)]:
+        done = Counter()
+        while done.total() < 20_000:
+            count, chunks = pacer.next_run()
+            pacer.note(count, chunks, chunks * seconds[count])
+            done[count] += chunks
+        assert done[best] > 0.9 * done.total()

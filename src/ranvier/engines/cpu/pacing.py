@@ -9,32 +9,30 @@ from __future__ import annotations
 
 import math
 
-RUNS_BETWEEN_TRIALS = 40
+TRIALS_APART = 80
 """In lengths of a trial, so that trying the slower way costs little."""
 
 
 class Pacer:
     def __init__(self, threads: int, chunks_in_run: int, chunks_in_trial: int) -> None:
         """With no chunks in a trial, all the threads are always used."""
-        self.threads, self.chunks_in_run, self.chunks_in_trial = (
-            threads,
-            chunks_in_run,
-            chunks_in_trial,
-        )
+        self.threads, self.chunks_in_run = threads, chunks_in_run
+        self._trial = chunks_in_trial if threads > 1 else 0
         self._seconds = {threads: math.inf, 1: math.inf}
-        self._until_trial = 0
+        # A way is tried twice, and the second time counts: the first fills the caches.
+        self._planned = [threads, threads, 1, 1]
+        self._until_trial = TRIALS_APART * self._trial
 
     def next_run(self) -> tuple[int, int]:
         """How many threads to use, and for at most how many chunks."""
-        if self.threads == 1 or not self.chunks_in_trial:
+        if not self._trial:
             return self.threads, self.chunks_in_run
         faster, slower = sorted(self._seconds, key=self._seconds.__getitem__)
-        if self._seconds[faster] == math.inf:
-            return self.threads, 2 * self.chunks_in_trial
-        if self._until_trial > 0:
-            return faster, min(self.chunks_in_run, self._until_trial)
-        self._until_trial = RUNS_BETWEEN_TRIALS * self.chunks_in_trial
-        return slower, self.chunks_in_trial
+        if self._until_trial <= 0:
+            self._planned, self._until_trial = [slower, slower], TRIALS_APART * self._trial
+        if self._planned:
+            return self._planned.pop(0), self._trial
+        return faster, min(self.chunks_in_run, self._until_trial)
 
     def note(self, threads: int, chunks: int, seconds: float) -> None:
         self._seconds[threads] = seconds / chunks

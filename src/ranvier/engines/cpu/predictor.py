@@ -21,13 +21,11 @@ from ranvier.formulas.expression import Expression
 from ranvier.formulas.outputs import Output
 from ranvier.network import Parameters
 
-_NO_STEPS = np.zeros(2)
-
 
 def _aim(program: Program, X: Source, result: Array) -> None:
     """Make all the rows one batch."""
     job = program.job
-    job.X, job.result.data, job.step_sizes = X, result.ctypes.data, _NO_STEPS.ctypes.data
+    job.X, job.result.data = X, result.ctypes.data
     job.available = job.rows = job.batch_size = len(result)
 
 

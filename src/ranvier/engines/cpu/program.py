@@ -49,6 +49,8 @@ class Program:
             pacer,
         )
         self.job = Job(threads=1, parts=parts if split is Split.SLICES else 1)
+        self.step_sizes = np.zeros((pacer.chunks_in_run + 1, 2))
+        self.job.step_sizes = self.step_sizes.ctypes.data
         self._phases: list[list[int]] = []
         self._routines: list[Routine] = []
         self._scratch = 1

@@ -14,7 +14,7 @@ from ranvier.network import Layer
 
 # Work is counted in vector multiply-adds, of which a core does some five thousand a microsecond.
 WORK_FOR_A_THREAD = 40_000
-WORK_IN_A_TRIAL = 4_000_000
+WORK_IN_A_TRIAL = 3_000_000
 WORK_IN_A_RUN = 150_000_000
 """Python regains control after about this much, to notice Ctrl-C."""
 UPDATE_WORK, ROW_WORK, CHUNK_WORK = 16, 200, 2000

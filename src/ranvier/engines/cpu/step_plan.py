@@ -96,14 +96,14 @@ class StepPlan:
         counts = {"n_losses": program.chunk_rows, "n_squares": updates.n_penalised}
         program.add(program.bind(finishers.tally, losses=losses, squares=updates.squares, **counts))
         program.seal()
-        self.program, self._steps = program, np.zeros((program.pacer.chunks_in_run + 1, 2))
+        self.program = program
         self._steady: tuple[float, int] | None = None
-        program.job.step_sizes = self._steps.ctypes.data
 
     def set_rates(self, optimizer: Optimizer, rates: float | Array, done: int, stop: int) -> None:
         """For the steps after number `done`, up to number `stop`."""
         steady = None if isinstance(rates, np.ndarray) else (rates, stop - done)
         if steady is None or steady != self._steady:
             sizes = optimizer.step_size(rates, np.arange(done + 1, stop + 1))
-            self._steps[: stop - done, 0], self._steps[: stop - done, 1] = sizes, rates
+            table = self.program.step_sizes[: stop - done]
+            table[:, 0], table[:, 1] = sizes, rates
             self._steady = None if isinstance(sizes, np.ndarray) else steady
