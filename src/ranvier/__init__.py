@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ranvier.estimators.auto import AutoClassifier, AutoRegressor
     from ranvier.estimators.classifier import MLPClassifier
     from ranvier.estimators.regressor import MLPRegressor
     from ranvier.estimators.saving import load
@@ -12,11 +13,22 @@ if TYPE_CHECKING:
 
     __version__: str
 
-__all__ = ["Activation", "Loss", "MLPClassifier", "MLPRegressor", "check_gradients", "load"]
+__all__ = [
+    "Activation",
+    "AutoClassifier",
+    "AutoRegressor",
+    "Loss",
+    "MLPClassifier",
+    "MLPRegressor",
+    "check_gradients",
+    "load",
+]
 
 # Each name is imported when first used, since scikit-learn alone takes most of a second.
 _HOMES = {
     "Activation": "formulas",
+    "AutoClassifier": "estimators.auto",
+    "AutoRegressor": "estimators.auto",
     "Loss": "formulas",
     "MLPClassifier": "estimators.classifier",
     "MLPRegressor": "estimators.regressor",

@@ -14,6 +14,7 @@ from ranvier.engines.interface import Array
 from ranvier.estimators import conversion, fitting
 from ranvier.estimators.arguments import Arguments
 from ranvier.estimators.prediction import Cache, forward
+from ranvier.estimators.presenting import Presenting
 from ranvier.estimators.rules import RULES, check_solver, check_values
 from ranvier.estimators.tasks import Task
 from ranvier.estimators.weights import are_views
@@ -27,7 +28,7 @@ def learns_in_steps(model: MLP) -> bool:
     return True
 
 
-class MLP(Arguments, BaseEstimator):  # type: ignore[misc]
+class MLP(Arguments, Presenting, BaseEstimator):  # type: ignore[misc]
     """All that is learnt lies in `_run` and `_task`, from which `_publish` sets the attributes.
 
     The exceptions are `n_features_in_`, `feature_names_in_`, and arrays that a user has assigned to

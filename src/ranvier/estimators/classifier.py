@@ -41,12 +41,7 @@ _RULES = {
     "output_activation": rules.one_of("auto", *OUTPUTS) | rules.instance_of(Activation),
     "label_smoothing": rules.SHARE,
     "focal_gamma": rules.NOT_NEGATIVE,
-    "class_weight": rules.NONE
-    | rules.one_of("balanced")
-    | rules.Rule(
-        "a dict from classes to numbers of at least 0",
-        lambda x: isinstance(x, Mapping) and all(map(rules.NOT_NEGATIVE.allows, x.values())),
-    ),
+    "class_weight": rules.CLASS_WEIGHT,
 }
 
 

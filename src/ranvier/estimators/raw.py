@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 
 from ranvier.engines.interface import Array
 from ranvier.estimators.base import MLP
+from ranvier.estimators.presenting import Presenting
 from ranvier.features import ImageInputs, TableInputs
 from ranvier.features.targets import Amount, Classes
 
@@ -21,7 +22,7 @@ def _classifies(model: RawDataModel) -> bool:
 
 
 @dataclass(eq=False, repr=False)
-class RawDataModel:
+class RawDataModel(Presenting):
     """Predicts from raw rows or pictures, in the target's own labels or units.
 
     A table's rows come as a pandas, Polars or Arrow frame, or a dict of columns, in which columns

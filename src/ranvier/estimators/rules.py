@@ -59,6 +59,14 @@ COUNT = Rule("a positive integer", lambda x: isinstance(x, _WHOLE) and x > 0)
 POSITIVE = number("above 0", lambda x: 0 < x < math.inf)
 NOT_NEGATIVE = number("of at least 0", lambda x: 0 <= x < math.inf)
 SHARE = number("of at least 0 and below 1", lambda x: 0 <= x < 1)
+CLASS_WEIGHT = (
+    NONE
+    | one_of("balanced")
+    | Rule(
+        "a dict from classes to numbers of at least 0",
+        lambda x: isinstance(x, Mapping) and all(map(NOT_NEGATIVE.allows, x.values())),
+    )
+)
 
 RULES = {
     "hidden_layer_sizes": one_or_several(COUNT) | one_of("auto"),
@@ -103,7 +111,7 @@ RULES = {
 }
 
 
-def check_values(model: Arguments, rules: Mapping[str, Rule]) -> None:
+def check_values(model: object, rules: Mapping[str, Rule]) -> None:
     for name, rule in rules.items():
         if not rule.allows(value := getattr(model, name)):
             raise InvalidArgumentError(

@@ -5,18 +5,22 @@ from __future__ import annotations
 import os
 import warnings
 from dataclasses import fields, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
+from ranvier.auto.targets import ClassTarget
 from ranvier.engines.interface import State
+from ranvier.estimators.auto import Auto, AutoClassifier, AutoRegressor
 from ranvier.estimators.base import MLP
 from ranvier.estimators.classifier import MLPClassifier
-from ranvier.estimators.prediction import Cache, threads_for
+from ranvier.estimators.prediction import Cache
 from ranvier.estimators.raw import RawDataModel
 from ranvier.estimators.regressor import MLPRegressor
-from ranvier.estimators.rules import InvalidArgumentError
+from ranvier.estimators.rules import RULES, InvalidArgumentError, check_values
 from ranvier.estimators.tasks import Classification, Regression
 from ranvier.estimators.weights import current_parameters
+from ranvier.storage.ensembles import SavedEnsemble
 from ranvier.storage.model_file import (
     ModelFileError,
     Preprocessing,
@@ -27,36 +31,65 @@ from ranvier.storage.model_file import (
 from ranvier.storage.tasks import ClassificationRecord, RegressionRecord
 from ranvier.training.run import Run
 
+Estimator = TypeVar("Estimator", bound=MLP | Auto)
 
-def save(model: MLP | RawDataModel, path: str | os.PathLike[str]) -> None:
+
+def save(model: MLP | RawDataModel | Auto, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to one file. If that fails, the path keeps what it held.
 
     The file holds no code, so callbacks and a `stopping_metric` that is a function are left out.
     """
+    write_model(describe(model), path)
+
+
+def describe(model: MLP | RawDataModel | Auto) -> SavedModel | SavedEnsemble:
+    """A fitted model as the plain data that its file holds."""
+    if isinstance(model, Auto):
+        fitted = model._fitted_model()
+        kind = AutoClassifier if isinstance(fitted.target, ClassTarget) else AutoRegressor
+        return SavedEnsemble(fitted, _settings(model, kind))
     if isinstance(model, RawDataModel):
-        write_model(_describe(model.network, Preprocessing(model.inputs, model.target)), path)
-    else:
-        write_model(_describe(model, None), path)
+        return _describe(model.network, Preprocessing(model.inputs, model.target))
+    return _describe(model, None)
 
 
-def load(path: str | os.PathLike[str]) -> MLPClassifier | MLPRegressor | RawDataModel:
+def load(
+    path: str | os.PathLike[str],
+) -> MLPClassifier | MLPRegressor | AutoClassifier | AutoRegressor | RawDataModel:
     """Open a file from `model.save` or `ranvier train`. No code in it is run.
 
     Raises `ModelFileError`, a `ValueError`, if the file is damaged or of a newer format.
     """
     saved = read_model(path)
-    kind = MLPClassifier if isinstance(saved.task, ClassificationRecord) else MLPRegressor
-    if unknown := saved.settings.keys() - {field.name for field in fields(kind)}:
-        raise ModelFileError(path, f"its setting {min(unknown)!r} is unknown: upgrade ranvier")
-    model = kind(**saved.settings)
-    try:
-        threads_for(model)  # Checks the settings that predicting reads. Training checks the rest.
-    except InvalidArgumentError as error:
-        raise ModelFileError(path, error) from error
+    if isinstance(saved, SavedEnsemble):
+        classifies = isinstance(saved.model.target, ClassTarget)
+        auto = _construct(AutoClassifier if classifies else AutoRegressor, saved.settings, path)
+        auto._publish(saved.model)
+        return auto
+    classifies = isinstance(saved.task, ClassificationRecord)
+    model = _construct(MLPClassifier if classifies else MLPRegressor, saved.settings, path)
     _make_fitted(model, saved)
     if saved.preprocessing is None:
         return model
     return RawDataModel(saved.preprocessing.inputs, model, saved.preprocessing.target)
+
+
+def _construct(
+    kind: type[Estimator], settings: dict[str, Any], path: str | os.PathLike[str]
+) -> Estimator:
+    if unknown := settings.keys() - {field.name for field in fields(kind)}:
+        raise ModelFileError(path, f"its setting {min(unknown)!r} is unknown: upgrade ranvier")
+    model = kind(**settings)
+    try:  # These are the settings that predicting reads. Training checks the rest.
+        check_values(model, {name: RULES[name] for name in settings.keys() & {"engine", "n_jobs"}})
+    except InvalidArgumentError as error:
+        raise ModelFileError(path, error) from error
+    return model
+
+
+def _settings(model: MLP | Auto, kind: type[MLP | Auto]) -> dict[str, Any]:
+    """A subclass's own arguments stay behind with its code."""
+    return {field.name: getattr(model, field.name) for field in fields(kind)}
 
 
 def _describe(model: MLP, preprocessing: Preprocessing | None) -> SavedModel:
@@ -66,12 +99,10 @@ def _describe(model: MLP, preprocessing: Preprocessing | None) -> SavedModel:
         record = ClassificationRecord.of(task.classes, task.multilabel, task.sparse)
     else:
         record = RegressionRecord(task.columns, task.quantiles)
-    # A subclass's own arguments stay behind with its code.
-    arguments = fields(MLPClassifier if isinstance(task, Classification) else MLPRegressor)
-    settings = {field.name: getattr(model, field.name) for field in arguments}
+    settings = _settings(model, MLPClassifier if isinstance(task, Classification) else MLPRegressor)
     del settings["callbacks"]
     if callable(model.stopping_metric):
-        warnings.warn("A model file holds no code: stopping_metric is left out.", stacklevel=4)
+        warnings.warn("A model file holds no code: stopping_metric is left out.", stacklevel=5)
         del settings["stopping_metric"]
     names = tuple(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None
     run, output = _run_with_current_weights(model), model.out_activation_

@@ -87,10 +87,7 @@ class Regression:
         if y.shape[1] != self.columns:
             raise ValueError(f"y has {y.shape[1]} columns, but the model has {self.columns}.")
         if y.dtype not in PRECISION_FOR:
-            try:
-                y = np.asarray_chkfinite(y, np.float64)
-            except (TypeError, ValueError) as error:
-                raise ValueError(f"y must hold finite numbers: {error}") from None
+            y = finite_numbers(y)
         if self.loss.name == "poisson" and y.min() < 0:
             raise ValueError(f"loss='poisson' needs y without negative values; got {y.min()}.")
         return np.repeat(y, len(self.quantiles), axis=1) if self.quantiles else y
@@ -108,6 +105,13 @@ class Regression:
         error = np.average((targets - prediction) ** 2, 0, weights)
         spread = np.average((targets - np.average(targets, 0, weights)) ** 2, 0, weights)
         return float(np.mean(np.where(spread > 0, 1 - error / spread, error == 0)))
+
+
+def finite_numbers(y: Array) -> Array:
+    try:
+        return np.asarray_chkfinite(y, np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"y must hold finite numbers: {error}") from None
 
 
 Task: TypeAlias = Classification | Regression

@@ -32,6 +32,11 @@ class ImageInputs:
 
     def transform(self, data: ArrayLike) -> NDArray[np.float32]:
         """float32 rows for the network, from raw pictures, flat or not."""
+        with np.errstate(over="ignore"):  # The engine refuses what has become infinite.
+            return np.asarray(np.divide(self.flatten(data), self.scale, dtype=np.float32))
+
+    def flatten(self, data: ArrayLike) -> NDArray[Any]:
+        """A row of unscaled pixels for each picture, in a type that engines read. Seldom a copy."""
         images = np.asarray(data)
         if images.shape[1:] not in (self.shape, (self.width,)) or images.dtype.kind not in "biuf":
             raise ValueError(
@@ -39,5 +44,4 @@ class ImageInputs:
                 f"(n, {self.width}), not one of {images.dtype} of shape {images.shape}"
             )
         rows = images.reshape(len(images), self.width)
-        with np.errstate(over="ignore"):  # The engine refuses what has become infinite.
-            return np.asarray(np.divide(rows, self.scale, dtype=np.float32))
+        return rows if rows.dtype.isnative and rows.itemsize <= 8 else rows.astype(np.float32)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -11,7 +13,15 @@ from numpy.typing import NDArray
 
 from ranvier.features.dates import DateOrder, read_dates
 from ranvier.features.numbers import DecimalMark, parse_number, read_numbers
-from ranvier.features.table import Cells, ColumnError, Table, as_table, check_distinct
+from ranvier.features.table import (
+    TEXT,
+    Cells,
+    ColumnError,
+    Table,
+    as_table,
+    check_distinct,
+    lone_row,
+)
 from ranvier.features.text import Reading, category_of, factorise
 
 UNKNOWN = 0
@@ -50,12 +60,14 @@ class CategoryColumn:
 
     def read(self, cells: Cells) -> NDArray[np.int32]:
         distinct, indices = factorise(cells)
-        codes = [self._codes.get(category_of(cell), UNKNOWN) for cell in distinct]
-        if cells.dtype.kind in "iuf":
+        return np.array([self.code_of(cell) for cell in distinct], np.int32)[indices]
+
+    def code_of(self, cell: object) -> int:
+        code = self._codes.get(category_of(cell), UNKNOWN)
+        if code == UNKNOWN and (type(cell) is int or type(cell) is float):
             # A frame's reader makes the number 501 of the code 00501.
-            by_value = map(self._codes_by_value.get, distinct)
-            codes = [code or other or UNKNOWN for code, other in zip(codes, by_value, strict=True)]
-        return np.array(codes, np.int32)[indices]
+            return self._codes_by_value.get(cell, UNKNOWN)
+        return code
 
     @cached_property
     def _codes(self) -> dict[str, int]:
@@ -116,6 +128,37 @@ class Schema:
         for place, column in enumerate(self.categoricals):
             codes[:, place] = column.read(table.columns[table.find(column.name)])
         return Encoded(numbers, codes)
+
+    def encode_lone_row(self, data: Any) -> Encoded | None:
+        """What `encode` gives, many times sooner. None unless `data` is one row of plain cells."""
+        row = lone_row(data, self.names)
+        if row is None:
+            return None
+        numbers, codes = [], []
+        for quantity in self.quantities:
+            if (number := _number_in(quantity, row.get(quantity.name, _ABSENT))) is None:
+                return None
+            numbers.append(number)
+        for column in self.categoricals:
+            if type(cell := row.get(column.name, _ABSENT)) not in _PLAIN:
+                return None
+            codes.append(column.code_of(cell))
+        return Encoded(np.array([numbers], np.float64), np.array([codes], np.int32))
+
+
+_ABSENT = object()
+_PLAIN = {str, int, float, bool, type(None)}
+
+
+def _number_in(column: Quantity, cell: Any) -> float | None:
+    if column.kind == "number" and (isinstance(cell, float) or type(cell) is int):
+        return float(cell)
+    if cell is None:
+        return math.nan
+    if not isinstance(cell, str | date):
+        return None
+    values, stray = column.read(np.array([str(cell)], TEXT))
+    return None if stray[0] else float(values[0])
 
 
 def read_strictly(column: Quantity, table: Table) -> NDArray[np.float64]:

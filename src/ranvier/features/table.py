@@ -92,10 +92,16 @@ def check_distinct(names: Sequence[str]) -> None:
 def as_table(data: Any, names: Sequence[str] | None = None) -> Table:
     """A pandas, Polars or Arrow frame, a dict of columns, or a 2-D array whose columns are `names`.
 
-    Without `names`, an array's columns are called x0, x1 and so on.
+    Without `names`, an array's columns are called x0, x1 and so on. A dict of single cells is one
+    row, and a list of such dicts is several.
     """
     if isinstance(data, Table):
         return data
+    if isinstance(data, Mapping) and data and all(map(_is_cell, data.values())):
+        data = [data]
+    if _are_records(data):
+        keys = dict.fromkeys(key for record in data for key in record)
+        data = {key: [record.get(key) for record in data] for key in keys}
     if isinstance(data, Mapping):
         return _table_of(list(data), [_from_values(values) for values in data.values()])
     if not isinstance(data, np.ndarray | Sequence):
@@ -116,6 +122,51 @@ def as_table(data: Any, names: Sequence[str] | None = None) -> Table:
     if rows.shape[1] != len(names):
         raise ValueError(f"the rows have {rows.shape[1]} columns, and {len(names)} are expected")
     return _table_of(names, [_from_values(column) for column in np.asarray(rows).T])
+
+
+def has_names(data: Any) -> bool:
+    """Whether rows come in a form that names its columns."""
+    if isinstance(data, np.ndarray):
+        return False
+    return isinstance(data, Table | Mapping) or _are_records(data) or _is_frame(data)
+
+
+def lone_row(data: Any, names: Sequence[str]) -> Mapping[Any, Any] | None:
+    """The cells by name, if `data` is just one row. Taking a frame apart by columns is slower."""
+    if isinstance(data, np.ndarray):
+        fits = data.shape == (1, len(names)) and data.dtype.kind in "iufOU"
+        return dict(zip(names, np.asarray(data)[0].tolist(), strict=True)) if fits else None
+    if _are_records(data):
+        return data[0] if len(data) == 1 else None
+    if isinstance(data, Mapping):
+        if all(isinstance(cells, list) and len(cells) == 1 for cells in data.values()):
+            return {name: cells[0] for name, cells in data.items()}
+        return data if all(map(_is_cell, data.values())) else None
+    if isinstance(data, Table | Sequence) or not _is_frame(data) or len(data) != 1:
+        return None
+    import narwhals as nw
+
+    if nw.dependencies.is_pandas_dataframe(data):  # narwhals would make floats of its integers.
+        found, cells = data.columns.tolist(), data.to_numpy(object)[0].tolist()
+    else:
+        frame = nw.from_native(data, eager_only=True)
+        found, cells = frame.columns, frame.row(0)
+    row = dict(zip(map(str, found), cells, strict=True))
+    return row if len(row) == len(cells) else None
+
+
+def _is_frame(data: Any) -> bool:
+    from narwhals import dependencies as kinds
+
+    return bool(kinds.is_pandas_dataframe(data) or kinds.is_into_dataframe(data))
+
+
+def _are_records(data: Any) -> bool:
+    return isinstance(data, list) and bool(data) and all(isinstance(r, Mapping) for r in data)
+
+
+def _is_cell(value: object) -> bool:
+    return isinstance(value, str) or not hasattr(value, "__len__")
 
 
 def _table_of(names: Sequence[object], columns: Sequence[Cells]) -> Table:
@@ -153,6 +204,11 @@ def _from_values(values: Any) -> Cells:
 
 def _from_objects(values: list[Any]) -> Cells:
     kinds = set(map(type, values))
+    if nested := kinds & {dict, list, set}:
+        raise TypeError(
+            "each cell of a table argument must be a string, a number, a boolean or a date, "
+            f"not a {nested.pop().__name__}"
+        )
     if bool not in kinds:
         if all(issubclass(kind, Integral) for kind in kinds):
             if (whole := np.array(values)).dtype.kind in "iu":

@@ -1,9 +1,14 @@
-"""Schedules: the learning rate of each epoch."""
+"""Schedules: the learning rate of each epoch, or of each step."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 
 @dataclass(frozen=True)
@@ -59,3 +64,33 @@ class Cosine(Schedule):
 
     def rate(self, epoch: int, rows: int, cuts: int) -> float:
         return self.initial * (0.5 + 0.5 * math.cos(math.pi * epoch / self.epochs))
+
+
+# Shapes give each step its own share of the peak rate, from t, the share of training done.
+
+Shape: TypeAlias = Callable[[NDArray[np.float64]], NDArray[np.float64]]
+
+WARM_UP = 0.05
+
+
+def cycles(t: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Four waves from zero to zero, each twice as long as the last (Holzmüller et al., 2024)."""
+    return np.asarray((1 - np.cos(2 * np.pi * np.log2(1 + 15 * t))) / 2)
+
+
+def cosine(t: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A short climb, then half a cosine wave down to zero."""
+    return np.asarray(np.minimum(t / WARM_UP, 1) * (1 + np.cos(np.pi * t)) / 2)
+
+
+def linear(t: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A short climb, then a straight line down to zero."""
+    return np.asarray(np.minimum(t / WARM_UP, 1 - t))
+
+
+def level(t: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A short climb, and no descent. It suits weights that are averaged."""
+    return np.asarray(np.minimum(t / WARM_UP, 1))
+
+
+SHAPES: dict[str, Shape] = {shape.__name__: shape for shape in (cycles, cosine, linear, level)}

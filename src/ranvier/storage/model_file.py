@@ -1,7 +1,8 @@
 """The model file, as docs/model-file.md describes it.
 
-The fields of `Document`, and of the records within it, are the format. Files must open in every
-later release, so none is ever renamed or removed, and a new one has a default.
+The fields of `Document` and `EnsembleDocument`, and of the records within them, are the format.
+Files must open in every later release, so none is ever renamed or removed, and a new one has a
+default.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from ranvier.features.targets import Amount, Classes
 from ranvier.formulas import Loss
 from ranvier.formulas.outputs import OUTPUTS
 from ranvier.storage import container
+from ranvier.storage.ensembles import EnsembleDocument, SavedEnsemble, describe_ensemble
 from ranvier.storage.files import write_atomically
 from ranvier.storage.formulas import LossRecord
 from ranvier.storage.networks import (
@@ -109,7 +111,19 @@ def _task_for(target: Classes | Amount) -> ClassificationRecord | RegressionReco
     return ClassificationRecord(tuple(range(len(target.labels))), "int64", False, False)
 
 
-def write_model(model: SavedModel, path: str | os.PathLike[str]) -> None:
+def write_model(model: SavedModel | SavedEnsemble, path: str | os.PathLike[str]) -> None:
+    document, tensors = (
+        _describe(model)
+        if isinstance(model, SavedModel)
+        else describe_ensemble(model, FORMAT_VERSION)
+    )
+    content = container.pack(to_json(document), tensors)
+    # A file that would not open must not replace one that does.
+    _restore(*container.unpack(content))
+    write_atomically(path, content)
+
+
+def _describe(model: SavedModel) -> tuple[Document, Tensors]:
     parameters = model.run.state.parameters
     document = Document(
         format_version=FORMAT_VERSION,
@@ -124,14 +138,10 @@ def write_model(model: SavedModel, path: str | os.PathLike[str]) -> None:
         settings={name: encode_setting(value, name) for name, value in model.settings.items()},
         training=RunRecord.of(model.run),
     )
-    tensors = tensors_of(parameters, "layers") | training_tensors(model.run)
-    content = container.pack(to_json(document), tensors)
-    # A file that would not open must not replace one that does.
-    _restore(*container.unpack(content))
-    write_atomically(path, content)
+    return document, tensors_of(parameters, "layers") | training_tensors(model.run)
 
 
-def read_model(path: str | os.PathLike[str]) -> SavedModel:
+def read_model(path: str | os.PathLike[str]) -> SavedModel | SavedEnsemble:
     with Path(path).open("rb") as file:
         start = file.read(container.SIGNATURE_END)
         if not container.is_ours(start):
@@ -143,7 +153,7 @@ def read_model(path: str | os.PathLike[str]) -> SavedModel:
         raise ModelFileError(path, error) from error
 
 
-def _restore(data: Any, tensors: Tensors) -> SavedModel:
+def _restore(data: Any, tensors: Tensors) -> SavedModel | SavedEnsemble:
     version = data.get("format_version") if isinstance(data, dict) else None
     if type(version) is not int or version < 1:
         raise ValueError("it states no format version")
@@ -152,12 +162,20 @@ def _restore(data: Any, tensors: Tensors) -> SavedModel:
             f"it is in format version {version}, which is newer than this release's "
             f"{FORMAT_VERSION}: upgrade ranvier"
         )
-    document: Document = from_json(Document, data)
+    saved: SavedModel | SavedEnsemble
+    if data.get("model") == "auto":
+        saved = from_json(EnsembleDocument, data).restore(tensors)
+    else:
+        saved = _restore_one(from_json(Document, data), tensors)
+    if tensors:
+        raise ValueError(f"the tensor {quote(min(tensors))} belongs to no part of the model")
+    return saved
+
+
+def _restore_one(document: Document, tensors: Tensors) -> SavedModel:
     network = restore_network(document.layers)
     parameters = take_parameters(tensors, "layers", network, document.precision)
     run = document.training.restore(parameters, tensors)
-    if tensors:
-        raise ValueError(f"the tensor {quote(min(tensors))} belongs to no part of the model")
     return SavedModel(
         run,
         document.task,

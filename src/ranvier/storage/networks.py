@@ -1,15 +1,17 @@
-"""A network in the model file: a record for each layer, and two tensors."""
+"""A network in the model file: a record for each layer or embedding block, and its tensors."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ranvier.network import Layer, Network, Parameters
+from ranvier.network.embedding import Block, Curves, Lookups
+from ranvier.network.layers import Key
 from ranvier.storage.formulas import ActivationRecord
 
 Tensors: TypeAlias = dict[str, NDArray[Any]]
@@ -29,33 +31,65 @@ class LayerRecord:
         return cls(layer.inputs, layer.outputs, activation, layer.has_bias, layer.dropout)
 
 
-def restore_network(records: Sequence[LayerRecord]) -> Network:
+@dataclass(frozen=True)
+class CurvesRecord:
+    columns: int
+    units: int
+    size: int
+    activation: ActivationRecord
+    kind: Literal["curves"] = "curves"
+
+    def restore(self) -> Curves:
+        return Curves(self.columns, self.units, self.size, self.activation.restore())
+
+
+@dataclass(frozen=True)
+class LookupsRecord:
+    counts: tuple[int, ...]
+    size: int
+    kind: Literal["lookups"] = "lookups"
+
+    def restore(self) -> Lookups:
+        return Lookups(self.counts, self.size)
+
+
+def block_record(block: Block) -> CurvesRecord | LookupsRecord:
+    if isinstance(block, Lookups):
+        return LookupsRecord(block.counts, block.size)
+    activation = ActivationRecord.of(block.activation)
+    return CurvesRecord(block.columns, block.units, block.size, activation)
+
+
+def restore_network(
+    records: Sequence[LayerRecord], embedding: Sequence[CurvesRecord | LookupsRecord] = ()
+) -> Network:
     return Network(
         tuple(
             Layer(
                 each.inputs, each.outputs, each.activation.restore(), each.trains_bias, each.dropout
             )
             for each in records
-        )
+        ),
+        tuple(block.restore() for block in embedding),
     )
 
 
+def _name(prefix: str, key: Key) -> str:
+    return f"{prefix}.{key[1]}.{key[0]}"
+
+
 def tensors_of(parameters: Parameters, prefix: str) -> Tensors:
-    weights = {f"{prefix}.{i}.weights": each for i, each in enumerate(parameters.weights)}
-    return weights | {f"{prefix}.{i}.bias": each for i, each in enumerate(parameters.biases)}
+    """An array with nothing in it gets no tensor."""
+    return {_name(prefix, key): array for key, array in parameters.arrays.items() if array.size}
 
 
 def take_parameters(tensors: Tensors, prefix: str, network: Network, dtype: str) -> Parameters:
     """Sizes are checked against the tensors before any memory is reserved on their word."""
-    layers = list(enumerate(network.layers))
-    shapes: dict[str, tuple[int, ...]] = {
-        **{f"{prefix}.{i}.weights": (layer.inputs, layer.outputs) for i, layer in layers},
-        **{f"{prefix}.{i}.bias": (layer.outputs,) for i, layer in layers},
-    }
-    found = {name: take(tensors, name, shape, dtype) for name, shape in shapes.items()}
+    shapes = {key: shape for key, shape in network.shapes.items() if all(shape)}
+    found = {key: take(tensors, _name(prefix, key), shape, dtype) for key, shape in shapes.items()}
     parameters = Parameters(network, dtype)
-    for name, view in tensors_of(parameters, prefix).items():
-        view[:] = found[name]
+    for key, values in found.items():
+        parameters.arrays[key][:] = values
     return parameters
 
 

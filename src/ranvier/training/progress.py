@@ -1,4 +1,4 @@
-"""Showing the epochs go by: a bar on a terminal, and plain lines anywhere else."""
+"""Showing training go by: a bar on a terminal, and plain lines anywhere else."""
 
 from __future__ import annotations
 
@@ -41,3 +41,30 @@ def show_progress(epochs: int) -> Iterator[Callable[[Epoch], None]]:
             bar.update(task, completed=epoch.number, description=figures)
 
         yield advance
+
+
+@contextmanager
+def show_fraction() -> Iterator[Callable[[float, float | None], None]]:
+    """Gives the function to call with the share of the work done, and the seconds left."""
+
+    def words(seconds_left: float | None) -> str:
+        return "" if seconds_left is None else f"about {seconds_left:.0f} s left"
+
+    if not sys.stdout.isatty():
+        shown = 0
+
+        def print_tenths(fraction: float, seconds_left: float | None) -> None:
+            nonlocal shown
+            if int(10 * fraction) > shown:
+                shown = int(10 * fraction)
+                print(f"Training: {fraction:.0%}, {words(seconds_left)}", flush=True)
+
+        yield print_tenths
+        return
+
+    from rich import progress
+
+    columns = progress.BarColumn(), progress.TaskProgressColumn(), "{task.description}"
+    with progress.Progress("training", *columns) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda done, left: bar.update(task, completed=done, description=words(left))

@@ -1,0 +1,51 @@
+"""Networks whose raw scores are added up, each times its weight."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ranvier.engines import choose_engine
+from ranvier.engines.interface import Array, Predictor
+from ranvier.formulas.outputs import OUTPUTS
+from ranvier.network import Parameters
+
+BLOCK_ROWS = 1 << 14
+"""Every member reads this many rows before any goes on, while they are still in cache."""
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    members: tuple[Parameters, ...]
+    weights: tuple[float, ...]
+    """They add up to 1 for amounts. For classes, their sum is the factor that calibrates."""
+    _predictors: dict[tuple[str, int], list[Predictor]] = field(
+        default_factory=dict, init=False, repr=False
+    )
+
+    def __post_init__(self) -> None:
+        if not self.members or len(self.members) != len(self.weights):
+            raise ValueError("an ensemble needs members, and a weight for each")
+        if not all(0 < weight < math.inf for weight in self.weights):
+            raise ValueError("each member's weight must be positive and finite")
+
+    def scores(self, X: Array, threads: int = 1, engine: str = "auto") -> Array:
+        """The weighted sum of the members' raw scores, in float64."""
+        if (engine, threads) not in self._predictors:
+            make = choose_engine(engine, threads).predictor
+            made = [make(member, OUTPUTS["identity"]) for member in self.members]
+            self._predictors[engine, threads] = made
+        z = np.zeros((len(X), self.members[0].network.outputs))
+        for start in range(0, len(X), BLOCK_ROWS):
+            rows, total = X[start : start + BLOCK_ROWS], z[start : start + BLOCK_ROWS]
+            for predict, weight in zip(
+                self._predictors[engine, threads], self.weights, strict=True
+            ):
+                total += np.float64(weight) * predict(rows)
+        return z
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ensemble, (self.members, self.weights)

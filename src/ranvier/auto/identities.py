@@ -1,0 +1,54 @@
+"""Finding columns like a customer's name, which flatter a score on rows held out at random."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ranvier.auto.problem import Problem
+from ranvier.auto.targets import ClassTarget
+from ranvier.engines.interface import Array
+from ranvier.features import EmbeddedInputs, Table
+from ranvier.features.schema import UNKNOWN, read_strictly
+
+FEWEST_VALUES = 20
+
+
+def identifying_columns(problem: Problem, table: Table) -> tuple[str, ...]:
+    """Columns of many repeated values, each of which nearly settles the target by itself."""
+    if not isinstance(problem.inputs, EmbeddedInputs) or problem.split != "rows":
+        return ()
+    schema, found = problem.inputs.schema, []
+    shuffled = np.random.default_rng(0).permutation(len(table))
+    for category in schema.categoricals:
+        if len(category.categories) >= FEWEST_VALUES:
+            codes = category.read(table.columns[category.name])
+            if _identifies(problem, codes, shuffled[codes[shuffled] != UNKNOWN], may_measure=False):
+                found.append(category.name)
+    for column in schema.quantities:
+        if column.kind == "number":
+            values = read_strictly(column, table)
+            is_whole = np.isfinite(values) & (values == np.floor(values))
+            if 2 * is_whole.sum() > len(values) and _identifies(
+                problem, values, shuffled[is_whole[shuffled]], may_measure=True
+            ):
+                found.append(column.name)
+    return tuple(found)
+
+
+def _identifies(problem: Problem, values: Array, rows: Array, may_measure: bool) -> bool:
+    """Whether rows of one value are far more alike than any two, while those of neighbouring
+    values are not. `rows` come in a random order."""
+    ordered = rows[np.argsort(values[rows], kind="stable")]
+    same = values[ordered[1:]] == values[ordered[:-1]]
+    if np.sum(~same) + 1 < FEWEST_VALUES or 2 * same.sum() < len(values):
+        return False
+    half_of_chance, gaps = _gaps(problem, rows).mean() / 2, _gaps(problem, ordered)
+    is_smooth = may_measure and gaps[~same].mean() < 1.5 * half_of_chance
+    return bool(gaps[same].mean() < half_of_chance and not is_smooth)
+
+
+def _gaps(problem: Problem, rows: Array) -> Array:
+    """How much each row's target differs from the next one's."""
+    if isinstance(problem.target, ClassTarget):
+        return np.asarray(np.mean(np.diff(problem.truth[rows], axis=0) != 0, axis=1))
+    return np.asarray(np.mean(np.diff(problem.targets[rows], axis=0) ** 2, axis=1))

@@ -1,0 +1,114 @@
+"""Training one member on one fold."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ranvier.auto.folds import Fold
+from ranvier.auto.importances import rises_in_loss
+from ranvier.auto.problem import Problem
+from ranvier.engines.interface import Array, Engine, Examples, Recipe, State
+from ranvier.formulas.outputs import OUTPUTS
+from ranvier.formulas.schedules import Schedule, Shape
+from ranvier.network import Parameters
+from ranvier.training.annealing import AnnealingTrainer, Deadline
+from ranvier.training.descent import descend
+from ranvier.training.history import Epoch
+from ranvier.training.plan import Outcome, Plan
+from ranvier.training.referee import Referee
+from ranvier.training.run import Run
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """A new network, and how to train it."""
+
+    parameters: Parameters
+    recipe: Recipe
+    rate: float
+    shape: Shape
+    epochs: int
+    patience: float = math.inf
+    averaging: float = 0.0
+    sharpnesses: tuple[float, ...] = (1.0,)
+    """An epoch is judged by its least loss with the raw scores times one of these, since
+    calibration will mend mere overconfidence."""
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    parameters: Parameters
+    rows: Array
+    z: Array
+    """Its raw scores for `rows`, which it held out."""
+    losses: tuple[float, ...]
+    validation_losses: tuple[float, ...]
+    is_complete: bool
+    """False if it was stopped, or diverged, part of the way through its schedule."""
+    rises: Array | None
+    """For each column of a table, the rise in held-out loss when it is shuffled."""
+
+    @property
+    def best_epoch(self) -> int:
+        """From 0."""
+        return int(np.argmin(np.nan_to_num(self.validation_losses, nan=math.inf)))
+
+    @property
+    def least_loss(self) -> float:
+        return float(np.nan_to_num(self.validation_losses[self.best_epoch], nan=math.inf))
+
+
+def train_member(
+    problem: Problem,
+    fold: Fold,
+    start: Start,
+    random: np.random.Generator,
+    engine: Engine,
+    deadline: Deadline,
+    watch: Callable[[AnnealingTrainer], object] = lambda trainer: None,
+) -> Member:
+    """Ends with the weights of the best epoch. `watch` is given the trainer before it begins."""
+    parameters, order, rows = start.parameters, fold.training.copy(), fold.held_out
+    trainer = AnnealingTrainer(
+        engine,
+        parameters,
+        start.recipe,
+        shape=start.shape,
+        steps=start.epochs * -(-len(order) // start.recipe.batch_size),
+        averaging=start.averaging,
+        deadline=deadline,
+    )
+    watch(trainer)
+    predict, X = engine.predictor(parameters, OUTPUTS["identity"]), problem.X[rows]
+
+    @np.errstate(all="ignore")  # Diverging weights overflow, and the score shows it.
+    def score() -> float:
+        z = predict(X)
+        return -min(problem.loss(sharpness * z, rows) for sharpness in start.sharpnesses)
+
+    def is_over(epoch: Epoch) -> bool:
+        return trainer.is_over
+
+    weights = problem.weights
+    mean_weight = 1.0 if weights is None else float(weights[order].mean())
+    run = Run(State(parameters), np.random.RandomState(random.integers(2**32)))
+    schedule = Schedule(start.rate)
+    plan = Plan(start.recipe, schedule, start.epochs, patience=start.patience, early_stopping=True)
+    referee = Referee(run, plan, trainer, score, is_over)
+    examples = Examples(problem.X, problem.targets, weights, mean_weight)
+    outcome = referee.finish(descend(referee, examples, order))
+
+    rows_seen = trainer.steps_taken * start.recipe.batch_size
+    return Member(
+        parameters,
+        rows,
+        predict(X),
+        tuple(run.history.loss),
+        tuple(-each for each in run.history.validation_score if each is not None),
+        outcome is Outcome.STALLED or (trainer.progress > 0.9 and outcome is not Outcome.DIVERGED),
+        rises_in_loss(problem, predict, rows, rows_seen, random, deadline.called_off),
+    )

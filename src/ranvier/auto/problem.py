@@ -1,0 +1,92 @@
+"""What there is to learn: checked rows, as the members will read them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ranvier.auto.metrics import metrics_for
+from ranvier.auto.model import Split
+from ranvier.auto.targets import Target
+from ranvier.engines.interface import Array
+from ranvier.features import EmbeddedInputs, ImageInputs
+from ranvier.formulas.activations import softplus
+
+QUANTILES = 513
+SAMPLED_ROWS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """No row has a weight of zero. Rows given for validation come after all the others."""
+
+    inputs: EmbeddedInputs | ImageInputs
+    target: Target
+    X: Array
+    truth: Array
+    metric: str
+    n_rows: int
+    """Without those given for validation."""
+    weights: Array | None = None
+    """For training, with the classes' weights in them."""
+    score_weights: Array | None = None
+    """For the scores that are reported: the user's own weights alone."""
+    groups: Array | None = None
+    times: Array | None = None
+    """Both are ranks, from 0."""
+    augment: bool = False
+    named: bool = False
+
+    @property
+    def split(self) -> Split:
+        if len(self.X) > self.n_rows:
+            return "given"
+        return "groups" if self.groups is not None else "rows" if self.times is None else "times"
+
+    @cached_property
+    def targets(self) -> Array:
+        return self.target.encode(self.truth)
+
+    def weights_of(self, rows: Array) -> Array | None:
+        return None if self.weights is None else self.weights[rows]
+
+    def loss(self, z: Array, rows: Array) -> float:
+        """The mean loss of raw scores: the log loss, or the standardised squared or absolute
+        error. It is smoother than most metrics, and so the better judge of epochs and designs."""
+        targets = self.targets[rows]
+        if self.target.output == "softmax":
+            shifted = np.array(z.T, order="C")  # NumPy is slow to reduce short rows.
+            shifted -= shifted.max(axis=0)
+            chosen = shifted[targets, np.arange(len(z))]
+            losses = np.log(np.exp(shifted).sum(axis=0, dtype=np.float64)) - chosen
+        elif self.target.output == "logistic":
+            losses = softplus(np.where(targets, -z, z)).mean(axis=1)
+        else:
+            losses = (abs(z - targets) if self.metric == "mae" else (z - targets) ** 2).mean(axis=1)
+        return float(np.average(losses.astype(np.float64), weights=self.weights_of(rows)))
+
+    def error(self, z: Array, rows: Array) -> float:
+        """By the metric, with 0 for perfection."""
+        if self.metric == "log_loss" or self.target.output == "identity":
+            return self.loss(z, rows)
+        metric = metrics_for(self.target)[self.metric]
+        score = metric(self.truth[rows], self.target.columns(z), self.weights_of(rows))
+        return 1 - score if metric.higher_is_better else score
+
+    @cached_property
+    def quantiles(self) -> Array:
+        """A row for each curved input: its values at even steps of rank, from least to greatest.
+
+        Half of a value's rank counts rows and half counts distinct values, so that one common
+        value does not take up the whole scale.
+        """
+        assert isinstance(self.inputs, EmbeddedInputs)
+        table = np.empty((self.inputs.n_curved, QUANTILES))
+        rows = np.sort(np.random.default_rng(0).permutation(self.n_rows)[:SAMPLED_ROWS])
+        for place, row in enumerate(table):
+            values, counts = np.unique(self.X[rows, place], return_counts=True)
+            ranks = (counts.cumsum() - counts / 2) / len(rows) + np.linspace(0, 1, len(values))
+            row[:] = np.interp(np.linspace(ranks[0], ranks[-1], QUANTILES), ranks, values)
+        return table

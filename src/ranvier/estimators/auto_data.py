@@ -1,0 +1,260 @@
+"""From what `AutoClassifier.fit` and `AutoRegressor.fit` are given to a checked `Problem`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from ranvier.auto.model import matrix_of
+from ranvier.auto.problem import Problem
+from ranvier.auto.targets import Target
+from ranvier.engines.interface import Array
+from ranvier.estimators.inputs import PRECISION_FOR, check_finite, check_targets, check_weights
+from ranvier.estimators.rules import InvalidArgumentError, is_sequence
+from ranvier.features import EmbeddedInputs, Hints, ImageInputs, Table, as_table, infer_schema
+from ranvier.features.inference import ColumnReader
+from ranvier.features.table import has_names
+from ranvier.features.text import category_of, factorise
+
+if TYPE_CHECKING:
+    from ranvier.estimators.auto import Auto
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """What `fit` was given, not yet checked."""
+
+    X: Any
+    y: Any
+    sample_weight: Any
+    groups: Any
+    times: Any
+    X_val: Any
+    y_val: Any
+    sample_weight_val: Any
+    hints: Hints | None
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """Rows whose weight is above zero."""
+
+    rows: Table | Array
+    y: Array
+    """With a column for each target."""
+    weights: Array | None
+    positions: Array
+    """Among all the rows that were given."""
+
+    def take(self, kept: Array) -> Given:
+        if kept.all():
+            return self
+        rows = self.rows.take(kept) if isinstance(self.rows, Table) else self.rows[kept]
+        weights = None if self.weights is None else self.weights[kept]
+        if not kept.any():
+            raise ValueError("Every row's weight is zero, from sample_weight or class_weight.")
+        return Given(rows, self.y[kept], weights, self.positions[kept])
+
+
+def pose(model: Auto, call: Call, note: Callable[[str], object]) -> tuple[Problem, list[Given]]:
+    """The problem, and the rows behind it: those to learn from, then any for validation."""
+    _check_combination(call)
+    rows = read_rows(model, call.X)
+    data = _given(model, rows, call.y, call.sample_weight, "")
+    target = model._target_of(_target_names(call.y, data.y.shape[1]), data.y)
+    by_class = model._class_weights(target, data)
+
+    def counted(given: Given) -> Given:
+        if by_class is None:
+            return given
+        return given.take(by_class[model._truth(target, given.y)[:, 0]] > 0)
+
+    data = counted(data)
+    if len(data.y) < 2:
+        raise ValueError("fit needs at least 2 rows, to hold one out; got 1 sample.")
+    groups = _ranks(call.groups, "groups", len(rows), data.positions, call.hints)
+    times = _ranks(call.times, "times", len(rows), data.positions, call.hints)
+    inputs = _fit_inputs(model, data.rows, call.hints or Hints(), groups, note)
+    named = has_names(call.X)
+    parts, matrices = [data], [matrix_of(inputs, data.rows)]
+    truths = [model._truth(target, data.y)]
+    if call.X_val is not None:
+        try:
+            other = read_rows(model, rows_to_predict(model, inputs, named, call.X_val), inputs)
+            parts.append(counted(_given(model, other, call.y_val, call.sample_weight_val, "_val")))
+            matrices.append(matrix_of(inputs, parts[1].rows))
+            truths.append(model._truth(target, parts[1].y))
+        except ValueError as error:
+            raise ValueError(f"In X_val, y_val or sample_weight_val: {error}") from None
+    truth, own_weights = np.concatenate(truths), _joined_weights(parts)
+    weights = own_weights
+    if by_class is not None:
+        weights = _mean_of_one(by_class[truth[:, 0]] * (1.0 if weights is None else weights))
+    X = matrices[0] if len(parts) == 1 else np.concatenate(matrices)
+    metric, augment = model._metric(), bool(model.augment)
+    problem = Problem(inputs, target, X, truth, metric, len(data.y), weights, own_weights)
+    return replace(problem, groups=groups, times=times, augment=augment, named=named), parts
+
+
+def _check_combination(call: Call) -> None:
+    ways = [name for name in ("groups", "times", "X_val") if getattr(call, name) is not None]
+    if len(ways) > 1:
+        raise ValueError(f"{' and '.join(ways)} each say which rows to hold out: give only one.")
+    if call.X_val is None and (call.y_val is not None or call.sample_weight_val is not None):
+        raise ValueError("y_val and sample_weight_val need X_val.")
+
+
+def _as_array(model: Auto, X: Any) -> Array:
+    if isinstance(X, list | tuple):
+        # NumPy would turn the numbers in rows with any text into text.
+        plain = np.asarray(X)
+        X = plain if plain.dtype.kind in "iuf" else np.array(X, dtype=object)
+    return np.asarray(
+        check_array(X, dtype=None, ensure_all_finite=False, allow_nd=True, estimator=model)
+    )
+
+
+def read_rows(
+    model: Auto, X: Any, inputs: EmbeddedInputs | ImageInputs | None = None
+) -> Table | Array:
+    """A table, or an array of pictures."""
+    if isinstance(inputs, ImageInputs) or not has_names(X):
+        X = _as_array(model, X)
+    if isinstance(inputs, ImageInputs) or (isinstance(X, np.ndarray) and X.ndim > 2):
+        if X.dtype.kind not in "biuf" or X.ndim > 4 or not X.size:
+            raise ValueError(
+                "Pictures must be numbers of shape (n, height, width) or (n, height, width, "
+                f"channels); got {X.dtype} of shape {X.shape}."
+            )
+        pictures: Array = X if X.dtype in PRECISION_FOR else X.astype(np.float32)
+        check_finite(model, pictures, "X")
+        return pictures
+    table = as_table(X, inputs.schema.names if inputs else None)
+    if not len(table):
+        raise ValueError("X has no rows.")
+    return table
+
+
+def rows_to_predict(model: Auto, inputs: EmbeddedInputs | ImageInputs, named: bool, X: Any) -> Any:
+    """In a form that `inputs` reads. Columns go by name if both sides have names."""
+    if isinstance(inputs, ImageInputs):
+        return X
+    names = inputs.schema.names
+    if has_names(X):
+        if named:
+            return X
+        table = as_table(X)
+        if table.columns.keys() >= set(names):
+            return table
+        _check_width(model, len(table.columns), len(names))
+        return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
+    if type(X) is not np.ndarray or X.ndim != 2 or X.dtype.kind == "c":
+        X = _as_array(model, X)
+    _check_width(model, X.shape[1], len(names))
+    return X
+
+
+def _check_width(model: Auto, found: int, wanted: int) -> None:
+    if found != wanted:
+        raise ValueError(
+            f"X has {found} features, but {type(model).__name__} is expecting {wanted} features "
+            "as input."
+        )
+
+
+def _given(model: Auto, rows: Table | Array, y: Any, weights: Any, suffix: str) -> Given:
+    positions = np.arange(len(rows))
+    if isinstance(y, Mapping):
+        columns = [np.asarray(column) for column in y.values()]
+        is_mixed = len({column.dtype.kind for column in columns}) > 1
+        stacked = np.stack(columns, axis=1, dtype=object if is_mixed else None)
+        y = columns[0] if len(columns) == 1 else stacked
+    y = check_targets(model, y, positions, f"y{suffix}").reshape(len(rows), -1)
+    weights = check_weights(model, weights, len(rows), f"sample_weight{suffix}")
+    given = Given(rows, y, weights, positions)
+    return given if weights is None else given.take(weights > 0)
+
+
+def _target_names(y: Any, count: int) -> tuple[str, ...]:
+    if isinstance(y, Mapping):
+        return tuple(map(str, y))
+    if has_names(y):
+        return tuple(as_table(y).columns)
+    if count == 1:
+        return (name if isinstance(name := getattr(y, "name", None), str) and name else "y",)
+    return tuple(f"y{place}" for place in range(count))
+
+
+def _ranks(values: Any, name: str, rows: int, kept: Array, hints: Hints | None) -> Array | None:
+    """Each row's group, or its place in time, as a whole number from 0."""
+    if values is None:
+        return None
+    if np.shape(values) != (rows,):
+        raise ValueError(f"{name} must have the shape {(rows,)}; got {np.shape(values)}.")
+    table = as_table({name: values}).take(kept)
+    if name == "groups":
+        distinct, indices = factorise(table.columns[name])
+        keys = np.array([category_of(cell) for cell in distinct])
+        missing, ranks = (keys == "")[indices], np.unique(keys, return_inverse=True)[1][indices]
+    else:
+        spelling = replace(hints or Hints(), categorical=())
+        if (found := ColumnReader(table, spelling, lambda remark: None).quantity(name)) is None:
+            raise ValueError("times must hold numbers or dates.")
+        missing, ranks = np.isnan(found[1]), np.unique(found[1], return_inverse=True)[1]
+    if missing.any():
+        raise ValueError(f"{name} has no value for data row {table.row_numbers[missing][0]}.")
+    if not ranks.any():
+        raise ValueError(f"{name} needs at least 2 different values, so that one can be held out.")
+    return np.asarray(ranks)
+
+
+def _fit_inputs(
+    model: Auto,
+    rows: Table | Array,
+    hints: Hints,
+    groups: Array | None,
+    note: Callable[[str], object],
+) -> EmbeddedInputs | ImageInputs:
+    is_grey = not isinstance(rows, Table) and rows.shape[3:] in ((), (1,))
+    if model.augment and not is_grey:
+        raise InvalidArgumentError("augment=True needs pictures of shape (n, height, width).")
+    if not isinstance(rows, Table):
+        if model.categorical_features is not None:
+            raise InvalidArgumentError("categorical_features needs a table, but X holds pictures.")
+        return ImageInputs(rows.shape[1:], 1.0)
+    declared = _declared(model.categorical_features, list(rows.columns))
+    hints = replace(hints, categorical=(*hints.categorical, *declared))
+    return EmbeddedInputs.fit(infer_schema(rows, hints, note=note), rows, groups)
+
+
+def _declared(chosen: Any, names: Sequence[str]) -> list[str]:
+    """The columns that `categorical_features` picks by name, by position or by a mask."""
+    picks = [] if chosen is None else list(chosen) if is_sequence(chosen) else [chosen]
+    if picks and all(isinstance(pick, bool | np.bool_) for pick in picks):
+        if len(picks) == len(names):
+            return [name for name, pick in zip(names, picks, strict=True) if pick]
+    elif all(isinstance(pick, str) or -len(names) <= pick < len(names) for pick in picks):
+        return [pick if isinstance(pick, str) else names[pick] for pick in picks]
+    raise InvalidArgumentError(
+        f"categorical_features={chosen!r} does not fit the {len(names)} columns of X."
+    )
+
+
+def _joined_weights(parts: Sequence[Given]) -> Array | None:
+    each = [np.ones(len(p.y)) if p.weights is None else _mean_of_one(p.weights) for p in parts]
+    weights = np.concatenate(each)
+    return None if np.all(weights == 1) else weights
+
+
+def _mean_of_one(weights: Array) -> Array:
+    shrunk = np.maximum(weights / weights.max(), 1e-30)  # Sums must fit, and float32 hold each.
+    return np.asarray(shrunk / shrunk.mean())
+
+
+def check_columns_of_y(target: Target, y: Array) -> None:
+    if y.shape[1] != len(target.names):
+        raise ValueError(f"y has {y.shape[1]} columns, but the model has {len(target.names)}.")

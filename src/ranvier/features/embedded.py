@@ -1,0 +1,281 @@
+"""The inputs of a network that embeds its columns: clipped numbers, flags and category codes.
+
+The columns of the matrix, in order:
+
+| Part | Holds | For |
+|---|---|---|
+| `curved` | `smooth_clip((value - centre) / scale)`, or 0 if missing | `Curves` |
+| `phases` | `sin(2 pi value / period)` of each, then the cosines; 0 if missing | `Curves` |
+| `two_valued` | As `curved` | scaling alone |
+| `missing` | 1 if the value is missing, else 0 | scaling alone |
+| `category_order` | The schema's code | `Lookups` |
+| `levels` | 1 + the value's place among `values`, or 0 | `Lookups` |
+
+Each `source` is a place among the schema's `quantities`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ranvier.features.inputs import CYCLES
+from ranvier.features.scaling import median_and_spread
+from ranvier.features.schema import (
+    UNKNOWN,
+    CategoryColumn,
+    Column,
+    Encoded,
+    IgnoredColumn,
+    Schema,
+    read_strictly,
+)
+from ranvier.features.table import Table, as_table
+
+BOUND = 3.0
+FAR = 1e6
+"""A scaled value is first cut to this size, so that infinity gives a number and squares fit."""
+
+MAX_CATEGORIES = 10_000
+MAX_LEVELS, ROWS_FOR_A_LEVEL, LARGEST_LEVEL = 255, 20, 2**31
+BLOCK_VALUES = 1 << 19
+"""Rows are encoded about this many numbers at a time."""
+
+
+def smooth_clip(scaled: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Nearly the identity around 0, and within `BOUND` everywhere (Holzmüller et al., 2024)."""
+    near = np.minimum(np.maximum(scaled, -FAR), FAR)
+    return np.asarray(near / np.sqrt(1 + near * near / BOUND**2))
+
+
+@dataclass(frozen=True)
+class Scaled:
+    source: int
+    centre: float
+    scale: float
+
+    def __post_init__(self) -> None:
+        if not math.isfinite(self.centre) or not 0 < self.scale < math.inf:
+            raise ValueError("a column's centre must be finite, and its scale positive")
+
+
+@dataclass(frozen=True)
+class Phase:
+    """Where a date falls in the year, the week or the day."""
+
+    source: int
+    period: float
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.period < math.inf:
+            raise ValueError("a date's period must be at least a second")
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Whole numbers that repeat may be codes, so they are given as categories too."""
+
+    source: int
+    values: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        bounded = (-LARGEST_LEVEL, *self.values, LARGEST_LEVEL)
+        if not self.values or not all(low < high for low, high in pairwise(bounded)):
+            raise ValueError("a column's levels must rise, and fit in 32 bits")
+
+
+@dataclass(frozen=True)
+class EmbeddedInputs:
+    schema: Schema
+    """With only those categories that have a code of their own."""
+    curved: tuple[Scaled, ...]
+    phases: tuple[Phase, ...]
+    two_valued: tuple[Scaled, ...]
+    missing: tuple[int, ...]
+    levels: tuple[Levels, ...]
+    kind: Literal["embedded"] = "embedded"
+
+    def __post_init__(self) -> None:
+        parts: list[Scaled | Phase | Levels] = [*self._scaled, *self.phases, *self.levels]
+        sources = [*self.missing, *(part.source for part in parts)]
+        if not all(0 <= source < len(self.schema.quantities) for source in sources):
+            raise ValueError("an input comes from a column that the schema lacks")
+        if not self.width:
+            raise ValueError(
+                "no column is left to learn from: each is empty, constant or an identifier"
+            )
+
+    @classmethod
+    def fit(
+        cls, schema: Schema, table: Table, groups: NDArray[Any] | None = None
+    ) -> EmbeddedInputs:
+        """`groups` gives each row a whole number. A value that only one group has is rare."""
+        curved: list[Scaled] = []
+        two_valued: list[Scaled] = []
+        phases, missing, levels = [], [], []
+        for source, column in enumerate(schema.quantities):
+            values = read_strictly(column, table)
+            present = ~np.isnan(values)
+            if not present.all():
+                missing.append(source)
+                values = values[present]
+            distinct = np.unique(values)
+            if len(distinct) < 2:
+                continue
+            scaled = Scaled(source, *median_and_spread(values))
+            (curved if len(distinct) > 2 else two_valued).append(scaled)
+            if column.kind == "date":
+                phases += [Phase(source, float(each)) for each in _periods_shown(distinct)]
+            elif _may_be_codes(distinct, len(table)):
+                indices = distinct.searchsorted(values)
+                common = _repeated(indices, None if groups is None else groups[present])
+                if len(common):
+                    levels.append(Levels(source, tuple(distinct[common].tolist())))
+        trimmed = Schema(tuple(_without_rare(column, table, groups) for column in schema.columns))
+        return cls(
+            trimmed, tuple(curved), tuple(phases), tuple(two_valued), tuple(missing), tuple(levels)
+        )
+
+    @property
+    def n_curved(self) -> int:
+        return len(self.curved) + 2 * len(self.phases)
+
+    @property
+    def n_plain(self) -> int:
+        return len(self.two_valued) + len(self.missing)
+
+    @cached_property
+    def category_order(self) -> list[int]:
+        """Places among the schema's `categoricals`, those with the fewest categories first."""
+        sizes = [len(column.categories) for column in self.schema.categoricals]
+        return sorted(range(len(sizes)), key=sizes.__getitem__)
+
+    @property
+    def category_counts(self) -> tuple[int, ...]:
+        """How many codes each column of categories has, the unknown one included. They rise."""
+        return tuple(len(self.schema.categoricals[i].categories) + 1 for i in self.category_order)
+
+    @property
+    def level_counts(self) -> tuple[int, ...]:
+        return tuple(len(each.values) + 1 for each in self.levels)
+
+    @cached_property
+    def width(self) -> int:
+        return self.n_curved + self.n_plain + len(self.category_order) + len(self.levels)
+
+    @property
+    def origins(self) -> list[str]:
+        """For each input, the name of the column that it comes from."""
+        names = [column.name for column in self.schema.quantities]
+        parts: list[Scaled | Phase] = [*self.curved, *self.phases, *self.phases, *self.two_valued]
+        return [
+            *(names[part.source] for part in parts),
+            *(names[source] for source in self.missing),
+            *(self.schema.categoricals[place].name for place in self.category_order),
+            *(names[part.source] for part in self.levels),
+        ]
+
+    def transform(self, data: Any) -> NDArray[np.float32]:
+        """A row-major matrix, from raw rows in any form that `Schema.encode` takes."""
+        if row := self.schema.encode_lone_row(data):
+            return self._expand(row)
+        table = as_table(data, self.schema.names)
+        rows = np.empty((len(table), self.width), np.float32)
+        step = max(BLOCK_VALUES // self.width, 1024)
+        for start in range(0, len(table) or 1, step):
+            block = slice(start, start + step)
+            rows[block] = self._expand(self.schema.encode(table.take(block)))
+        return rows
+
+    def _expand(self, encoded: Encoded) -> NDArray[np.float32]:
+        numbers, (sources, centres, scales) = encoded.numbers, self._scaling
+        with np.errstate(over="ignore"):
+            scaled = _zero_for_nan(smooth_clip((numbers[:, sources] - centres) / scales))
+        parts: list[NDArray[Any]] = [scaled[:, : len(self.curved)]]
+        if self.phases:
+            periods = np.array([phase.period for phase in self.phases])
+            with np.errstate(invalid="ignore"):
+                within = numbers[:, [phase.source for phase in self.phases]] % periods
+            parts += [_zero_for_nan(f(2 * np.pi / periods * within)) for f in (np.sin, np.cos)]
+        parts += [scaled[:, len(self.curved) :], np.isnan(numbers[:, list(self.missing)])]
+        parts.append(encoded.codes[:, self.category_order])
+        if self.levels:
+            parts.append(self._level_finder(numbers))
+        rows = np.empty((len(numbers), self.width), np.float32)
+        return np.concatenate(parts, axis=1, out=rows)
+
+    @property
+    def _scaled(self) -> tuple[Scaled, ...]:
+        return self.curved + self.two_valued
+
+    @cached_property
+    def _scaling(self) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]:
+        return (
+            np.array([each.source for each in self._scaled], np.intp),
+            np.array([each.centre for each in self._scaled]),
+            np.array([each.scale for each in self._scaled]),
+        )
+
+    @cached_property
+    def _level_finder(self) -> _LevelFinder:
+        return _LevelFinder(self.levels)
+
+
+class _LevelFinder:
+    """One search serves all the columns, since each has a stretch of the number line to itself."""
+
+    def __init__(self, levels: Sequence[Levels]) -> None:
+        counts = np.array([len(each.values) for each in levels])
+        self.sources = np.array([each.source for each in levels])
+        self.shifts = 2.0 * LARGEST_LEVEL * np.arange(len(levels))
+        self.values = np.concatenate([each.values for each in levels])
+        self.keys = self.values + np.repeat(self.shifts, counts)
+        self.first, self.last = np.cumsum(counts) - counts, np.cumsum(counts) - 1
+
+    def __call__(self, numbers: NDArray[np.float64]) -> NDArray[np.intp]:
+        wanted = numbers[:, self.sources]
+        found = self.keys.searchsorted(wanted + self.shifts)
+        found = np.minimum(np.maximum(found, self.first), self.last)
+        return np.where(self.values[found] == wanted, found - self.first + 1, UNKNOWN)
+
+
+def _zero_for_nan(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.where(np.isnan(values), 0.0, values)
+
+
+def _periods_shown(moments: NDArray[np.float64]) -> list[float]:
+    """The cycles that these dates, in rising order, go round and fall at several points of."""
+    moments = moments[np.isfinite(moments)]
+    span = moments[-1] - moments[0] if len(moments) else 0
+    return [period for period in CYCLES if span >= period and np.ptp(moments % period) > 0]
+
+
+def _may_be_codes(distinct: NDArray[np.float64], rows: int) -> bool:
+    few = 2 < len(distinct) <= min(MAX_LEVELS, rows / ROWS_FOR_A_LEVEL)
+    return few and bool(abs(distinct).max() < LARGEST_LEVEL) and not np.any(distinct % 1)
+
+
+def _repeated(indices: NDArray[Any], groups: NDArray[Any] | None) -> NDArray[np.intp]:
+    """The indices found in several rows, or in several groups. The others teach nothing of their
+    own, and so train the code that values never seen will get."""
+    if groups is not None:
+        stride = int(groups.max()) + 1
+        indices = np.unique(indices.astype(np.int64) * stride + groups) // stride
+    return np.flatnonzero(np.bincount(indices) > 1)
+
+
+def _without_rare(column: Column, table: Table, groups: NDArray[Any] | None) -> Column:
+    if not isinstance(column, CategoryColumn):
+        return column
+    codes = _repeated(column.read(table.columns[table.find(column.name)]), groups)
+    common = tuple(column.categories[code - 1] for code in codes[codes != UNKNOWN][:MAX_CATEGORIES])
+    return (
+        replace(column, categories=common) if common else IgnoredColumn(column.name, "identifier")
+    )

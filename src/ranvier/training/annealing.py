@@ -1,0 +1,109 @@
+"""A trainer for `descend` that gives each step its own rate, and can finish by a deadline."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import perf_counter
+
+import numpy as np
+
+from ranvier.engines.interface import Array, Cost, Engine, Examples, Order, Recipe, State
+from ranvier.formulas.schedules import Shape
+from ranvier.network import Parameters
+
+WORK_IN_A_STRETCH, FEWEST_STEPS = 10**8, 4
+"""The clock is read after about this many parameters times rows: some ten milliseconds."""
+
+LEAST_SHARE = 1 / 3
+"""Rather than take fewer than this share of its steps, training runs on past its due time."""
+
+
+@dataclass(frozen=True)
+class Deadline:
+    """Times are those of `perf_counter`."""
+
+    due: float = math.inf
+    latest: float = math.inf
+    called_off: Callable[[], bool] = lambda: False
+
+    def has_passed(self) -> bool:
+        return self.called_off() or perf_counter() > self.latest
+
+
+class AnnealingTrainer:
+    """Scales the rate by `shape` over `steps` steps. If time is short it goes through the rest of
+    the shape in fewer steps, so that training still ends at a low rate.
+
+    The weights to use are `self.parameters`. With `averaging`, they are a moving average over
+    epochs, of which that share is kept each time.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        parameters: Parameters,
+        recipe: Recipe,
+        *,
+        shape: Shape,
+        steps: int,
+        averaging: float = 0.0,
+        deadline: Deadline | None = None,
+    ) -> None:
+        self.parameters, self._trained = parameters, parameters.copy()
+        self._trainer = engine.trainer(State.start(self._trained, recipe.optimizer), recipe)
+        self._batch_size, self._shape, self._steps = recipe.batch_size, shape, steps
+        self._averaging, self._deadline = averaging, deadline or Deadline()
+        step_work = parameters.network.n_parameters * recipe.batch_size
+        self._stretch = max(FEWEST_STEPS, WORK_IN_A_STRETCH // step_work)
+        self._timed_from: tuple[float, int] | None = None
+        self._epochs = self.steps_taken = 0
+        self.progress = 0.0
+        """How far along the shape training is, from 0 to 1."""
+        self.is_over = False
+
+    def train(self, examples: Examples, order: Order, rate: float | Array) -> Cost:
+        """One epoch at the peak rate `rate`. If it is cut short, its cost is scaled to all rows."""
+        done, cost = 0, np.zeros(2)
+        while done < len(order) and not self.is_over:
+            left = self._steps_left()
+            rows = order[done : done + min(self._stretch, left) * self._batch_size]
+            steps, stride = -(-len(rows) // self._batch_size), (1 - self.progress) / left
+            rates = rate * self._shape(self.progress + stride * (np.arange(steps) + 0.5))
+            cost += self._trainer.train(examples, rows, rates)
+            done += len(rows)
+            self.steps_taken += steps
+            self.progress = 1.0 if steps == left else self.progress + stride * steps
+            self.is_over = steps == left or self._deadline.has_passed()
+            # The first stretch is not timed, since it may include compiling.
+            self._timed_from = self._timed_from or (perf_counter(), self.steps_taken)
+        self._publish()
+        return Cost(*(cost * len(order) / max(done, 1)).tolist())
+
+    def _steps_left(self) -> int:
+        planned = self._steps - self.steps_taken
+        if self._timed_from is None or self._timed_from[1] == self.steps_taken:
+            return planned
+        now, (since, steps_before) = perf_counter(), self._timed_from
+        speed = (self.steps_taken - steps_before) / (now - since)
+        least = LEAST_SHARE * self._steps - self.steps_taken
+        on_time, at_most = speed * (self._deadline.due - now), speed * (self._deadline.latest - now)
+        return max(1, int(min(planned, max(on_time, least), at_most)))
+
+    def _publish(self) -> None:
+        self._trainer.store()
+        # At first the average is short, so that it forgets the random start.
+        kept = min(self._averaging, self._epochs / (self._epochs + 3))
+        weights, latest = self.parameters.flat, self._trained.flat
+        with np.errstate(all="ignore"):  # Divergence shows in the cost.
+            weights[:] = kept * weights + (1 - kept) * latest if kept else latest
+        self._epochs += 1
+
+    def store(self) -> None:
+        """Nothing to do: each epoch ends with `parameters` up to date, and they are never read."""
+
+    load = store
+
+    def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
+        return self._trainer.gradient(examples, order, out)
