@@ -1,0 +1,1 @@
+"""Plots of a model, the page that gathers them, and its display in a notebook."""

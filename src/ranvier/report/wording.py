@@ -1,0 +1,46 @@
+"""Numbers and users' words, made fit to show."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+
+def shortened(value: object, most: int = 40) -> str:
+    """On one line, with control characters spelled out."""
+    text = str(value)[: most + 1]
+    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    return text if len(text) <= most else text[: most - 1] + "\N{HORIZONTAL ELLIPSIS}"
+
+
+def number(value: float, digits: int = 4) -> str:
+    """With so many digits, or all those before the point."""
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e10 else f"{value:,.{digits}g}"
+
+
+def cell(value: object) -> str:
+    if isinstance(value, np.datetime64):
+        return "" if np.isnat(value) else str(np.datetime_as_string(value, "auto"))
+    if isinstance(value, float | np.floating):
+        return "" if np.isnan(value) else number(float(value), digits=6)
+    return shortened(value, 24)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(words: Sequence[object], most: int, between: str = ", ") -> str:
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return between.join(map(str, words[:most])) + rest
+
+
+def of_classes(classes: Iterable[object], multilabel: bool) -> str:
+    names = [shortened(label, 24) for label in classes]
+    kind = f"any of {len(names):,} labels" if multilabel else f"one of {len(names):,} classes"
+    return f"{kind}: {listed(names, 10)}"
+
+
+def of_amounts(count: int, quantiles: Sequence[float]) -> str:
+    return counted(count, "number") + f", at the quantiles {listed(quantiles, 9)}" * bool(quantiles)

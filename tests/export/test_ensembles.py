@@ -1,0 +1,121 @@
+"""The Auto estimators in ONNX Runtime, from raw columns."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ranvier import AutoClassifier, AutoRegressor, load
+
+FAST = {"effort": "fast", "random_state": 0}
+ROWS = 240
+
+
+@pytest.fixture(scope="module")
+def frame():
+    random = np.random.default_rng(0)
+    return pd.DataFrame(
+        {
+            "id": [f"row {i}" for i in range(ROWS)],
+            "size": np.where(random.random(ROWS) < 0.1, np.nan, random.normal(size=ROWS)),
+            "huge": 1e12 + random.normal(size=ROWS),
+            "count": random.integers(-2, 4, ROWS),
+            "flag": random.integers(0, 2, ROWS) * 5.0,
+            "when": pd.to_datetime(random.integers(-4e7, 4e7, ROWS), unit="s"),
+            "town": random.choice(["Zürich", "New York", "東京", "", "a"], ROWS),
+            "member": random.random(ROWS) < 0.5,
+            "code": random.choice(["007", "012", "900"], ROWS),
+            "same": 1,
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def signal(frame):
+    return frame["size"].fillna(2) + (frame.town == "東京") + frame.member - (frame["count"] == 1)
+
+
+@pytest.fixture(scope="module")
+def awkward(frame):
+    rows = frame.head(12).astype({"count": float, "member": object})
+    rows.loc[:4, "size"] = [np.nan, np.inf, -np.inf, 1e300, -0.0]
+    rows.loc[2:6, "count"] = [np.nan, 0.5, 99, np.inf, -2]
+    rows.loc[3:5, "flag"] = [np.nan, 2, -np.inf]
+    rows.loc[5:7, "when"] = pd.to_datetime([None, "1901-02-03", "2200-01-01"])
+    rows.loc[:7, "town"] = [None, "unseen", "  New York ", "Zu\u0308rich", "#N/A", "A", " ", "New"]
+    rows.loc[:3, "member"] = ["TRUE", None, "false", "maybe"]
+    return rows
+
+
+@pytest.fixture(scope="module")
+def classifier(export, frame, signal):
+    y = np.array(["low", "middle", "high"])[np.digitize(signal, [0, 1.5])]
+    return export(AutoClassifier(**FAST).fit(frame, y))
+
+
+def test_each_column_in_use_is_an_input(classifier):
+    texts = {"town", "member", "code"}
+    assert classifier.inputs == {
+        name: ("tensor(string)" if name in texts else "tensor(double)", ["rows", 1])
+        for name in ["size", "huge", "count", "flag", "when", "town", "member", "code"]
+    }
+
+
+def test_missing_unseen_and_infinite_values(classifier, frame, awkward):
+    inputs = classifier.model.model_.inputs
+    assert all([inputs.curved, inputs.phases, inputs.two_valued, inputs.missing, inputs.levels])
+    classifier.assert_agrees(frame)
+    classifier.assert_agrees(awkward)
+
+
+def test_a_row_alone_and_no_rows(classifier, awkward):
+    for row in range(len(awkward)):
+        classifier.assert_agrees(awkward[row : row + 1])
+    assert classifier.run(awkward[:0])["probabilities"].shape == (0, 3)
+
+
+@pytest.mark.parametrize("dtype", [int, float])
+def test_a_code_that_a_frame_holds_as_a_number(classifier, frame, dtype):
+    classifier.assert_agrees(frame.astype({"code": dtype}))
+
+
+@settings(max_examples=30)
+@given(
+    st.floats(),
+    st.floats() | st.integers(-3, 5).map(float),
+    st.integers(-4 * 10**9, 4 * 10**9),
+    st.text(" aANUL?", max_size=4),
+)
+def test_any_cells(classifier, frame, size, count, seconds, town):
+    when = pd.Timestamp(seconds, unit="s")
+    classifier.assert_agrees(frame.head(2).assign(size=size, count=count, when=when, town=town))
+
+
+@pytest.mark.parametrize("kind", ["binary", "multilabel", "several columns"])
+def test_other_kinds_of_label(export, frame, signal, awkward, kind):
+    y = {
+        "binary": signal > 1,
+        "multilabel": np.column_stack([signal > 1, frame.member, signal < 0]).astype(int),
+        "several columns": np.column_stack([np.digitize(signal, [0, 1.5]), frame.member + 5]),
+    }[kind]
+    export(AutoClassifier(**FAST).fit(frame, y)).assert_agrees(awkward)
+
+
+@pytest.mark.parametrize("columns", [0, slice(2)], ids=["one target", "two targets"])
+def test_regression_after_saving(export, frame, signal, awkward, columns, tmp_path):
+    y = np.column_stack([1e6 + 100 * signal, 50 * frame["count"]])[:, columns]
+    AutoRegressor(**FAST).fit(frame, y).save(tmp_path / "model.ranvier")
+    export(load(tmp_path / "model.ranvier")).assert_agrees(awkward, scale=y.std(axis=0).max())
+
+
+@pytest.mark.parametrize("columns", [["town"], ["flag"]])
+def test_a_table_of_one_kind_of_column(export, frame, signal, awkward, columns):
+    export(AutoRegressor(**FAST).fit(frame[columns], signal)).assert_agrees(awkward[columns])
+
+
+def test_pictures(export, digit_pictures):
+    pictures, labels = digit_pictures
+    exported = export(AutoClassifier(**FAST).fit(pictures[:200], labels[:200]))
+    assert exported.inputs == {"X": ("tensor(float)", ["rows", 8, 8])}
+    exported.assert_agrees(pictures[200:400])
