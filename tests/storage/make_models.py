@@ -10,10 +10,21 @@ import struct
 import sys
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
-from ranvier import Activation, Loss, MLPClassifier, MLPRegressor, load
+from ranvier import (
+    Activation,
+    AutoClassifier,
+    AutoRegressor,
+    Loss,
+    MLPClassifier,
+    MLPRegressor,
+    load,
+)
+from ranvier.auto.design import Design
+from ranvier.auto.portfolio import Portfolio
 from ranvier.cli.commands import app
 from ranvier.formulas import log1p, sqrt
 
@@ -74,7 +85,24 @@ def images():
     return from_command_line(files, ""), pictures.tolist()
 
 
+def ensemble(model, rows, y):
+    designs = [Design(width=3, depth=1, epochs=4, curve=c, curve_units=2) for c in ("ramp", "wave")]
+    with patch("ranvier.auto.portfolio.choose", return_value=Portfolio(tuple(designs), 3, 1)):
+        return model.fit(rows, y), rows
+
+
+RAW_ROWS = [
+    [a if i % 7 else None, "xyz"[i % 3], f"2024-03-{i % 28 + 1:02}", i // 20, int(b > 0)]
+    for i, (a, b, _) in enumerate(X.tolist())
+]
+PICTURES = np.random.default_rng(0).integers(0, 256, (60, 2, 3)).tolist()
+
 KINDS = {
+    "auto_classes": lambda: ensemble(
+        AutoClassifier(random_state=0), RAW_ROWS, np.array(list("abc"))[X.argmax(1)]
+    ),
+    "auto_amounts": lambda: ensemble(AutoRegressor(random_state=0), RAW_ROWS, X[:, :2]),
+    "auto_images": lambda: ensemble(AutoClassifier(random_state=0), PICTURES, X > 0),
     "classifier": classifier,
     "multilabel": multilabel,
     "quantiles": quantiles,

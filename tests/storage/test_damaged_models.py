@@ -124,7 +124,10 @@ def places_in(data, place=()):
 ODD_VALUES = [None, True, -1, 0, 1, 10**30, 0.5, "nan", "", "relu", [], [[]], [0], {}, {"kind": []}]
 
 
-@pytest.mark.parametrize("kind", ["classifier", "own_formulas", "table_classes", "images"])
+@pytest.mark.parametrize(
+    "kind",
+    ["classifier", "own_formulas", "table_classes", "images", "auto_classes", "auto_amounts"],
+)
 def test_a_mutated_document_with_a_right_checksum_is_refused_or_usable(opened, kind):
     document, tensors = container.unpack((MODELS / f"{kind}.ranvier").read_bytes())
     rows = json.loads((MODELS / f"{kind}.json").read_text())["rows"]

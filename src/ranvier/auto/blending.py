@@ -61,7 +61,7 @@ def _out_of_fold(members: Sequence[Member], rows: Array) -> Array:
         _, places, own = np.intersect1d(rows, member.rows, assume_unique=True, return_indices=True)
         total[places] += member.z[own]
         counts[places] += 1
-    return total / counts
+    return np.asarray(total / counts)
 
 
 def _mix(weights: Array, scores: Sequence[Array]) -> Array:
@@ -71,7 +71,8 @@ def _mix(weights: Array, scores: Sequence[Array]) -> Array:
 def _fit_weights(problem: Problem, scores: Sequence[Array], rows: Array) -> Array:
     """Moves weight to and from each design in turn. That needs no gradient, so any metric does."""
     count = len(scores)
-    weights = equal = np.full(count, 1 / count)
+    equal: Array = np.full(count, 1 / count)
+    weights = equal
     if count == 1:
         return weights * _sharpness(problem, scores[0], rows)
     sharpness = _sharpness(problem, _mix(equal, scores), rows)

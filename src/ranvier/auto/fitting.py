@@ -14,7 +14,7 @@ from ranvier.auto.crew import Crew
 from ranvier.auto.ensemble import Ensemble
 from ranvier.auto.folds import make_folds
 from ranvier.auto.intervals import Intervals
-from ranvier.auto.listening import Progress
+from ranvier.auto.listening import Listener, Progress
 from ranvier.auto.metrics import all_scores
 from ranvier.auto.model import AutoModel, Curve, HeldOut, Sample
 from ranvier.auto.portfolio import Effort
@@ -35,20 +35,22 @@ def fit(
     seed: int,
     threads: int = 1,
     end: float = math.inf,
-    progress: Callable[[Progress], object] = lambda progress: None,
+    listener: Listener | None = None,
     engine: str = "auto",
 ) -> tuple[AutoModel, KeyboardInterrupt | None]:
     """Finishes by `end`, on `perf_counter`'s clock. An interrupt that comes during training is
     given back beside a model of the members so far."""
-    began, random = perf_counter(), np.random.default_rng(seed)
+    began, random, listener = perf_counter(), np.random.default_rng(seed), listener or Listener()
     chosen = portfolio.choose(effort, problem, random)
     folds = make_folds(problem, chosen.folds, chosen.folds_used, random)
     crew = Crew(problem, chosen.designs + chosen.candidates, folds, seed, threads, engine)
     training_end = began + (end - began) * TIME_FOR_TRAINING
-    report = _reporter(progress, began, end)
+    report = _reporter(listener.progress, began, end)
     members = train_portfolio(crew, chosen, training_end, report)
     if crew.interrupt and not members:
         raise crew.interrupt
+    if not any(member.is_complete for member in members.values()):
+        listener.note("training ended before any network was finished: more time will do better")
 
     blended = blend(problem, members, random)
     kept, weights = {job: members[job] for job in blended.weights}, tuple(blended.weights.values())
@@ -74,7 +76,7 @@ def fit(
         sample=_sample(problem, blended, random),
     )
     if not crew.interrupt:
-        progress(Progress(1.0, 0.0))
+        listener.progress(Progress(1.0, 0.0))
     return model, crew.interrupt
 
 

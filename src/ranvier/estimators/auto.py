@@ -144,8 +144,8 @@ class Auto(Presenting, BaseEstimator):  # type: ignore[misc]
                 if show:
                     show(*news)
 
-            threads = allowed_threads(self.n_jobs)
-            model, interrupt = fitting.fit(problem, self.effort, seed, threads, end, progress)
+            threads, relay = self._threads(), Listener(note=note, progress=progress)
+            model, interrupt = fitting.fit(problem, self.effort, seed, threads, end, relay)
         assert model.sample is not None
         self._publish(
             replace(
@@ -211,7 +211,7 @@ class Auto(Presenting, BaseEstimator):  # type: ignore[misc]
         self.model_ = model
         self.n_features_in_, self.n_outputs_ = inputs.width, len(model.target.names)
         for name in ("feature_names_in_", "feature_importances_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if isinstance(inputs, EmbeddedInputs):
             self.n_features_in_ = len(inputs.schema.names)
             self.feature_importances_ = np.array(model.importances)

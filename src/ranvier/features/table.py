@@ -97,7 +97,7 @@ def as_table(data: Any, names: Sequence[str] | None = None) -> Table:
     """
     if isinstance(data, Table):
         return data
-    if isinstance(data, Mapping) and data and all(map(_is_cell, data.values())):
+    if isinstance(data, Mapping) and len(data) and all(map(_is_cell, data.values())):
         data = [data]
     if _are_records(data):
         keys = dict.fromkeys(key for record in data for key in record)
@@ -126,7 +126,7 @@ def as_table(data: Any, names: Sequence[str] | None = None) -> Table:
 
 def has_names(data: Any) -> bool:
     """Whether rows come in a form that names its columns."""
-    if isinstance(data, np.ndarray):
+    if isinstance(data, np.ndarray) or hasattr(type(data), "tocsr"):  # A DOK matrix is a dict.
         return False
     return isinstance(data, Table | Mapping) or _are_records(data) or _is_frame(data)
 

@@ -1,0 +1,175 @@
+"""Scores, probabilities and intervals mean what they say, and weights do what repeats would."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import expit
+from sklearn import metrics as theirs
+
+from ranvier.auto import metrics
+from ranvier.auto.folds import make_folds
+from ranvier.auto.intervals import Intervals
+from ranvier.auto.problem import Problem
+from ranvier.auto.targets import ClassTarget
+from ranvier.features import ImageInputs
+
+
+def coin_flips(rows, seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(rows, 4))
+    chance = expit(2 * X[:, 0] - X[:, 1])
+    return X, random.random(rows) < chance, chance
+
+
+def test_the_held_out_score_foretells_the_test_score_and_probabilities_are_right(classifier):
+    model = classifier().fit(*coin_flips(5000, 0)[:2])
+    X, y, chance = coin_flips(20_000, 1)
+    p = model.predict_proba(X)[:, 1]
+    assert model.held_out_score_ == pytest.approx(theirs.log_loss(y, p), abs=0.03)
+    assert model.baseline_score_ == pytest.approx(np.log(2), abs=0.002)
+    assert np.mean(abs(p - chance)) < 0.03
+
+
+def test_a_search_finds_nothing_in_noise(classifier, use_portfolio, tiny):
+    candidates = [tiny(width=width) for width in range(8, 24)]
+    use_portfolio([tiny()], candidates=candidates, rounds=[(0.5, 1, 6), (1, 2, 3)])
+    random = np.random.default_rng(0)
+    model = classifier(metric="roc_auc").fit(random.normal(size=(900, 10)), np.arange(900) % 2)
+    assert model.held_out_score_ < 0.57
+
+
+def test_the_sample_holds_the_rows_that_were_scored(regressor, X):
+    weights = np.arange(400) % 2
+    model = regressor().fit(X, X[:, 0], weights)
+    sample = model.held_out_sample_
+    np.testing.assert_array_equal(sample.truth, X[sample.rows, 0])
+    rmse = theirs.root_mean_squared_error(sample.truth, sample.prediction)
+    assert model.held_out_score_ == pytest.approx(rmse)
+
+
+def test_given_rows_are_scored_by_the_model_itself(regressor, X, new_X):
+    model = regressor(metric="r2").fit(X, X[:, 0], X_val=new_X, y_val=new_X[:, 0])
+    assert model.held_out_score_ == pytest.approx(model.score(new_X, new_X[:, 0]))
+    np.testing.assert_array_equal(model.held_out_sample_.rows, np.arange(1000))
+
+
+def test_a_time_order_gives_the_score_on_the_future(regressor):
+    random = np.random.default_rng(0)
+    day = random.permutation(1000)
+    X, y = np.c_[day, random.normal(size=1000)], np.sin(day / 60)
+    shuffled = regressor().fit(X, y)
+    in_order = regressor().fit(X, y, times=np.datetime64("2020-01-01") + day)
+    assert day[in_order.held_out_sample_.rows].min() >= 740
+    assert in_order.held_out_score_ > 2 * shuffled.held_out_score_
+
+
+def test_intervals_cover_their_share_and_widen_with_the_noise(regressor):
+    X = np.random.default_rng(0).uniform(1, 10, (24_000, 1))
+    y = X[:, 0] * np.random.default_rng(1).normal(10, 1, 24_000)
+    model = regressor().fit(X[:4000], y[:4000])
+    X, y = X[4000:], y[4000:]
+    for coverage in (0.5, 0.9):
+        low, high = model.predict_interval(X, coverage).T
+        covered = (low <= y) & (y <= high)
+        assert covered.mean() == pytest.approx(coverage, abs=0.03)
+        for part in (X[:, 0] < 4, X[:, 0] > 7):
+            assert covered[part].mean() == pytest.approx(coverage, abs=0.07)
+    for coverage, message in ((90, "below 1"), (0.99999, "at most 999/1000")):
+        with pytest.raises(ValueError, match=message):
+            model.predict_interval(X, coverage)
+
+
+def test_with_few_rows_intervals_still_cover_on_average():
+    errors = np.random.default_rng(0).standard_cauchy((20, 4000))
+    low, high = Intervals.fit(np.zeros((19, 4000)), errors[:19], None).around(errors[:1] * 0, 0.9).T
+    assert np.mean((low[:, 0] <= errors[19]) & (errors[19] <= high[:, 0])) == pytest.approx(
+        0.9, 0.02
+    )
+
+
+def test_mae_gives_the_median(regressor, new_X):
+    y = np.random.default_rng(0).exponential(size=1000)
+    assert regressor(metric="mae").fit(new_X, y).predict(new_X).mean() == pytest.approx(0.69, 0.15)
+    assert regressor().fit(new_X, y).predict(new_X).mean() == pytest.approx(1, 0.15)
+
+
+def test_rows_of_weight_zero_have_no_effect_at_all(classifier, shop):
+    frame, amount = shop(300)
+    y, kept = np.where(amount > 10, "much", "some"), np.arange(300) % 3 > 0
+    spoilt = frame.assign(
+        price=frame["price"].where(kept, 1e30), town=frame["town"].where(kept, "nowhere")
+    )
+    weighted = classifier().fit(spoilt, np.where(kept, y, "none"), kept)
+    without = classifier().fit(frame[kept], y[kept])
+    np.testing.assert_array_equal(weighted.predict_proba(spoilt), without.predict_proba(spoilt))
+    assert weighted.held_out_ == without.held_out_
+
+
+def test_weights_shift_predictions_as_repeats_do(classifier, regressor, new_X):
+    y = np.arange(1000) % 2
+    times = 1 + 3 * y
+    repeated = classifier().fit(new_X.repeat(times, 0), y.repeat(times))
+    models = [
+        classifier().fit(new_X, y, times * 1e-9),
+        classifier(class_weight={1: 4}).fit(new_X, y),
+    ]
+    for model in (repeated, *models):
+        assert model.predict_proba(new_X)[:, 1].mean() == pytest.approx(0.8, abs=0.04)
+    assert regressor().fit(new_X, y, times).predict(new_X).mean() == pytest.approx(0.8, abs=0.04)
+    balanced = classifier(class_weight="balanced").fit(new_X, np.arange(1000) % 5 == 0)
+    assert balanced.predict_proba(new_X)[:, 1].mean() == pytest.approx(0.5, abs=0.06)
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 1000), st.integers(2, 4), st.booleans())
+def test_metrics_agree_with_scikit_learn(seed, classes, weighted):
+    random = np.random.default_rng(seed)
+    y, odds = np.arange(30) % classes, random.integers(1, 4, (30, classes))
+    p, w = odds / odds.sum(1, keepdims=True), random.random(30) if weighted else None
+    a, b = random.normal(size=(2, 30))
+    ranked = p[:, 1] if classes == 2 else p
+    pairs = [
+        (metrics.log_loss(y, p, w), theirs.log_loss(y, p, sample_weight=w)),
+        (metrics.brier(y, p, w), theirs.brier_score_loss(y, p, sample_weight=w)),
+        (metrics.accuracy(y, p, w), theirs.accuracy_score(y, p.argmax(1), sample_weight=w)),
+        (
+            metrics.balanced_accuracy(y, p, w),
+            theirs.balanced_accuracy_score(y, p.argmax(1), sample_weight=w),
+        ),
+        (
+            metrics.roc_auc(y, p, w),
+            theirs.roc_auc_score(y, ranked, sample_weight=w, multi_class="ovr"),
+        ),
+        (metrics.rmse(a, b, w), theirs.root_mean_squared_error(a, b, sample_weight=w)),
+        (metrics.mae(a, b, w), theirs.mean_absolute_error(a, b, sample_weight=w)),
+        (metrics.r2(a, b, w), theirs.r2_score(a, b, sample_weight=w)),
+    ]
+    np.testing.assert_allclose(*zip(*pairs, strict=True))
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 3), st.integers(0, 9)), min_size=2, max_size=60),
+    st.sampled_from(["rows", "groups", "times"]),
+    st.integers(2, 6),
+)
+def test_folds_keep_apart_what_must_be(rows, split, parts):
+    y, ranks = (np.unique(each, return_inverse=True)[1] for each in np.transpose(rows))
+    split = split if ranks.any() else "rows"
+    target = ClassTarget(("y",), (np.unique(y),))
+    marks = {} if split == "rows" else {split: ranks}
+    inputs = ImageInputs((1, 1), 1.0)
+    problem = Problem(inputs, target, y[:, None], y[:, None], "log_loss", len(y), **marks)
+    folds = make_folds(problem, parts, parts, np.random.default_rng(0))
+    all_held_out = np.concatenate([fold.held_out for fold in folds])
+    assert len(set(all_held_out)) == len(all_held_out)
+    for training, held_out in folds:
+        assert len(training) and len(held_out) and not set(training) & set(held_out)
+        if split == "times":
+            assert ranks[training].max() < ranks[held_out].min()
+        elif split == "groups":
+            assert not set(ranks[training]) & set(ranks[held_out])
+        elif np.bincount(y).max() > 1:
+            assert set(y[training]) == set(y)
+            share = np.bincount(y[held_out], minlength=y.max() + 1) - np.bincount(y) / parts
+            assert abs(share).max() < 1

@@ -1,0 +1,220 @@
+"""Members, the search and the blend; threads, time limits and Ctrl-C; pictures."""
+
+import itertools
+import threading
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from ranvier.auto import crew, fitting, search
+from ranvier.auto.listening import Listener
+from ranvier.engines import choose_engine
+from ranvier.engines.interface import Cost, Recipe
+from ranvier.estimators import auto, auto_data
+from ranvier.formulas.losses import LOSSES
+from ranvier.formulas.schedules import SHAPES
+from ranvier.network import Layer, Network, Parameters
+from ranvier.training import annealing
+from ranvier.training.annealing import AnnealingTrainer, Deadline
+
+
+def posed(model, X, y):
+    return auto_data.pose(model, auto_data.Call(X, y, *[None] * 7), lambda note: None)[0]
+
+
+def test_a_seed_gives_one_model_on_any_number_of_threads(regressor, shop, use_portfolio, tiny):
+    candidates = [tiny(curve="wave"), tiny(averaging=0.5), tiny(patience=1)]
+    use_portfolio([tiny()], candidates=candidates, rounds=[(0.5, 1, 2)])
+    problem = posed(regressor(), *shop(300))
+    one, many, other = (
+        fitting.fit(problem, "best", seed, threads)[0].ensemble.scores(problem.X)
+        for seed, threads in ((0, 1), (0, 4), (1, 1))
+    )
+    np.testing.assert_array_equal(one, many)
+    assert not np.array_equal(one, other)
+
+
+def test_the_reference_engine_learns_the_same(classifier, shop, use_portfolio, tiny):
+    use_portfolio([tiny(epochs=3), tiny(epochs=3, curve="wave")], folds_used=1)
+    frame, amount = shop(200)
+    problem = posed(classifier(), frame, amount > 10)
+    compiled, reference = (
+        fitting.fit(problem, "fast", 0, engine=name)[0].ensemble.scores(problem.X, engine=name)
+        for name in ("cpu", "reference")
+    )
+    np.testing.assert_allclose(compiled, reference, atol=5e-3)
+
+
+@pytest.mark.parametrize("effort", ["default", "best"])
+def test_each_effort_learns(regressor, X, new_X, effort):
+    model = regressor(effort=effort).fit(X[:100], X[:100, 0] + abs(X[:100, 1]))
+    assert model.score(new_X, new_X[:, 0] + abs(new_X[:, 1])) > 0.85
+
+
+def test_the_search_finds_the_good_design_and_the_blend_drops_the_bad(
+    regressor, new_X, use_portfolio, tiny
+):
+    idle, wild = tiny(rate=1e-6), tiny(rate=1e30)
+    candidates = [idle, wild, idle, tiny(), idle]
+    use_portfolio([idle], candidates=candidates, rounds=[(0.5, 1, 3), (1, 2, 1)])
+    model = regressor().fit(new_X, new_X[:, 0])
+    assert [(each["design"], each["fold"]) for each in model.history_] == [(4, 0), (4, 1), (4, 2)]
+    assert model.model_.ensemble.weights == pytest.approx([1 / 3] * 3)
+
+
+def test_calibration_undoes_the_timidity_of_smoothed_labels(classifier, X, use_portfolio, tiny):
+    use_portfolio([tiny(smoothing=0.5, epochs=20)])
+    model = classifier().fit(X, X[:, 0] > 0)
+    assert sum(model.model_.ensemble.weights) > 2
+    assert model.predict_proba(X).max(1).mean() > 0.9
+
+
+def test_patience_ends_a_member_early(classifier, X, use_portfolio, tiny):
+    use_portfolio([tiny(epochs=500, patience=3, schedule="level")])
+    for curve in classifier().fit(X, np.arange(400) % 2).history_:
+        assert len(curve["loss"]) == curve["best_epoch"] + 4
+
+
+class Recorder:
+    """An engine whose steps take a second each, and set every weight to the count so far."""
+
+    def __init__(self):
+        self.rates = []
+
+    def trainer(self, state, recipe):
+        self.state = state
+        return self
+
+    def train(self, examples, order, rates):
+        assert len(rates) == len(order)
+        self.rates += list(rates)
+        return Cost(len(order), 0)
+
+    def store(self):
+        self.state.parameters.flat[:] = len(self.rates)
+
+
+@pytest.fixture
+def anneal(monkeypatch):
+    def anneal(**options):
+        engine = Recorder()
+        monkeypatch.setattr(annealing, "perf_counter", lambda: len(engine.rates))
+        monkeypatch.setattr(annealing, "WORK_IN_A_STRETCH", 0)
+        parameters = Parameters(Network((Layer(1, 1),)), np.float32)
+        recipe = Recipe(LOSSES["squared_error"], batch_size=1)
+        trainer = AnnealingTrainer(
+            engine, parameters, recipe, shape=lambda t: 1 - t, steps=300, **options
+        )
+        while not trainer.is_over:
+            assert trainer.train(None, np.arange(30), 2.0).loss == pytest.approx(30)
+        return np.array(engine.rates), parameters.flat[0]
+
+    return anneal
+
+
+def test_each_step_gets_its_own_rate(anneal):
+    rates, weight = anneal()
+    np.testing.assert_allclose(rates, 2 * (1 - (np.arange(300) + 0.5) / 300))
+    assert weight == 300
+    # An average that keeps half lags one epoch behind weights that move steadily.
+    assert anneal(averaging=0.5)[1] == pytest.approx(270, abs=0.5)
+
+
+@pytest.mark.parametrize(("due", "latest", "steps"), [(170, 999, 170), (9, 999, 100), (9, 50, 50)])
+def test_short_of_time_the_rate_still_falls_to_zero(anneal, due, latest, steps):
+    rates, _ = anneal(deadline=Deadline(due, latest))
+    assert len(rates) == pytest.approx(steps, abs=1)
+    assert np.all(np.diff(rates) < 0)
+    assert rates[-1] < 0.03
+
+
+def test_the_shapes_of_schedules():
+    np.testing.assert_allclose(SHAPES["cycles"](np.array([0, 1, 3, 7, 15]) / 15), 0, atol=1e-12)
+    for name, shape in SHAPES.items():
+        rates = shape(np.linspace(0, 1, 1001))
+        assert rates[0] == 0 and rates.min() >= 0 and 0.9 < rates.max() <= 1
+        assert rates[-1] == pytest.approx(float(name == "level"))
+
+
+@pytest.mark.parametrize("limit", [0.5, 60, 400])
+def test_a_time_limit_is_kept(regressor, X, use_portfolio, tiny, monkeypatch, limit):
+    """On a clock that goes forward by one each time that a member reads it."""
+    ticks = [0]
+
+    def tick():
+        ticks[0] += 1
+        return ticks[0]
+
+    monkeypatch.setattr(annealing, "perf_counter", tick)
+    for module in (auto, fitting, search, crew):
+        monkeypatch.setattr(module, "perf_counter", lambda: ticks[0])
+    long = tiny(epochs=200)
+    use_portfolio([long, long], candidates=[long] * 3, rounds=[(0.5, 1, 1)])
+    model = regressor(time_limit=limit, n_jobs=1).fit(X, X[:, 0])
+    assert 0.4 * limit < ticks[0] <= limit + 3
+    assert model.score(X, X[:, 0]) > (0.95 if limit > 1 else -1)
+    assert any("more time" in note for note in model.notes_) == (limit < 1)
+
+
+def test_ctrl_c_leaves_a_usable_model_and_reaches_the_caller(regressor, X, use_portfolio, tiny):
+    use_portfolio([tiny(epochs=3000, schedule="cosine")], folds=50, folds_used=50)
+
+    def press(progress):
+        if progress.fraction > 0.002:
+            raise KeyboardInterrupt
+
+    model = regressor()
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, X[:, 0], listener=Listener(progress=press))
+    assert len(model.history_) < 50
+    assert model.score(X, X[:, 0]) > 0.9
+    assert not [each for each in threading.enumerate() if each.name.startswith("ranvier-member")]
+
+
+def test_a_members_failure_reaches_the_caller(regressor, X, monkeypatch):
+    calls = itertools.count()
+
+    def sometimes(*arguments):
+        if next(calls) == 1:
+            raise MemoryError
+        return choose_engine(*arguments)
+
+    monkeypatch.setattr(crew, "choose_engine", sometimes)
+    model = regressor()
+    with pytest.raises(MemoryError):
+        model.fit(X, X[:, 0])
+    assert not hasattr(model, "model_")
+
+
+def test_pictures_of_any_brightness_flat_or_not(classifier, digit_pictures):
+    pictures, digits = digit_pictures
+    for images in (pictures, pictures / 1e4, np.stack([pictures] * 3, axis=-1)):
+        model = classifier().fit(images[:1500], digits[:1500])
+        assert model.score(images[1500:], digits[1500:]) > 0.87
+    np.testing.assert_array_equal(model.predict(images.reshape(-1, 192)), model.predict(images))
+    with pytest.raises(ValueError, match=r"shape \(n, 8, 8, 3\)"):
+        model.predict(pictures)
+
+
+def test_augmenting_helps_with_moved_pictures(classifier, digit_pictures):
+    pictures, digits = digit_pictures
+    large = np.pad(pictures.repeat(2, 1).repeat(2, 2), ((0, 0), (3, 3), (3, 3)))
+    moved = np.roll(large[500:], (1, 2), (1, 2))
+    plain, augmented = (
+        classifier(augment=augment).fit(large[:500], digits[:500]).score(moved, digits[500:])
+        for augment in (False, True)
+    )
+    assert augmented > plain + 0.05
+
+
+def test_pictures_are_not_copied(classifier, use_portfolio, tiny):
+    use_portfolio([tiny(epochs=1, batch_size=200)], folds=20, folds_used=1)
+    pictures = np.random.default_rng(0).integers(256, size=(30_000, 32, 32), dtype=np.uint8)
+    labels = np.arange(30_000) % 2
+    classifier().fit(pictures[:500], labels[:500])
+    tracemalloc.start()
+    classifier().fit(pictures, labels).predict(pictures)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < pictures.nbytes
