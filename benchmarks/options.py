@@ -14,8 +14,9 @@ from benchmarks.environment import ISA_LIMITS
 if TYPE_CHECKING:
     from benchmarks.workload import Workload
 
-SUITES = ("race", "shapes", "basics", "features", "waiting")
+SUITES = ("race", "shapes", "basics", "features", "waiting", "accuracy", "command_line")
 PEERS = ("sklearn", "torch", "jax")
+TABLE_PEERS = ("catboost", "lightgbm", "realmlp", "sklearn")
 
 
 class Options(argparse.Namespace):
@@ -75,6 +76,17 @@ def parser() -> argparse.ArgumentParser:
     add("--seed", type=int, default=0, help="draws the shapes of `shapes` (default: 0)")
     add("--isa", choices=ISA_LIMITS, help="limit ranvier and the peers to this instruction set")
     add("--json", type=Path, help="also write the figures to this file")
+    add = parser.add_argument_group("for `accuracy`").add_argument
+    add("--tables", nargs="+", metavar="NAME", help="from tabular/index.csv (default: all)")
+    add("--splits", nargs="+", type=int, default=[0], help="the splits' seeds (default: 0)")
+    add("--efforts", nargs="+", choices=("fast", "default", "best"), default=["default"])
+    add(
+        "--run-peers",
+        nargs="+",
+        choices=TABLE_PEERS,
+        default=(),
+        help="run and time these, in place of taking their errors from tabular/peers.csv",
+    )
     add = parser.add_argument_group("for a quick look, which the output says it is").add_argument
     add("--epochs-scale", type=_positive(float), default=1, help="multiplies each fit's epochs")
     add("--rows-scale", type=_positive(float), default=1, help="multiplies each data set's rows")
