@@ -82,3 +82,23 @@ def test_any_embedding_agrees_with_the_reference_engine(blocks, activation, rows
     expected = ReferenceEngine().predictor(parameters, OUTPUTS["identity"])(x)
     found = through_onnx(lambda value: raw_scores(parameters, value), x, 2)
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_steep_curve_keeps_its_digits():
+    network = Network((Layer(1, 1),), (Curves(1, 1, 1, ACTIVATIONS["tanh"]),))
+    parameters, x = (
+        Parameters(network, np.float32),
+        np.float32(0.7 + 1e-5 * POINTS[:3].reshape(-1, 1)),
+    )
+    for name, value in {"weights": 1, "mix": 1, "gain": 15_000, "offset": -10_500}.items():
+        parameters.arrays[name, 0][:] = value
+    found = through_onnx(lambda value: raw_scores(parameters, value), x, 1)
+    np.testing.assert_allclose(found, np.tanh(15_000 * x.astype(float) - 10_500), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "formula", [lambda x: x + 1e-59, lambda x: x - [1e-59], lambda x: 1e-59 - x]
+)
+def test_a_tiny_term_is_not_optimised_away(formula):
+    x = np.array([[3e-59], [0]])
+    assert np.array_equal(through_onnx(formula, x, 1), formula(x))

@@ -90,9 +90,13 @@ def subject_of(model: Any, image_shape: Sequence[int] | None = None) -> Subject:
 
 
 def _described(model: Any) -> SavedModel | SavedEnsemble:
-    from ranvier.estimators.saving import describe  # It imports the estimators.
+    # These all import this module.
+    from ranvier.estimators.auto import Auto
+    from ranvier.estimators.base import MLP
+    from ranvier.estimators.raw import RawDataModel
+    from ranvier.estimators.saving import describe
 
-    if not isinstance(model, Presenting):
+    if not isinstance(model, MLP | Auto | RawDataModel):
         raise TypeError(f"expected one of ranvier's models, not a {type(model).__name__}")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "A model file holds no code")

@@ -13,6 +13,7 @@ from ranvier.export.graph import Value, side_by_side
 from ranvier.features.targets import Amount, Classes
 from ranvier.formulas.activations import logistic, softplus
 from ranvier.formulas.outputs import OUTPUTS, softmax
+from ranvier.formulas.vocabulary import Element
 from ranvier.storage.model_file import SavedModel
 from ranvier.storage.tasks import ClassificationRecord
 
@@ -24,11 +25,11 @@ def of_network(model: SavedModel, z: Value) -> None:
         classes = np.array(target.labels) if isinstance(target, Classes) else task.class_array()
         _classes(model, task, classes, output, z)
         return
-    values = output.value(z)
+    values: Element = output.value(z)
+    if isinstance(target, Amount):
+        values = target.decode(values)
     shape = [task.columns] * (task.columns > 1) + [len(task.quantiles)] * bool(task.quantiles)
-    z.graph.output(
-        "prediction", target.decode(values) if isinstance(target, Amount) else values, shape
-    )
+    z.graph.output("prediction", values, shape)
 
 
 def _classes(
@@ -63,7 +64,7 @@ def _classes(
 def of_ensemble(target: ClassTarget | AmountTarget, z: Value) -> None:
     graph, several = z.graph, [len(target.names)] * (len(target.names) > 1)
     if isinstance(target, AmountTarget):
-        columns: Any = [each.decode(z[:, [i]]) for i, each in enumerate(target.amounts)]  # type: ignore[arg-type]
+        columns: Any = [each.decode(z[:, [i]]) for i, each in enumerate(target.amounts)]
         graph.output("prediction", side_by_side(columns, np.float64), several)
         return
     if target.multilabel:

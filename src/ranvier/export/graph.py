@@ -138,6 +138,10 @@ class Value(Symbolic):
             return _COMPOSED[operation](*operands)
         if operation == "multiply" and type(operands[1]) is float and operands[1] == 1:
             return operands[0]
+        if operation in ("add", "subtract") and any(map(_is_tiny, operands)):
+            # ONNX Runtime drops an Add or a Sub of what would be zero in float32, but not a Sum.
+            terms = operands[0], operands[1] if operation == "add" else np.negative(operands[1])
+            return self.graph.node("Sum", [self.lift(x, self.dtype) for x in terms], self.dtype)
         conditions = TAKES_CONDITIONS.get(operation, 0)
         dtype = next((x.dtype for x in operands[conditions:] if isinstance(x, Value)), None)
         if dtype is None:  # A choice between two constants is of the type that was compared.
@@ -204,6 +208,10 @@ class Condition(Value):
 def side_by_side(parts: Sequence[Value], dtype: DTypeLike) -> Value:
     parts = [part.astype(dtype) for part in parts]
     return parts[0].graph.node("Concat", parts, dtype, axis=1) if len(parts) > 1 else parts[0]
+
+
+def _is_tiny(operand: Element) -> bool:
+    return not isinstance(operand, Value) and 0 < np.max(np.abs(operand)) < 1e-30
 
 
 def _not_equal(left: Element, right: Element) -> Condition:

@@ -15,7 +15,7 @@ from ranvier.features import EmbeddedInputs, ImageInputs, Schema, TableInputs
 from ranvier.features.embedded import Levels, Scaled, smooth_clip
 from ranvier.features.schema import UNKNOWN, CategoryColumn, NumberColumn
 from ranvier.features.text import MISSING
-from ranvier.formulas.vocabulary import cos, row_sum, sin, where
+from ranvier.formulas.vocabulary import Element, cos, row_sum, sin, where
 
 
 def unprocessed(names: Sequence[str] | None, width: int, dtype: DTypeLike) -> Value:
@@ -59,7 +59,7 @@ def _codes(column: CategoryColumn, text: Value) -> Value:
     graph, codes = text.graph, _codes_by_spelling(column)
     # Splitting at no space strips the padding. Its last axis is empty if all the rows are blank.
     stripped = graph.node("StringSplit", [text], object, spare=1, maxsplit=0)
-    table = {"keys_strings": list(codes), "values_int64s": list(codes.values())}
+    table: dict[str, Any] = {"keys_strings": list(codes), "values_int64s": list(codes.values())}
     found = graph.node(
         "LabelEncoder", [stripped], np.int64, domain="ai.onnx.ml", default_int64=UNKNOWN, **table
     )
@@ -98,7 +98,9 @@ def _embedded(inputs: EmbeddedInputs, numbers: list[Value], codes: list[Value]) 
         yield scaled(inputs.curved)
     if inputs.phases:
         periods = np.array([phase.period for phase in inputs.phases])
-        angles = 2 * np.pi / periods * (gathered([each.source for each in inputs.phases]) % periods)
+        angles: Element = (
+            2 * np.pi / periods * (gathered([each.source for each in inputs.phases]) % periods)
+        )
         yield from (_zero_unless(angles == angles, wave(angles)) for wave in (sin, cos))
     if inputs.two_valued:
         yield scaled(inputs.two_valued)
@@ -109,8 +111,8 @@ def _embedded(inputs: EmbeddedInputs, numbers: list[Value], codes: list[Value]) 
     yield from (_level(levels, numbers[levels.source]) for levels in inputs.levels)
 
 
-def _zero_unless(condition: Value, values: Value) -> Value:
-    return values.lift(where(condition, values, 0), values.dtype)
+def _zero_unless(condition: Value, values: Element) -> Value:
+    return condition.lift(where(condition, values, 0), np.float64)
 
 
 def _level(levels: Levels, numbers: Value) -> Value:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,8 +16,7 @@ from ranvier.network.embedding import Curves, Lookups, tables_of
 def raw_scores(parameters: Parameters, inputs: Value) -> Value:
     """By the reference engine's own pass."""
     x: Any = _embedded(parameters, inputs.astype(parameters.dtype))
-    scores: Any = forward(parameters, x)[-1].z
-    return scores
+    return cast(Value, forward(parameters, x)[-1].z)
 
 
 def _embedded(parameters: Parameters, inputs: Value) -> Value:
@@ -43,5 +42,7 @@ def _curves(block: Curves, tables: dict[str, Array], x: Value) -> Value:
     curves: Value = x * line
     if block.units:
         mix = tables["mix"].reshape(block.units, block.size, block.columns).transpose(2, 0, 1)
-        curves += block.activation.value(x * gain + offset) @ mix
+        # A steep unit's two terms nearly cancel. This rounds once, as a fused multiply-add does.
+        z = (x.astype(np.float64) * gain + offset).astype(x.dtype)
+        curves += block.activation.value(z) @ mix
     return curves.then("Transpose", perm=[1, 2, 0])

@@ -45,6 +45,6 @@ def _scatter(ax: Axes, predicted: Array, heights: Array, name: str) -> None:
     alpha = float(np.clip(12 / np.sqrt(len(shown)), 0.2, 0.8))
     ax.scatter(predicted[shown], heights[shown], 11, style.BLUE, alpha=alpha, lw=0, rasterized=True)
     style.dress(ax, "Predicted", name)
-    ax.locator_params(axis="x", nbins=5)
+    ax.locator_params(axis="x", nbins=6)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(style.short_numbers())

@@ -10,6 +10,7 @@ import numpy as np
 
 from ranvier.engines.interface import Array
 from ranvier.features.table import quote
+from ranvier.features.text import category_of
 from ranvier.report.wording import number
 
 
@@ -24,7 +25,7 @@ class Mistake(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Verdicts:
-    """A classifier's answers. The arrays have a row for each example, and a column for each class."""
+    """A classifier's answers, in arrays with a column for each class."""
 
     classes: list[Any]
     truth: Array
@@ -48,7 +49,7 @@ class Verdicts:
                 )
             return cls(classes.tolist(), y == 1, chosen == 1, scores, are_probabilities, None)
         y, known = _one_column(y), classes.tolist()
-        if any(label is None or (label == label) is not True for label in y.tolist()):
+        if any(not isinstance(each, str) and category_of(each) == "" for each in set(y.tolist())):
             raise ValueError("y has missing values: leave those rows out")
         if not (truth := _indicators(y, known)).any():
             raise ValueError(
@@ -116,14 +117,14 @@ def _indicators(labels: Array, classes: list[Any]) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    """A regressor's answers. The arrays have a row for each example, and a column for each target."""
+    """A regressor's answers, in arrays with a column for each target."""
 
     truth: Array
     by_level: Array
     """With a last axis for the quantiles."""
     quantiles: tuple[float, ...]
 
-    measure = "Error"
+    measure = "Residual"
 
     @classmethod
     def of(cls, y: Array, predicted: Array, quantiles: tuple[float, ...]) -> Estimates:
@@ -143,7 +144,7 @@ class Estimates:
 
     def worst(self, most: int) -> list[Mistake]:
         """Each target's errors count in proportion to its spread."""
-        errors = self.predicted - self.truth
+        errors = self.truth - self.predicted
         spread = self.truth.std(axis=0)
         sizes = abs(errors) / np.where(spread > 0, spread, 1)
         mistakes = []

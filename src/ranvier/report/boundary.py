@@ -53,12 +53,12 @@ def decision_boundary(
     ax.imshow(regions.reshape(steps, steps, 4), extent=extent, origin="lower", aspect="auto")
     of_points = colours[verdicts.truth.argmax(axis=1) % len(colours)]
     of_points[~verdicts.truth.any(axis=1)] = to_rgba_array("black")
-    ax.scatter(*points, s=18, c=of_points, edgecolors="white", linewidths=0.5)
+    ax.scatter(points[0], points[1], s=18, c=of_points, edgecolors="white", linewidths=0.5)
     style.dress(ax, *(literal(column.name, 40) for column in pair))
     ax.grid(False)
     if len(verdicts.classes) <= len(colours):
         marks = [ax.scatter([], [], 24, [colour]) for colour in colours[: len(verdicts.classes)]]
-        style.legend(ax, marks, [literal(label) for label in verdicts.classes], "upper right")
+        style.legend(ax, marks, [literal(label) for label in verdicts.classes], "best")
 
 
 def _two_columns(subject: Subject, asked: Sequence[int | str] | None) -> list[NumberColumn]:

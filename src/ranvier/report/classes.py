@@ -64,15 +64,20 @@ def _grid(ax: Axes, counts: Array, rows: list[str], columns: list[str]) -> None:
 
 
 def roc(verdicts: Verdicts, ax: Axes) -> None:
-    """Each of the commonest classes against the rest."""
-    lines, words = [], []
+    """Each of the commonest classes against the rest. If all keep to the corner, it is enlarged."""
+    lines, words, bend = [], [], 0.0
     for i, colour in zip(verdicts.commonest(len(style.PALETTE)), style.PALETTE, strict=False):
         false_alarms, found, _ = roc_curve(verdicts.truth[:, i], verdicts.scores[:, i])
-        # About 500 points, evenly spaced along the curve.
-        kept = np.unique(np.searchsorted(false_alarms + found, np.linspace(0, 2, 500)))
+        bend = max(bend, np.maximum(false_alarms, 1 - found).min())
+        # A few hundred points along the curve, closest together at its middle.
+        along = 1 + np.linspace(-1, 1, 500) ** 3
+        kept = np.unique(np.searchsorted(false_alarms + found, along))
         lines += ax.plot(false_alarms[kept], found[kept], color=colour, linewidth=1.6)
         words.append(f"{literal(verdicts.classes[i])}: AUC {auc(false_alarms, found):.4f}")
     _unit_square(ax, "False positive rate", "True positive rate")
+    if 0 < bend < 0.05:
+        ax.set(xlim=(-0.004, 0.2), ylim=(0.8, 1.004))
+        ax.locator_params(nbins=5, steps=[5])
     if lines:
         style.legend(ax, lines, words, "lower right")
 
@@ -105,4 +110,4 @@ def _unit_square(ax: Axes, x: str, y: str) -> None:
     style.guide(ax)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(PercentFormatter(1))
+        axis.set_major_formatter(PercentFormatter(1, decimals=0))

@@ -12,6 +12,7 @@ from matplotlib.patches import FancyBboxPatch
 
 from ranvier.engines.interface import Array
 from ranvier.report import style
+from ranvier.report.rows import some_of
 from ranvier.report.style import literal
 from ranvier.report.subject import Subject
 
@@ -20,29 +21,29 @@ MOST_LAYERS = 8
 
 
 def network(subject: Subject, ax: Axes) -> None:
-    """The first and last few units of each layer, joined by their weights."""
+    """A few units of each layer, joined by their weights."""
     parameters = subject.members[0]
     layers, embeds = parameters.network.layers, bool(parameters.network.embedding)
     stages = [(layers[0].inputs, "embedded" if embeds else "inputs")]
     stages += [(layer.outputs, layer.activation.name) for layer in layers[:-1]]
     stages += [(layers[-1].outputs, subject.output_name)]
-    drawn = _ends(len(stages), MOST_LAYERS).tolist()
+    drawn = _ends(len(stages), MOST_LAYERS)
     for x, stage in enumerate(drawn):
         width, name = stages[stage]
         _units(ax, x, width, f"{width:,}", literal(name, 14))
         if stage - 1 in drawn:
             _edges(ax, x, parameters.weights[stage - 1])
         elif stage:
-            skipped = f"{len(stages) - len(drawn):,} more\nlayers"
-            ax.text(x - 0.5, 0, skipped, ha="center", va="center", size="small", color=style.MUTED)
+            skipped = f"{len(stages) - len(drawn):,} more layers"
+            ax.text(x - 0.5, 0, skipped, ha="center", va="center", rotation=90, color=style.MUTED)
     if embeds:
         _embedding(ax, len(subject.columns))
     ax.set(xlim=(-0.35 - embeds, len(drawn) - 0.65), ylim=(6.6, -4.6))
     ax.set_axis_off()
 
 
-def _ends(count: int, most: int) -> Array:
-    return np.arange(count) if count <= most else np.r_[: most // 2, count - most // 2 : count]
+def _ends(count: int, most: int) -> list[int]:
+    return [i for i in range(count) if not most // 2 <= i < count - most // 2]
 
 
 def _heights(width: int) -> Array:
@@ -61,7 +62,8 @@ def _units(ax: Axes, x: float, width: int, title: str, remark: str) -> None:
 
 
 def _edges(ax: Axes, x: int, weights: Array) -> None:
-    shown = weights[np.ix_(*(_ends(width, MOST_UNITS) for width in weights.shape))].ravel()
+    units = (some_of(width, MOST_UNITS) for width in weights.shape)
+    shown = weights[np.ix_(*units)].ravel()
     sizes = np.nan_to_num(abs(shown) / (abs(shown).max() or 1))
     colours = to_rgba_array(np.where(shown < 0, style.ORANGE, style.BLUE), 0.1 + 0.6 * sizes)
     pairs = itertools.product(*map(_heights, weights.shape))

@@ -14,10 +14,13 @@ _KINDS = {"number": "of numbers", "category": "of categories", "date": "of dates
 def facts_of(subject: Subject) -> dict[str, str]:
     networks = [member.network for member in subject.members]
     many = len(networks) > 1
-    shapes = [f"{n} of " * many + shape for shape, n in Counter(map(_shape, networks)).items()]
+    shapes = [
+        f"{n} \N{MULTIPLICATION SIGN} ({shape})" if many else shape
+        for shape, n in Counter(map(_shape, networks)).items()
+    ]
     epochs = sum(len(curve.loss) for curve in subject.curves)
     return {
-        "Model": shortened(" ".join(repr(subject.model).split()), 300),
+        "Estimator": shortened(" ".join(repr(subject.model).split()), 300),
         "Reads": _reads(subject),
         "Predicts": subject.predicts,
         "Networks" if many else "Network": listed(shapes, 4, "; "),
@@ -37,5 +40,7 @@ def _reads(subject: Subject) -> str:
     if subject.picture:
         return "pictures of " + " \N{MULTIPLICATION SIGN} ".join(map(str, subject.picture))
     kinds = Counter(column.kind for column in subject.columns)
+    if set(kinds) == {"number"}:
+        return f"{counted(len(subject.columns), 'column')} of numbers"
     parts = ", ".join(f"{count:,} {_KINDS.get(kind, kind)}" for kind, count in kinds.items())
     return f"{counted(len(subject.columns), 'column')}: {parts}"

@@ -16,25 +16,26 @@ MOST_EPOCHS = 500
 
 
 def learning_curves(subject: Subject, ax: Axes) -> None:
-    """A held-out loss shares the training loss's axis, and a score has one of its own."""
+    """A held-out loss shares the training loss's axis, and anything else has one of its own."""
     curves = subject.curves[:MOST_CURVES]
     losses, held_out = [curve.loss for curve in curves], [curve.held_out for curve in curves]
-    lines = _draw(ax, losses, style.BLUE)
+    lines, measure = _draw(ax, losses, style.BLUE), subject.held_out_measure
     style.dress(ax, "Epoch", "Loss")
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-    _scale(ax, np.concatenate(losses + held_out * subject.held_out_is_loss))
+    _scale(ax, np.concatenate(losses + held_out * (measure == "loss")))
     if not np.isfinite(np.concatenate(held_out)).any():
         style.legend(ax, lines, ["training"], "upper right")
-    elif subject.held_out_is_loss:
+    elif measure == "loss":
         lines += _draw(ax, held_out, style.ORANGE)
         style.legend(ax, lines, ["training", "held out"], "upper right")
     else:
         ax = ax.twinx()
         lines += _draw(ax, held_out, style.ORANGE)
-        style.dress(ax, y="Held-out score")
+        style.dress(ax, y=f"Held-out {measure}")
         ax.grid(False)
         ax.tick_params(axis="y", labelcolor=style.ORANGE)
-        style.legend(ax, lines, ["training loss", "held-out score"], "center right")
+        words = ["training loss", f"held-out {measure}"]
+        style.legend(ax, lines, words, "center right" if measure == "score" else "upper right")
 
 
 def _draw(ax: Axes, curves: list[Array], colour: str) -> list[Line2D]:

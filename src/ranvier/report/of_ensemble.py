@@ -39,7 +39,7 @@ class ManyNetworks(Subject):
             target_names=target.names,
             predicts=predicts,
             curves=[Curve(np.array(c.loss), np.array(c.validation_loss)) for c in fitted.curves],
-            held_out_is_loss=True,
+            held_out_measure="loss" if target.output == "softmax" else "error",
             fitted=fitted,
         )
 

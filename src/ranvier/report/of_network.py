@@ -36,10 +36,8 @@ class OneNetwork(Subject):
     @classmethod
     def of(cls, model: Any, saved: SavedModel, picture: Sequence[int] | None) -> OneNetwork:
         parameters, history, task = saved.run.state.parameters, saved.run.history, saved.task
-        inputs, width = (
-            saved.preprocessing and saved.preprocessing.inputs,
-            parameters.network.inputs,
-        )
+        inputs = saved.preprocessing.inputs if saved.preprocessing else None
+        width = parameters.network.inputs
         if picture is not None and (inputs or math.prod(picture) != width or min(picture) < 1):
             raise ValueError(
                 "image_shape is for a network that was fitted on flat pictures, and must make up "
@@ -60,7 +58,7 @@ class OneNetwork(Subject):
             if isinstance(task, RegressionRecord)
             else of_classes(model.classes_, task.multilabel),
             curves=[Curve(np.array(history.loss, float), scores)],
-            held_out_is_loss=is_loss,
+            held_out_measure="loss" if is_loss else "score",
             inputs=inputs,
             task=task,
         )

@@ -39,7 +39,6 @@ class Panel(NamedTuple):
     svg: str = ""
     lines: Sequence[Sequence[str]] = ()
     """Of a table, beginning with its header."""
-    wide: bool = False
 
 
 def write_report(
@@ -65,7 +64,8 @@ def write_report(
         rows=shown,
         caveat=caveat,
         scores=scores_of(sample.answers),
-        panels=panels,
+        plots=[panel for panel in panels if panel.svg],
+        tables=[panel for panel in panels if not panel.svg],
         facts=facts_of(subject),
         version=version("ranvier"),
     )
@@ -85,7 +85,7 @@ def _panels(subject: Subject, sample: Sample) -> Iterator[Panel]:
         yield Panel(
             "weights",
             "First-layer weights",
-            "What each of the strongest units looks for: blue pixels raise it, orange ones lower it.",
+            "The strongest units. Blue pixels raise a unit, and orange ones lower it.",
             _svg(partial(pictures.first_layer, subject.members[0].weights[0], subject.picture)),
         )
     else:
@@ -114,7 +114,7 @@ def _panels(subject: Subject, sample: Sample) -> Iterator[Panel]:
         columns = importances.leading(shares, MOST_COLUMNS_OF_MISTAKES)
         lines = mistakes.table_of_mistakes(subject, sample, columns)
         caption = "With their most important columns. Rows count from 1." if lines else "None."
-        yield Panel("mistakes", "Worst mistakes", caption, lines=lines, wide=True)
+        yield Panel("mistakes", "Worst mistakes", caption, lines=lines)
 
 
 def _of_classes(verdicts: Verdicts) -> Iterator[Panel]:
@@ -130,7 +130,7 @@ def _of_classes(verdicts: Verdicts) -> Iterator[Panel]:
         yield Panel(
             "roc",
             "ROC",
-            "How much of a class is found as false alarms are let in. The diagonal is guessing.",
+            "How much of a class is found, as more false alarms are let in.",
             _svg(partial(classes.roc, verdicts)),
         )
     if verdicts.are_probabilities:

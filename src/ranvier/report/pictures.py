@@ -15,14 +15,15 @@ from ranvier.report.answers import Mistake
 from ranvier.report.style import literal
 
 MOST_PIXELS_ACROSS = 96
-MOST_UNITS = 48
+MOST_UNITS = 35
 
 
 def mistaken(pictures: Array, mistakes: Sequence[Mistake], ax: Axes) -> None:
     """Each picture above its true label and the model's answer."""
-    low, high = (float(pictures.min()), float(pictures.max())) if len(pictures) else (0, 1)
+    low, high = float(pictures.min()), float(pictures.max())
     levels = (pictures.astype(float) - low) / (high - low or 1)
-    places = _tiles(ax, levels, below=0.5, cmap="gray_r", vmin=0, vmax=1)
+    is_ink = np.median(levels) < 0.1  # Strokes on a ground of zeros read best as dark on light.
+    places = _tiles(ax, levels, below=0.5, cmap="gray_r" if is_ink else "gray", vmin=0, vmax=1)
     for (x, y), mistake in zip(places, mistakes, strict=True):
         words: dict[str, Any] = {"ha": "center", "va": "center", "size": "x-small"}
         ax.text(x, y + 0.14, f"is {literal(mistake.truth, 11)}", color=style.INK, **words)
@@ -44,7 +45,7 @@ def _drawn_shape(shape: tuple[int, ...]) -> tuple[int, int, int]:
 
 def _tiles(ax: Axes, pictures: Array, below: float, **colours: Any) -> list[tuple[float, float]]:
     """Lay out unit squares in about the axis's shape. Returns the middle of each one's foot."""
-    box, count = ax.get_window_extent(), max(len(pictures), 1)
+    box, count = ax.get_window_extent(), len(pictures)
     best = math.sqrt(count * (1 + below) / 1.08 * box.width / box.height)
     across = min(range(1, 17), key=lambda n: abs(n - best) + (-count % n) / 3)
     height, width, channels = _drawn_shape(pictures.shape[1:])

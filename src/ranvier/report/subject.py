@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ranvier.engines.interface import Array
 from ranvier.features import Table
@@ -49,8 +49,8 @@ class Subject:
     predicts: str
     """In words."""
     curves: Sequence[Curve]
-    held_out_is_loss: bool
-    """Or else a score, of which more is better."""
+    held_out_measure: Literal["loss", "error", "score"]
+    """Only a loss is in the units of the training loss. Of a score, more is better."""
 
     def answers(self, X: Any, y: Any) -> Answers:
         raise NotImplementedError

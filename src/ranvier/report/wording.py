@@ -8,10 +8,12 @@ import numpy as np
 
 
 def shortened(value: object, most: int = 40) -> str:
-    """On one line, with control characters spelled out."""
-    text = str(value)[: most + 1]
-    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-    return text if len(text) <= most else text[: most - 1] + "\N{HORIZONTAL ELLIPSIS}"
+    """On one line, with control characters spelled out. Names often differ only in their ends."""
+    text = str(value)
+    if len(text) > most:
+        head = 2 * most // 3 - 1
+        text = text[:head] + "\N{HORIZONTAL ELLIPSIS}" + text[head + 1 - most :]
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def number(value: float, digits: int = 4) -> str:
