@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from datetime import UTC, datetime
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ranvier.features.table import Cells
+from ranvier.features.table import TEXT, Cells
 from ranvier.features.text import Reading, read_quantities
 
 _MONTHS = "january february march april may june july august september october november december"
@@ -39,6 +40,7 @@ _SPELLINGS = {
     )
 }
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
+_PLAIN = re.compile(r"|[1-9]\d{3}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d)?)?")
 
 
 def parse_date(text: str, order: DateOrder | None = None) -> float | None:
@@ -71,4 +73,7 @@ def read_dates(cells: Cells, order: DateOrder | None = None) -> Reading:
     if cells.dtype.kind == "M":
         seconds = (cells - np.datetime64(0, "s")) / np.timedelta64(1, "s")
         return Reading(seconds, np.zeros(len(cells), bool))
+    if cells.dtype == TEXT and all(map(_PLAIN.fullmatch, cells.tolist())):
+        with contextlib.suppress(ValueError):  # NumPy reads these many times faster.
+            return read_dates(cells.astype("datetime64[s]"))
     return read_quantities(cells, partial(parse_date, order=order))

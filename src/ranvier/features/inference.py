@@ -65,8 +65,12 @@ class ColumnReader:
         self.samples = {
             name: sample_of(cells) for name, cells in table.columns.items() if cells.dtype == TEXT
         }
-        self.decimal = hints.decimal or _only(map(_decimal_shown, self.samples.values()))
-        self.date_order = hints.date_order or _only(map(_order_shown, self.samples.values()))
+        marks = [decimal_shown(sample) for sample in self.samples.values()]
+        # From a file of text, only numbers that were written with points come as floats.
+        if table.delimiter and any(map(_has_fractions, table.columns.values())):
+            marks.append(".")
+        self.decimal = hints.decimal or settled(marks)
+        self.date_order = hints.date_order or settled(map(order_shown, self.samples.values()))
 
     def column(self, name: str, rows: NDArray[Any] | slice) -> Column:
         found = self.quantity(name)
@@ -121,6 +125,8 @@ class ColumnReader:
         by_delimiter = {";": ",", ",": "."}.get(self.table.delimiter or "")
         usual = self.decimal or by_delimiter
         choices = (comma, point) if usual == "," else (point, comma)
+        if usual and not (reading := choices[0].read(cells)).stray.any():
+            return choices[0], reading
         column, reading, doubtful = _best(choices, cells)
         if doubtful.any() and not usual:
             problem = "whose comma may mark decimals or thousands"
@@ -207,12 +213,12 @@ def _is_date(text: str) -> bool:
     return _date_readings(text) != (None, None)
 
 
-def _decimal_shown(sample: list[str]) -> DecimalMark | None:
+def decimal_shown(sample: list[str]) -> DecimalMark | None:
     unit = common_unit(sample)
     return _shown([_number_readings(text, unit) for text in sample], ".", ",")
 
 
-def _order_shown(sample: list[str]) -> DateOrder | None:
+def order_shown(sample: list[str]) -> DateOrder | None:
     return _shown([_date_readings(text) for text in sample], "day_first", "month_first")
 
 
@@ -224,10 +230,14 @@ def _shown(
     return conventions[complete.index(True)] if sum(complete) == 1 else None
 
 
-def _only(conventions: Iterable[Convention | None]) -> Convention | None:
+def settled(conventions: Iterable[Convention | None]) -> Convention | None:
     """The convention on which all the columns that show one agree."""
     shown = set(conventions) - {None}
     return shown.pop() if len(shown) == 1 else None
+
+
+def _has_fractions(cells: Cells) -> bool:
+    return cells.dtype.kind == "f" and bool(np.any(np.floor(cells) < cells))
 
 
 def _are_distinct_and_whole(values: NDArray[np.float64]) -> bool:

@@ -11,7 +11,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from ranvier.features.table import TEXT, Cells
-from ranvier.features.text import Reading, holds, read_quantities
+from ranvier.features.text import MISSING_QUANTITY, Reading, holds, read_quantities
 
 DecimalMark: TypeAlias = Literal[".", ","]
 
@@ -25,7 +25,7 @@ def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 _NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _TO_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-|\N{MINUS SIGN}(.+)")
-_CODE = re.compile(r"\s*0\d+\s*")
+_CODE = re.compile(r"\n[^\S\n]*0\d+[^\S\n]*\n")
 _WITH_UNIT = re.compile(
     r"[-+(]?(?:([$€£¥₹]) ?-?[\d.,' ]+\)?|[\d.,' ]+?(?: ?([$€£¥₹%]|°\w?)| ([^\W\d][\w/]{0,7})))"
 )
@@ -45,12 +45,13 @@ def read_numbers(cells: Cells, decimal: DecimalMark = ".", unit: str = "") -> Re
     none_stray = np.zeros(len(cells), bool)
     if cells.dtype.kind in "iuf":
         return Reading(cells.astype(np.float64), none_stray)
-    # Most columns are plain, and NumPy reads those many times faster. But it takes 1_2 for 12.
-    if cells.dtype == TEXT and decimal == "." and not holds(cells, "_"):
+    # Most columns are plain, and `float` reads those many times faster. But it takes 1_2 for 12.
+    if cells.dtype == TEXT and not holds(cells, "_" if decimal == "." else "_."):
         with contextlib.suppress(ValueError):
-            values, filled = np.full(len(cells), np.nan), cells != ""
-            values[filled] = cells[filled].astype(np.float64)
-            return Reading(values, none_stray)
+            texts = ["nan" if text in MISSING_QUANTITY else text for text in cells.tolist()]
+            if decimal == ",":
+                texts = [text.replace(",", ".") for text in texts]
+            return Reading(np.fromiter(map(float, texts), np.float64, len(texts)), none_stray)
     return read_quantities(cells, partial(parse_number, decimal=decimal, unit=unit))
 
 
@@ -63,4 +64,11 @@ def common_unit(sample: list[str]) -> str:
 
 def has_leading_zeros(cells: Cells) -> bool:
     """Whether a column holds whole numbers written like 00501, which are codes and not amounts."""
-    return any(map(_CODE.fullmatch, set(cells.tolist())))
+    return bool(_CODE.search("\n".join(["", *cells.tolist(), ""])))
+
+
+def are_plain(cells: Cells) -> bool:
+    """Whether each cell of a text column is missing, or a number with no comma or leading zero."""
+    if holds(cells, ",") or read_numbers(cells[:100]).stray.any():
+        return False
+    return not (read_numbers(cells).stray.any() or has_leading_zeros(cells))

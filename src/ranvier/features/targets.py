@@ -14,14 +14,12 @@ from ranvier.features.inference import ColumnReader, Hints, note_lookalikes
 from ranvier.features.scaling import mean_and_scale
 from ranvier.features.schema import NumberColumn, read_strictly
 from ranvier.features.table import Cells, ColumnError, Table, quote
-from ranvier.features.text import MISSING, factorise, tidy
+from ranvier.features.task_choice import MOST_NUMBERS_AS_CLASSES, Task, choose_task
+from ranvier.features.text import MISSING, factorise, text_of, tidy
 
-Task: TypeAlias = Literal["classification", "regression"]
 Label: TypeAlias = bool | int | float | str
 
 MAX_CLASSES = 10_000
-MOST_NUMBERS_AS_CLASSES = 20
-"""A target of whole numbers is taken for classes if it has no more values than this."""
 
 
 @dataclass(frozen=True)
@@ -76,51 +74,64 @@ def read_target(
     hints: Hints | None = None,
     note: Callable[[str], object] = lambda remark: None,
 ) -> TargetColumn:
-    """Without a `task`, text and a few repeated whole numbers are classes; the rest are amounts."""
+    """Without a `task`, text is classes, and `choose_task` judges numbers."""
     name = table.find(name)
-    try:
-        found = ColumnReader(table, hints or Hints(), note).quantity(name)
-    except ColumnError as error:
-        if error.remedy != "categorical":
-            raise
-        if task != "classification":
-            raise ColumnError(str(error), name, None if task else "target") from None
-        found = None
-    if found is not None and found[0].kind == "number":
-        numbers = found[1]
-    elif task == "regression":
-        numbers = read_strictly(NumberColumn(name, (hints and hints.decimal) or "."), table)
-    else:
-        return _classes(name, table.columns[name], _label_of, note)
-    if np.isinf(numbers).any():
-        raise ColumnError(f"{table.describe(name, np.isinf(numbers))}: a target must be finite")
+    hints = hints or Hints()
+    numbers = read_amounts(table, name, hints) if task == "regression" else None
+    if numbers is None and (numbers := _numbers(table, name, task, hints, note)) is None:
+        return _classes(name, table.columns[name], label_of, note)
     present = ~np.isnan(numbers)
-    if task == "regression" or (task is None and not _look_like_classes(numbers[present])):
+    if task is None:
+        task, reason = choose_task(name, numbers[present])
+        if reason:
+            other = "classification" if task == "regression" else "regression"
+            note(f"{task} is chosen for {quote(name)}, since {reason}: or pass --task {other}")
+    if task == "regression":
         _check_variety(name, np.unique(numbers[present]).tolist())
         return TargetColumn(present, numbers[present], None)
     if np.all(abs(numbers[present]) < 2**53):
         kind = float if np.any(numbers[present] % 1) else int
         return _classes(name, numbers, lambda n: None if math.isnan(n) else kind(n), note)
-    return _classes(name, table.columns[name], _label_of, note)  # Floats would merge such labels.
+    return _classes(name, table.columns[name], label_of, note)  # Floats would merge such labels.
 
 
-def _look_like_classes(numbers: NDArray[np.float64]) -> bool:
-    n_distinct = len(np.unique(numbers))
-    few = n_distinct <= min(MOST_NUMBERS_AS_CLASSES, len(numbers) / 3)
-    return n_distinct <= 2 or (few and not np.any(numbers % 1))
+def read_amounts(table: Table, name: str, hints: Hints) -> NDArray[np.float64]:
+    """A target that must be numbers, with NaN where one is missing."""
+    numbers = _numbers(table, name, "regression", hints, lambda remark: None)
+    if numbers is None:
+        return read_strictly(NumberColumn(name, hints.decimal or "."), table)
+    return numbers
 
 
-def _label_of(cell: object) -> str | None:
-    text = tidy(str(cell))
+def _numbers(
+    table: Table, name: str, task: Task | None, hints: Hints, note: Callable[[str], object]
+) -> NDArray[np.float64] | None:
+    try:
+        found = ColumnReader(table, hints, note).quantity(name)
+    except ColumnError as error:
+        if error.remedy != "categorical":
+            raise
+        if task != "classification":
+            raise ColumnError(str(error), name, None if task else "target") from None
+        return None
+    if found is None or found[0].kind != "number":
+        return None
+    if (infinite := np.isinf(found[1])).any():
+        raise ColumnError(f"{table.describe(name, infinite)}: a target must be finite")
+    return found[1]
+
+
+def label_of(cell: object) -> str | None:
+    text = tidy(text_of(cell))
     # As a target, "None" is far more often an outcome than the lack of one.
     return None if text in MISSING and text != "None" else text
 
 
 def _classes(
-    name: str, cells: Cells, label_of: Callable[[Any], Label | None], note: Callable[[str], object]
+    name: str, cells: Cells, to_label: Callable[[Any], Label | None], note: Callable[[str], object]
 ) -> TargetColumn:
     distinct, indices = factorise(cells)
-    labelled = [label_of(cell) for cell in distinct]
+    labelled = [to_label(cell) for cell in distinct]
     if {str(label).lower() for label in labelled if label is not None} == {"true", "false"}:
         labelled = [None if each is None else str(each).lower() == "true" for each in labelled]
     labels = sorted({label for label in labelled if label is not None})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import unicodedata
 from collections.abc import Callable
@@ -19,7 +20,10 @@ MISSING = frozenset(
 )
 """What marks a missing value in any column."""
 
-_MISSING_QUANTITY = {marker.casefold() for marker in MISSING} | {"-", "--", "\N{EM DASH}", "."}
+MISSING_QUANTITY = MISSING | {"-", "--", "\N{EM DASH}", "."}
+"""What marks one among numbers or dates, in any letter case."""
+
+_MISSING_FOLDED = {marker.casefold() for marker in MISSING_QUANTITY}
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
@@ -37,11 +41,16 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text).strip().strip("\0")
 
 
+def text_of(cell: object) -> str:
+    """A cell of any type, as a CSV file would have it."""
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return ""
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
 def category_of(cell: object) -> str:
     """The category for which a cell stands. All missing values share the empty one."""
-    if isinstance(cell, float) and cell.is_integer():
-        cell = int(cell)
-    text = tidy(str(cell))
+    text = tidy(text_of(cell))
     if text.lower() in ("true", "false"):
         return text.lower()
     return "" if text in MISSING else text
@@ -52,31 +61,31 @@ def factorise(cells: Cells) -> tuple[list[Any], NDArray[np.intp]]:
     if cells.dtype != TEXT:
         distinct, indices = np.unique(cells, return_inverse=True)
         return distinct.tolist(), indices
-    seen: dict[str, int] = {}  # Several times faster on text than sorting is.
-    found = [seen.setdefault(cell, len(seen)) for cell in cells.tolist()]
-    return list(seen), np.array(found, np.intp)
+    texts = cells.tolist()  # Hashing text is several times faster than sorting it.
+    places = dict(zip(dict.fromkeys(texts), itertools.count(), strict=False))
+    return list(places), np.fromiter(map(places.__getitem__, texts), np.intp, len(texts))
 
 
 def read_quantities(cells: Cells, parse: Callable[[str], float | None]) -> Reading:
     """Parse each distinct cell once. `parse` gives None for text that it cannot read."""
     distinct, indices = factorise(cells)
     texts = (unicodedata.normalize("NFKC", tidy(str(cell))) for cell in distinct)
-    parsed = [math.nan if text.casefold() in _MISSING_QUANTITY else parse(text) for text in texts]
+    parsed = [math.nan if text.casefold() in _MISSING_FOLDED else parse(text) for text in texts]
     stray = np.array([value is None for value in parsed], bool)
     return Reading(np.array(parsed, np.float64)[indices], stray[indices])
 
 
 def ends_in_totals(table: Table) -> bool:
     """Whether the last row starts with a word like "Total", as no other row does."""
-    cells = next((cells for cells in table.columns.values() if cells[-1] != ""), None)
+    cells = next((c for c in table.columns.values() if text_of(c[-1:].tolist()[0])), None)
     if cells is None or str(cells[-1]).casefold().rstrip(":") not in _TOTALS:
         return False
     return not np.any(cells[:-1] == cells[-1])
 
 
-def holds(cells: Cells, character: str) -> bool:
-    """Whether any cell of a text column has this character."""
-    return character in "".join(cells.tolist())
+def holds(cells: Cells, characters: str) -> bool:
+    """Whether any cell of a text column has one of these characters."""
+    return any(map("".join(cells.tolist()).__contains__, characters))
 
 
 def sample_of(cells: Cells, size: int = 200) -> list[str]:
@@ -84,4 +93,4 @@ def sample_of(cells: Cells, size: int = 200) -> list[str]:
     filled = cells[cells != ""]
     texts = filled[:: max(1, len(filled) // size)].tolist()
     tidied = (unicodedata.normalize("NFKC", tidy(text)) for text in texts)
-    return [text for text in tidied if text.casefold() not in _MISSING_QUANTITY]
+    return [text for text in tidied if text.casefold() not in _MISSING_FOLDED]

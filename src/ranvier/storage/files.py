@@ -7,16 +7,26 @@ import gzip
 import os
 import secrets
 import shutil
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+STANDARD_INPUT = Path("-")
+
+
+def name_of(path: Path) -> str:
+    return "standard input" if path == STANDARD_INPUT else str(path)
+
 
 @contextmanager
 def open_input(path: Path) -> Iterator[Any]:
-    """Open for reading bytes, through gzip if the name ends in .gz."""
+    """Open for reading bytes, through gzip if the name ends in .gz. "-" is standard input."""
+    if path == STANDARD_INPUT:
+        yield sys.stdin.buffer
+        return
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             yield file
@@ -28,9 +38,16 @@ def open_input(path: Path) -> Iterator[Any]:
 
 def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
     """Whatever happens meanwhile, the path holds either what it held before or all of `content`."""
+    with replacing(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """A file to write, which takes the path's place only once it is complete."""
     with _draft_beside(path) as (draft, target):
         with draft:
-            draft.write(content)
+            yield draft
             draft.flush()
             os.fsync(draft.fileno())
         if target.exists():
@@ -60,4 +77,6 @@ def _draft_beside(path: str | os.PathLike[str]) -> Iterator[tuple[IO[bytes], Pat
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
+        if error.filename and os.fspath(error.filename) != str(draft):
+            raise
         raise OSError(error.errno, error.strerror, os.fspath(path)) from error  # Not the draft's.

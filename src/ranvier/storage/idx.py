@@ -43,8 +43,7 @@ def read_idx(path: str | os.PathLike[str]) -> NDArray[Any]:
             if zeros or type_code not in _TYPES or not 1 <= n_axes <= 4:
                 raise ValueError(f"{path} is not an IDX file")
             shape = struct.unpack(f">{n_axes}I", file.read(4 * n_axes))
-            if math.prod(shape[1:]) > MAX_PIXELS:
-                raise ValueError(f"{path} has pictures of more than {MAX_PIXELS:,} pixels")
+            _check_size(shape, path)
             dtype = np.dtype(_TYPES[type_code])
             size = math.prod(shape) * dtype.itemsize
             # A piece at a time, so that a damaged header cannot make us reserve terabytes.
@@ -94,15 +93,29 @@ def read_idx_folder(folder: str | os.PathLike[str]) -> ImageFolder:
 
 def _read_pair(images_path: Path, labels_path: Path) -> LabelledImages:
     images, labels = read_idx(images_path), read_idx(labels_path)
-    if images.ndim < 2 or not images.size:
-        raise ValueError(f"{images_path} holds no pictures: its shape is {images.shape}")
+    check_pictures(images, images_path)
     if labels.shape != images.shape[:1]:
         raise ValueError(
             f"{images_path} has {len(images):,} pictures, but the labels in {labels_path.name} "
             f"have the shape {labels.shape}"
         )
-    for path, values in ((images_path, images), (labels_path, labels)):
-        if values.dtype.kind == "f" and not np.isfinite(values).all():
-            item = np.argwhere(~np.isfinite(values))[0, 0] + 1
-            raise ValueError(f"{path} has NaN or infinity in item {item}")
+    _check_finite(labels, labels_path)
     return LabelledImages(images, labels)
+
+
+def check_pictures(images: NDArray[Any], path: Path) -> None:
+    if images.ndim < 2 or not images.size or images.dtype.kind not in "biuf":
+        raise ValueError(f"{path} holds no pictures, but {images.dtype} of shape {images.shape}")
+    _check_size(images.shape, path)
+    _check_finite(images, path)
+
+
+def _check_size(shape: tuple[int, ...], path: Path) -> None:
+    if math.prod(shape[1:]) > MAX_PIXELS:
+        raise ValueError(f"{path} has pictures of more than {MAX_PIXELS:,} pixels")
+
+
+def _check_finite(values: NDArray[Any], path: Path) -> None:
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        item = np.argwhere(~np.isfinite(values))[0, 0] + 1
+        raise ValueError(f"{path} has NaN or infinity in item {item}")

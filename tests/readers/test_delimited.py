@@ -10,7 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ranvier.features import infer_schema
+from ranvier.features import ColumnError, Hints, infer_schema
+from ranvier.storage.readers import delimited
+from ranvier.storage.readers.source import ReadOptions
 from ranvier.storage.tables import read_table
 
 CLEAN = 'size,zip,town\n1.5,00501,"Ås, N"\n2.25,98178,Bø\n,00501,Bø\n'
@@ -36,7 +38,7 @@ SAME_TABLE = {
 def read(tmp_path):
     def read(content, name="table.csv", **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(tmp_path / name, **options)
+        return read_table(tmp_path / name, ReadOptions(**options))
 
     return read
 
@@ -81,7 +83,7 @@ def test_what_might_mislead_a_sniffer(read, content, expected):
     assert cells_of(read(content)) == expected
 
 
-LONG = "a,b\n" + "1,2\n" * 25_000  # More than DuckDB sniffs.
+LONG = "a,b\n" + "1,2\n" * 75_000  # More than the first piece.
 
 
 def test_quotes_may_first_appear_late(read):
@@ -90,12 +92,14 @@ def test_quotes_may_first_appear_late(read):
 
 REFUSED = {
     "is empty": "",
+    "line of over 2,000,000": "a,b\n" + "x" * 3_000_000,
+    "data row 75001 .* more cells": LONG + "1,2,3\n",
     "no rows of data": "a,b\n\n",
     "more than one column is called 'a'": "a,b,a\n1,2,3\n",
     "data row 3 .* more cells than the header": "a,b\n1,2\n1,2\n1,2,3\n1,2\n",
-    "25002.*Columns": LONG + "1,2,3,4\n",
+    "75002.*Columns": LONG + "1,2,3,4\n",
     "quote.* never closes": 'a,b\n1,2\n"x,2\n1,2\n',
-    "never closes, near line 25002": LONG + '"x,2\n1,2\n',
+    "never closes, near line 75002": LONG + '"x,2\n1,2\n',
     "not utf-8 text": CLEAN.encode("latin-1"),
     "the limit is 10,000": ("x," * 10_000 + "x\n") * 2,
 }
@@ -129,6 +133,64 @@ def test_what_the_csv_module_writes_reads_back(tmp_path_factory, rows, delimiter
     assert cells_of(read_table(path)) == dict(
         zip("abc", map(list, zip(*rows, strict=True)), strict=True)
     )
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    """So that a small file is read as a large one is."""
+
+    def shrink():
+        monkeypatch.setattr(delimited, "FIRST_PIECE", 1)
+        monkeypatch.setattr(delimited, "ROWS_SEARCHED_FOR_HEADER", 4)
+        monkeypatch.setattr(delimited, "PIECE", 40)
+
+    return shrink
+
+
+def test_pieces_end_where_rows_end(read, small_pieces):
+    rows = [f'{i},5" pipe' if i % 7 == 5 else f'{i},"one\n""two""\nthree"' for i in range(40)]
+    small_pieces()
+    table = read("a,b\n0,x\n0,x\n0,x\n0,x\n" + "\n".join(rows))
+    assert table.columns["a"].tolist()[4:] == list(range(40))
+    expected = ['5" pipe' if i % 7 == 5 else 'one\n"two"\nthree' for i in range(40)]
+    assert table.columns["b"].tolist()[4:] == expected
+    assert table.row_numbers.tolist() == list(range(1, 45))
+
+
+def meaning(path):
+    try:
+        table = read_table(path, choose_numbers=lambda start: ["whole", "part", "large"])
+        schema = infer_schema(table, Hints(categorical=["code"]))
+    except ColumnError as error:
+        return str(error)
+    return schema, repr([part.tolist() for part in schema.encode(table)])
+
+
+ODD = ["", "NA", "na", " - ", "007", " 08", "1_0", "1,5", "1,234", "(3)", "1e3", "-inf", "+.5", "x"]
+ODD += ["+-1", "0x10", "1e", "1.", "1e999", "nan(1)", "true", "1 2", "\N{FULLWIDTH DIGIT ONE}"]
+
+
+@pytest.mark.parametrize("odd", ODD)
+def test_a_large_file_means_what_a_small_one_does(tmp_path, small_pieces, odd):
+    rows = [[i % 5, i / 8, f"{i % 3}.0", f"{i + 1},500"] for i in range(12)]
+    rows[9][:2] = odd, odd
+    with (path := tmp_path / "t.tsv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, delimiter="\t").writerows([["whole", "part", "code", "large"], *rows])
+    expected = meaning(path)
+    small_pieces()
+    assert meaning(path) == expected
+
+
+def test_floats_survive_the_quick_path_exactly(read, small_pieces):
+    chance = np.random.default_rng(0)
+    numbers = chance.normal(size=30) * 10.0 ** chance.integers(-300, 300, 30)
+    small_pieces()
+    table = read("x,y\n" + "".join(f"{number!r},a\n" for number in numbers.tolist()))
+    assert table.columns["x"].tolist() == numbers.tolist()
+
+
+def test_a_file_without_a_header(read):
+    assert cells_of(read("1,2\n3,4\n", header=False)) == {"x0": ["1", "3"], "x1": ["2", "4"]}
 
 
 @pytest.mark.parametrize("name", ["credit_g", "hypothyroid"])

@@ -1,0 +1,135 @@
+"""A file's own way of writing values, which may differ from that of the file a model learnt from.
+
+The model says what each column is. The start of the file says, once, how it is written.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ranvier.features.inference import ColumnReader, Hints, decimal_shown, order_shown, settled
+from ranvier.features.numbers import DecimalMark, parse_number
+from ranvier.features.schema import (
+    UNKNOWN,
+    CategoryColumn,
+    Column,
+    DateColumn,
+    NumberColumn,
+    Quantity,
+    read_strictly,
+)
+from ranvier.features.table import TEXT, Cells, ColumnError, Remedy, Table
+from ranvier.features.text import category_of, factorise, holds, sample_of
+
+_OTHER: dict[str, DecimalMark] = {".": ",", ",": "."}
+_TRUTHS = {"false": "0", "true": "1"}
+"""A frame's booleans are numbers to a network, and words once they are in a file."""
+_USUAL_DELIMITER = {".": ",", ",": ";"}
+
+
+def plain_number_columns(start: Table, hints: Hints | None = None) -> list[str]:
+    """The columns in which a plain number, if all cells are such, means just what it seems to."""
+    reader = ColumnReader(start, hints or Hints(), lambda remark: None)
+    return (
+        [] if reader.decimal == "," else [n for n in reader.samples if n not in reader.categorical]
+    )
+
+
+@dataclass(frozen=True)
+class Spelling:
+    columns: tuple[Column, ...]
+    """A model's columns, under this file's names and with its conventions."""
+    assumed: frozenset[str]
+    """Those whose decimal mark is the model's, since the file has shown none."""
+
+    @classmethod
+    def of(cls, start: Table, columns: Iterable[Column], hints: Hints) -> Spelling:
+        used = [replace(c, name=start.find(c.name)) for c in columns if c.kind != "ignored"]
+        samples = {
+            column.name: sample_of(start.columns[column.name])
+            for column in used
+            if isinstance(column, Quantity) and start.columns[column.name].dtype == TEXT
+        }
+        shown = {name: decimal_shown(sample) for name, sample in samples.items()}
+        usual_mark = settled(shown.values())
+        usual_order = settled(map(order_shown, samples.values()))
+        assumed = set()
+        for place, column in enumerate(used):
+            if isinstance(column, NumberColumn):
+                if mark := hints.decimal or shown.get(column.name) or usual_mark:
+                    used[place] = replace(column, decimal=mark)
+                else:
+                    assumed.add(column.name)
+            elif isinstance(column, DateColumn):
+                # The model's order stands, since one row alone seldom shows another.
+                used[place] = replace(column, order=hints.date_order or column.order or usual_order)
+        return cls(tuple(used), frozenset(assumed))
+
+    @property
+    def plain_numbers(self) -> list[str]:
+        return [c.name for c in self.columns if c == NumberColumn(c.name)]
+
+    def read(self, table: Table) -> Table:
+        """The model's columns, in a form that any model reads alike."""
+        return replace(table, columns={c.name: self._cells(c, table) for c in self.columns})
+
+    def _cells(self, column: Column, table: Table) -> Cells:
+        cells = table.columns[column.name]
+        if cells.dtype != TEXT:
+            return cells
+        if isinstance(column, DateColumn):
+            others = [replace(column, order="day_first"), replace(column, order="month_first")]
+            seconds = _read(column, table, others, "date_order")
+            return np.asarray(np.round(seconds * 1e6).astype("datetime64[us]"))
+        if isinstance(column, NumberColumn):
+            if len(cells) and category_of(cells[0]) in _TRUTHS:
+                truths = np.array([_TRUTHS.get(category_of(cell), cell) for cell in cells], TEXT)
+                table = replace(table, columns={column.name: truths})
+            other = replace(column, decimal=_OTHER[column.decimal])
+            if column.name in self.assumed and table.delimiter != _USUAL_DELIMITER[column.decimal]:
+                _refuse_doubt(column, other, table)
+            return _read(column, table, [other], "decimal")
+        return _as_known_codes(column, cells) if isinstance(column, CategoryColumn) else cells
+
+
+def _read(
+    column: Quantity, table: Table, others: Iterable[Quantity], remedy: Remedy
+) -> NDArray[np.float64]:
+    """An error names the remedy if one of the other conventions would read every cell."""
+    try:
+        return read_strictly(column, table)
+    except ColumnError as error:
+        for other in others:
+            with suppress(ColumnError):
+                read_strictly(other, table)
+                error.remedy = remedy
+        raise
+
+
+def _refuse_doubt(column: NumberColumn, other: NumberColumn, table: Table) -> None:
+    cells, mark = table.columns[column.name], other.decimal
+    if holds(cells, mark):
+        difference = abs(column.read(cells).values - other.read(cells).values)
+        if (doubtful := (difference > 0) & np.array([mark in cell for cell in cells])).any():
+            problem = f"whose {'comma' if mark == ',' else 'point'} may mark decimals or thousands"
+            found = table.describe(column.name, doubtful)
+            raise ColumnError(f"{found}, {problem}", column.name, "decimal")
+
+
+def _as_known_codes(column: CategoryColumn, cells: Cells) -> Cells:
+    """Where all categories are numbers, 7.0 is the category 7, and 501 is 00501."""
+    if any(category and parse_number(category) is None for category in column.categories):
+        return cells
+
+    def known(cell: str) -> str:
+        number = parse_number(cell) if column.code_of(cell) == UNKNOWN else None
+        code = UNKNOWN if number is None else column.code_of(number)
+        return cell if code == UNKNOWN else column.categories[code - 1]
+
+    distinct, indices = factorise(cells)
+    return np.array(list(map(known, distinct)), TEXT)[indices]

@@ -1,0 +1,74 @@
+"""Where a table lies in a grid of text: below any title, and beside any empty margin."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ranvier.features.numbers import parse_number
+from ranvier.features.table import Cells, Table, check_distinct, quote
+from ranvier.features.text import tidy
+from ranvier.storage.readers.source import Block
+
+ROWS_SEARCHED_FOR_HEADER = 100
+
+
+@dataclass(frozen=True)
+class Layout:
+    origin: str
+    """What to call the file in a message."""
+    start: int
+    """The grid's first row of data."""
+    places: dict[str, int]
+    """The grid's column for each name."""
+    delimiter: str | None
+
+    @classmethod
+    def find(
+        cls, grid: NDArray[Any], origin: str, has_header: bool, delimiter: str | None = None
+    ) -> Layout:
+        filled = grid != ""
+        top = np.flatnonzero(filled.any(axis=1))[:ROWS_SEARCHED_FOR_HEADER]
+        if not len(top):
+            raise ValueError(f"{origin} is empty")
+        first = int(top[_first_to_span(filled[top])])
+        used = np.flatnonzero(filled[first:].any(axis=0)).tolist()
+        if not has_header:
+            places = {f"x{place}": place for place in range(used[-1] + 1)}
+            return cls(origin, first, places, delimiter)
+        used = [place for place in used if filled[first, place:].any()]
+        # A column without a name is called what pandas calls it.
+        names = [tidy(grid[first, place]) or f"Unnamed: {place}" for place in used]
+        if len(set(names)) < len(names) and all(parse_number(n) is not None for n in names[:-1]):
+            raise ValueError(f"{origin} starts with numbers, and not with names: pass --no-header")
+        check_distinct(names)
+        return cls(origin, first + 1, dict(zip(names, used, strict=True)), delimiter)
+
+    def block(self, columns: Sequence[Cells], blank: NDArray[np.bool_], rows_before: int) -> Block:
+        """From all of the grid's columns, in some of its rows of data."""
+        row_numbers = rows_before + np.arange(1, len(blank) + 1)
+        for place in sorted(set(range(len(columns))) - set(self.places.values())):
+            if (filled := columns[place] != "").any():
+                row = np.argmax(filled)
+                raise ValueError(
+                    f"data row {row_numbers[row]} of {self.origin} has more cells than the header "
+                    f"has names: {quote(columns[place][row])} is one too many"
+                )
+        named = {name: columns[place] for name, place in self.places.items()}
+        return Block(Table(named, row_numbers, delimiter=self.delimiter), blank)
+
+    def first_block(self, grid: NDArray[Any]) -> Block:
+        rows = grid[self.start :]
+        return self.block(list(rows.T), (rows == "").all(axis=1), 0)
+
+
+def _first_to_span(filled: NDArray[np.bool_]) -> int:
+    """The first row that spans the table and is mostly filled, as no title or note is."""
+    filled = filled[:, np.argmax(filled[len(filled) // 2 :].any(axis=0)) :]
+    reach = filled.shape[1] - np.argmax(filled[:, ::-1], axis=1)
+    usual_reach = np.sort(reach)[len(reach) // 2]
+    return int(np.argmax((reach >= usual_reach) & (2 * filled.sum(axis=1) > reach)))

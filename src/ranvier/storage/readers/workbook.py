@@ -1,0 +1,62 @@
+"""A sheet of an Excel or OpenDocument workbook."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+from ranvier.features.table import TEXT, Cells, quote
+from ranvier.features.text import MISSING, text_of
+from ranvier.storage.readers.layout import Layout
+from ranvier.storage.readers.source import Block, ReadOptions, Source, check_width
+
+
+@contextmanager
+def open_workbook(path: Path, options: ReadOptions) -> Iterator[Source]:
+    try:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+            sheet = _choose_sheet(workbook, path, options)
+            check_width(sheet.width, path)
+            values = np.array(sheet.to_python(), object).reshape(-1, sheet.width or 1)
+    except CalamineError as error:
+        raise ValueError(f"cannot read {path} as a workbook: {error}") from error
+    grid = np.frompyfunc(lambda value: text_of(value).strip(), 1, 1)(values).astype(TEXT)
+    layout = Layout.find(grid, str(path), options.header)
+    table, blank = layout.first_block(grid)
+    columns = {
+        name: _numbers_or_text(values[layout.start :, place], table.columns[name])
+        for name, place in layout.places.items()
+    }
+    yield Source(Block(replace(table, columns=columns), blank))
+
+
+def _choose_sheet(workbook: Any, path: Path, options: ReadOptions) -> Any:
+    """The one that is named, or else the first that shows and holds something."""
+    shown = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    load = partial(workbook.get_sheet_by_name, load_merged_cells=False)
+    listed = ", ".join(map(quote, shown[:12]))
+    if options.sheet is not None:
+        if options.sheet not in workbook.sheet_names:
+            raise ValueError(f"{path} has no sheet {quote(options.sheet)}: it has {listed}")
+        return load(options.sheet)
+    for sheet in map(load, shown):
+        if sheet.height:
+            if len(shown) > 1:
+                options.note(f"of the sheets {listed}, {quote(sheet.name)} is read: see --sheet")
+            return sheet
+    raise ValueError(f"{path} is empty")
+
+
+def _numbers_or_text(values: Cells, texts: Cells) -> Cells:
+    """What a sheet holds as numbers needs no guess at a decimal mark."""
+    is_number = np.array([type(value) in (int, float) for value in values], bool)
+    if is_number.any() and MISSING.issuperset(texts[~is_number]):
+        return np.where(is_number, values, np.nan).astype(np.float64)
+    return texts
