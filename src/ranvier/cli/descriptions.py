@@ -1,14 +1,12 @@
-"""Telling the user how their data was read."""
+"""Telling the user how their data is read."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ranvier.cli.terminal import counted, printable
-from ranvier.features import Schema, TableInputs
 from ranvier.features.schema import CategoryColumn, Column, DateColumn, NumberColumn
 from ranvier.features.table import quote
-from ranvier.features.targets import Amount, Classes
 
 _MOST_LISTED = 60
 """In a table with more columns, the plain numbers share a line."""
@@ -26,39 +24,50 @@ def some_of(values: Sequence[object], most: int = 4) -> str:
     return ", ".join(shown + ["..."] * (len(values) > most))
 
 
-def of_columns(schema: Schema, inputs: TableInputs, dropped: Sequence[str]) -> Iterator[str]:
-    own_inputs = {column.name: len(column.categories) for column in inputs.schema.categoricals}
-    lines = {c.name: _of_column(c, own_inputs.get(c.name, 0)) for c in schema.columns}
-    lines |= dict.fromkeys(dropped, "dropped")
-    if len(lines) > _MOST_LISTED and (plain := [n for n in lines if lines[n] == _NUMBERS]):
-        yield f"  {counted(len(plain), 'column')} of numbers: {some_of(plain)}"
-        lines = {name: line for name, line in lines.items() if line != _NUMBERS}
+def of_columns(
+    columns: Sequence[Column],
+    others: Mapping[str, str] | None = None,
+    importances: Sequence[float] | None = None,
+) -> Iterator[str]:
+    """`others` says what becomes of each column that the model does not know of."""
+    lines = {column.name: _of_column(column) for column in columns} | dict(others or {})
+    shares = dict(zip(lines, importances or (), strict=False))
+    if shares:
+        lines = dict(sorted(lines.items(), key=lambda line: -shares[line[0]]))
+    rest = []
+    if len(lines) > _MOST_LISTED:
+        rest = [name for name in list(lines)[20 if shares else 0 :] if lines[name] == _NUMBERS]
+        lines = {name: lines[name] for name in sorted(lines.keys() - rest, key=list(lines).index)}
     width = min(max((len(printable(name)) for name in lines), default=0), 30)
     for name, line in lines.items():
-        yield f"  {printable(name):{width}}  {line}"
+        share = f"{shares[name]:6.1%}  " if shares else ""
+        yield f"  {printable(name):{width}}  {share}{line}"
+    if rest:
+        yield f"  {counted(len(rest), 'column')} of numbers: {some_of(rest)}"
 
 
-def _of_column(column: Column, own_inputs: int) -> str:
+def _of_column(column: Column) -> str:
     if isinstance(column, NumberColumn):
         unit = f" in {quote(column.unit)}" if column.unit else ""
         return _NUMBERS + unit + (" with decimal commas" if column.decimal == "," else "")
     if isinstance(column, DateColumn):
         return f"dates, {column.order.replace('_', ' ')}" if column.order else "dates"
     if isinstance(column, CategoryColumn):
-        rare = len(column.categories) - own_inputs
-        pooled = f"; the {rare:,} rarest count as one" if rare > 1 else ""
-        return f"{len(column.categories):,} categories: {some_of(column.categories)}{pooled}"
+        if not column.categories:
+            return "categories, all too rare to learn from"
+        count = counted(len(column.categories), "category", "categories")
+        return f"{count}: {some_of(column.categories)}"
     return f"ignored: {_WHY_IGNORED[column.reason]}"
 
 
-def of_task(target: Classes | Amount) -> str:
-    if isinstance(target, Amount):
-        return f"Task: regression of {quote(target.name)}"
-    labels = some_of(target.labels, 10)
-    advice = " (--task regression reads them as amounts)" * _could_be_amounts(target)
-    count = len(target.labels)
-    return f"Task: classification of {quote(target.name)} into {count:,} classes: {labels}{advice}"
+def of_task(name: str, labels: Sequence[object] | None) -> str:
+    if labels is None:
+        return f"Task: regression of {quote(name)}"
+    classes = counted(len(labels), "class", "classes")
+    return f"Task: classification of {quote(name)} into {classes}: {some_of(labels, 10)}"
 
 
-def _could_be_amounts(target: Classes) -> bool:
-    return len(target.labels) > 2 and type(target.labels[0]) in (int, float)
+def of_shape(shape: Sequence[int]) -> str:
+    """Width first, as people say it."""
+    size = "x".join(map(str, shape[:2][::-1])) + " pixels"
+    return size + (f" in {counted(shape[2], 'channel')}" if len(shape) > 2 else "")

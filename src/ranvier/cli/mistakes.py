@@ -7,7 +7,7 @@ import shlex
 
 from ranvier.cli.options import OPTION_FOR
 from ranvier.features import ColumnError
-from ranvier.storage.tables import EncodingError
+from ranvier.storage.readers.source import EncodingError
 
 DIVERGED = "training diverged: try a lower --learning-rate"
 
@@ -16,14 +16,24 @@ _REMEDIES = {
     "target": "correct it, or pass --task classification",
     "decimal": "pass --decimal comma or --decimal point",
     "date_order": "pass --dates day-first or --dates month-first",
-    "drop": "fill it in, remove the row, or pass --drop {column}",
+    "drop": "fill it in, pass --drop {column}, or leave out the options that describe a network",
 }
+_ONCE_TRAINED = _REMEDIES | dict.fromkeys(["categorical", "target", "drop"], "correct it")
+_EXTRAS = {"python_calamine": "excel", "PIL": "pictures", "onnx": "onnx"}
 _BAD_ARGUMENT = re.compile(r"The '(\w+)' parameter of \w+ (must be .*)")
 
 
-def explain(error: Exception) -> str:
+def explain(error: Exception, is_training: bool) -> str:
+    context = getattr(error, "__notes__", [])
+    return ": ".join([*context, _cause(error, is_training and not context)])
+
+
+def _cause(error: Exception, is_training: bool) -> str:
     if isinstance(error, ColumnError) and error.remedy:
-        return f"{error}: {_REMEDIES[error.remedy].format(column=shlex.quote(error.column))}"
+        remedy = (_REMEDIES if is_training else _ONCE_TRAINED)[error.remedy]
+        return f"{error}: {remedy.format(column=shlex.quote(error.column))}"
+    if isinstance(error, ImportError) and (extra := _EXTRAS.get(str(error.name).split(".")[0])):
+        return f'this needs a package that is not installed: pip install "ranvier[{extra}]"'
     if isinstance(error, EncodingError):
         return f"{error}: save it as UTF-8, or name its --encoding, such as cp1252 or utf-16"
     if isinstance(error, OSError) and error.filename:
@@ -33,4 +43,6 @@ def explain(error: Exception) -> str:
         return f"{OPTION_FOR[bad[1]]} {wanted}"
     if str(error).startswith("Solver produced non-finite"):
         return DIVERGED
+    if str(error).startswith("augment=True needs"):
+        return "--augment needs grey pictures"
     return str(error) or "there is not enough memory"

@@ -1,20 +1,24 @@
-"""What the options of `ranvier train` mean."""
+"""What the commands' options mean."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from ranvier.features import Hints
 from ranvier.features.dates import DateOrder
 from ranvier.features.numbers import DecimalMark
-from ranvier.features.targets import Task
+from ranvier.features.task_choice import Task
+from ranvier.storage.readers.source import ReadOptions
 
 OPTION_FOR = {
     "activation": "--activation",
     "solver": "--solver",
     "learning_rate_init": "--learning-rate",
+    "metric": "--metric",
 }
 """The options that are left to the estimator to check, by its names for them."""
 
@@ -23,14 +27,14 @@ _DATE_ORDERS: dict[str | None, DateOrder] = {"day-first": "day_first", "month-fi
 
 
 @dataclass(frozen=True)
-class TableOptions:
-    target: str | None = None
-    task: Task | None = None
-    drop: list[str] = field(default_factory=list)
-    categorical: list[str] = field(default_factory=list)
+class FileOptions:
+    """How a table is written."""
+
     decimal: str | None = None
     dates: str | None = None
     encoding: str = "utf-8"
+    sheet: str | None = None
+    no_header: bool = False
 
     def __post_init__(self) -> None:
         try:
@@ -38,25 +42,81 @@ class TableOptions:
         except LookupError:
             raise ValueError(f"--encoding {self.encoding} is not a known encoding") from None
 
-    @property
-    def hints(self) -> Hints:
-        decimal, date_order = _DECIMAL_MARKS.get(self.decimal), _DATE_ORDERS.get(self.dates)
-        return Hints(self.categorical, decimal, date_order)
+    def reading(self, note: Callable[[str], object]) -> ReadOptions:
+        return ReadOptions(self.encoding, not self.no_header, self.sheet, note)
+
+    def hints(self, categorical: Sequence[str] = ()) -> Hints:
+        return Hints(categorical, _DECIMAL_MARKS.get(self.decimal), _DATE_ORDERS.get(self.dates))
 
 
 @dataclass(frozen=True)
-class NetworkOptions:
-    hidden: str
-    activation: str
-    solver: str
-    epochs: int
-    patience: int
-    batch_size: int | None
-    learning_rate: float
-    seed: int
-    threads: int | None
+class DataOptions:
+    """What to learn from."""
+
+    target: str | None = None
+    task: Task | None = None
+    drop: list[str] = field(default_factory=list)
+    categorical: list[str] = field(default_factory=list)
+    group: str | None = None
+    time: str | None = None
+    test: Path | None = None
+    picture_size: str | None = None
 
     def __post_init__(self) -> None:
+        if self.group and self.time:
+            raise ValueError("--group and --time each say which rows to hold out: give only one")
+        if self.picture_size and not re.fullmatch(r"[1-9]\d*(x[1-9]\d*)?", self.picture_size):
+            raise ValueError(f"--picture-size takes 32 or 48x32, and not {self.picture_size!r}")
+
+    @property
+    def size(self) -> tuple[int, int] | None:
+        sides = [int(side) for side in re.findall(r"\d+", self.picture_size or "")]
+        return (sides[0], sides[-1]) if sides else None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    seed: int
+    threads: int | None
+    time_limit: float | None
+
+    def __post_init__(self) -> None:
+        if self.time_limit is not None and not self.time_limit > 0:
+            raise ValueError(f"--time-limit must be above 0, not {self.time_limit:g}")
+
+
+@dataclass(frozen=True)
+class EnsembleOptions(Recipe):
+    effort: str = "default"
+    metric: str = "auto"
+    augment: bool = False
+
+    def arguments(self) -> dict[str, Any]:
+        return {
+            "effort": self.effort,
+            "time_limit": self.time_limit,
+            "augment": self.augment,
+            "metric": self.metric,
+            "random_state": self.seed,
+            "n_jobs": self.threads,
+        }
+
+
+@dataclass(frozen=True)
+class NetworkOptions(Recipe):
+    hidden: str = "128,128"
+    activation: str = "relu"
+    solver: str = "adam"
+    epochs: int = 500
+    patience: int = 20
+    batch_size: int | None = None
+    learning_rate: float = 0.001
+    holdout: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.holdout is not None and not 0 <= self.holdout < 1:
+            raise ValueError(f"--holdout must be at least 0 and below 1, not {self.holdout:g}")
         if not re.fullmatch(r"none|[1-9]\d*(, ?[1-9]\d*)*", self.hidden):
             raise ValueError(f"--hidden takes widths such as 256,64, or none; not {self.hidden!r}")
 
@@ -79,3 +139,19 @@ class NetworkOptions:
             # Accuracy moves in steps on few rows, and hardly at all when one class is rare.
             "stopping_metric": "loss" if stops_early else "auto",
         }
+
+
+def choose_recipe(
+    common: Recipe, for_ensemble: dict[str, Any], for_network: dict[str, Any]
+) -> EnsembleOptions | NetworkOptions:
+    """An ensemble, unless some option describes a network. None stands for an option not given."""
+    ensemble, network = (
+        {name: value for name, value in options.items() if value is not None}
+        for options in (for_ensemble, for_network)
+    )
+    if ensemble and network:
+        one, other = (next(iter(given)).replace("_", "-") for given in (network, ensemble))
+        raise ValueError(f"--{one} describes one network, but --{other} is for the ensemble")
+    if network:
+        return NetworkOptions(**vars(common), **network)
+    return EnsembleOptions(**vars(common), **ensemble)

@@ -1,37 +1,81 @@
-"""How wrong a network is, in the target's own terms, beside a model that ignores its inputs."""
+"""How well a model does, beside one that ignores its inputs."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
 import numpy as np
 
-from ranvier.cli.problems import Part, Problem
+from ranvier.auto.metrics import AMOUNT_METRICS, CLASS_METRICS
+from ranvier.cli.models import Model
 from ranvier.cli.terminal import counted
+from ranvier.cli.truth import Known
 from ranvier.engines.interface import Array
-from ranvier.features.table import quote
-from ranvier.features.targets import Amount, Classes
+
+_TITLES = {"rmse": "RMSE", "mae": "MAE", "r2": "R2", "roc_auc": "ROC AUC", "brier": "Brier score"}
 
 
-def error_of(target: Classes | Amount, predicted: Array | float, part: Part) -> str:
-    """The share of wrong classes, or the root mean squared error."""
-    if isinstance(target, Classes):
-        return f"{np.mean(predicted != part.y):.2%}"
-    error = target.scale * float(np.sqrt(np.mean((predicted - part.y) ** 2)))
-    return f"{error:,.0f}" if 1e4 <= error < 1e12 else f"{error:.4g}"
+class Scores(NamedTuple):
+    rows: int
+    scores: dict[str, float]
+    baseline: dict[str, float]
+    """For always answering with the classes' shares, or with the mean."""
+
+    def lines(self, title: str) -> Iterator[str]:
+        """The share of wrong classes, or the root mean squared error; and then the rest."""
+        lead = "accuracy" if "accuracy" in self.scores else "rmse"
+        guess = "the commonest class" if lead == "accuracy" else "the mean"
+        score, baseline = (error_of(lead, each[lead]) for each in (self.scores, self.baseline))
+        yield (
+            f"{title} {'error' if lead == 'accuracy' else 'RMSE'} {score} on "
+            f"{counted(self.rows, 'row')} (baseline, always {guess}: {baseline})"
+        )
+        for name, value in self.scores.items():
+            if name != lead and not math.isnan(value):
+                line = f"  {_TITLES.get(name, name.replace('_', ' ')):17}  {_figure(value)}"
+                has_baseline = name in self.baseline and name != "r2"  # Which is one of its own.
+                yield line + (f" (baseline {_figure(self.baseline[name])})" if has_baseline else "")
 
 
-def error_name(target: Classes | Amount) -> str:
-    return "error" if isinstance(target, Classes) else "RMSE"
+def error_of(metric: str, score: float) -> str:
+    return f"{1 - score:.2%}" if metric == "accuracy" else _figure(score)
 
 
-def score_line(title: str, problem: Problem, predicted: Array, part: Part) -> str:
-    target = problem.target
-    if isinstance(target, Classes):
-        guess = int(np.bincount(problem.training.y).argmax())
-        baseline = quote(target.labels[guess])
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def held_out_scores(model: Model) -> Scores | None:
+    held_out = model.held_out
+    return Scores(held_out.rows, held_out.scores, held_out.baseline) if held_out else None
+
+
+def score(model: Model, known: Known) -> Scores:
+    """With several targets, each score is the mean over them."""
+    answer, truth = model.answer(known.rows, None), np.stack(known.truth, axis=1)
+    if not model.labels:
+        metrics, given = AMOUNT_METRICS, list(answer.predicted)
+        guesses = [np.array(column.mean()) for column in known.truth]
     else:
-        guess, baseline = 0, "the mean"  # The target is standardised.
-    return (
-        f"{title} {error_name(target)} {error_of(target, predicted, part)} on "
-        f"{counted(len(part.y), 'row')} (baseline, always {baseline}: "
-        f"{error_of(target, guess, part)})"
-    )
+        metrics, given, guesses = CLASS_METRICS, [], []
+        if not answer.probabilities:
+            metrics = {name: metrics[name] for name in ("accuracy", "balanced_accuracy")}
+        for place, (labels, column) in enumerate(zip(model.labels, known.truth, strict=True)):
+            width = max(len(labels), int(column.max()) + 1)  # An unknown class is given nothing.
+            given.append(_padded(answer.probabilities, answer.predicted[place], place, width))
+            shares = np.bincount(column, minlength=width) / len(column)
+            guesses.append(np.broadcast_to(shares, (len(column), width)))
+    scores, baseline = ({n: m(truth, p) for n, m in metrics.items()} for p in (given, guesses))
+    if (bounds := dict(answer.bounds)).keys() == {"lower", "upper"}:
+        inside = (np.array(bounds["lower"]) <= truth.T) & (np.array(bounds["upper"]) >= truth.T)
+        scores["within_interval"] = float(inside.mean())
+    return Scores(len(truth), scores, baseline)
+
+
+def _padded(probabilities: Sequence[Array], predicted: Array, place: int, width: int) -> Array:
+    if not probabilities:
+        return np.asarray(predicted[:, None] == np.arange(width))
+    given = probabilities[place].astype(np.float64)
+    return np.pad(given, ((0, 0), (0, width - given.shape[1])))

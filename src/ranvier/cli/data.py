@@ -1,0 +1,145 @@
+"""From the files that `ranvier train` is given to raw rows and their targets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ranvier.cli import descriptions
+from ranvier.cli.models import Model
+from ranvier.cli.options import DataOptions, FileOptions
+from ranvier.cli.terminal import counted, note, say
+from ranvier.cli.truth import Known, known_pictures, known_rows, rows_without_target, without_totals
+from ranvier.engines.interface import Array
+from ranvier.features import ColumnError, Hints, Table, as_table
+from ranvier.features.schema import Column
+from ranvier.features.spelling import plain_number_columns
+from ranvier.features.table import quote
+from ranvier.features.targets import TargetColumn, read_target
+from ranvier.storage.files import name_of
+from ranvier.storage.pictures import holds_pictures, read_pictures, read_test_pictures
+from ranvier.storage.tables import read_table
+
+_USUAL_TARGETS = {"y", "target", "targets", "label", "labels"}
+"""A file of arrays needs no --target if just one of them has such a name."""
+
+
+@dataclass(frozen=True)
+class Data:
+    heading: str
+    rows: Table | Array
+    """Only those that have a target, and only the columns to learn from."""
+    name: str
+    target: TargetColumn
+    remarks: list[str]
+    """Said only once the data is known to be sound, so that a mistake gets one line and no more."""
+    test: Callable[[Model], Known] | None
+    hints: Hints = field(default_factory=Hints)
+    set_aside: dict[str, str] = field(default_factory=dict)
+    order: dict[str, Any] = field(default_factory=dict)
+    """The rows' `groups` or `times`, if they have either."""
+
+    def take(self, rows: Array) -> Table | Array:
+        return self.rows.take(rows) if isinstance(self.rows, Table) else self.rows[rows]
+
+    def announce(self, columns: Sequence[Column]) -> None:
+        say(self.heading)
+        for line in descriptions.of_columns(columns, self.set_aside):
+            say(line)
+        classes = self.target.classes
+        say(descriptions.of_task(self.name, classes.labels if classes else None))
+        for remark in self.remarks:
+            note(remark)
+        self.remarks.clear()
+
+
+def read_data(path: Path, options: DataOptions, file: FileOptions) -> Data:
+    return _pictures(path, options, file) if holds_pictures(path) else _table(path, options, file)
+
+
+def _table(path: Path, options: DataOptions, file: FileOptions) -> Data:
+    if options.picture_size:
+        raise ValueError(f"{name_of(path)} is a table: --picture-size does not apply")
+    remarks: list[str] = []
+    as_text = list(filter(None, (options.target, options.group)))
+    numbers = partial(plain_number_columns, hints=file.hints([*options.categorical, *as_text]))
+    table = read_table(path, file.reading(remarks.append), numbers)
+    name = _target_name(table, options.target, path)
+    set_aside = {table.find(each): "dropped" for each in options.drop}
+    if options.group:
+        set_aside[table.find(options.group)] = "groups, each held out whole"
+    if name in set_aside:
+        raise ValueError(f"{quote(name)} is the target, and can have no other part")
+    table = without_totals(table, remarks)
+    categorical = list(map(table.find, options.categorical))
+    target = read_target(table, name, options.task, file.hints(categorical), remarks.append)
+    if not target.present.all():
+        remarks.append(rows_without_target(table, name, target.present))
+        table = table.take(target.present)
+    order = {"groups": options.group, "times": options.time}
+    inputs = {n: cells for n, cells in table.columns.items() if n != name and n not in set_aside}
+    if not inputs:
+        raise ValueError("no column is left to learn from")
+    return Data(
+        f"Read {counted(len(table), 'row')} from {name_of(path)}",
+        replace(table, columns=inputs),
+        name,
+        target,
+        remarks,
+        _test_table(options.test, name, file, [*categorical, name]) if options.test else None,
+        file.hints([each for each in categorical if each in inputs]),
+        set_aside,
+        {role: table.columns[table.find(column)] for role, column in order.items() if column},
+    )
+
+
+def _target_name(table: Table, target: str | None, path: Path) -> str:
+    if target is not None:
+        return table.find(target)
+    usual = [name for name in table.columns if name.lower() in _USUAL_TARGETS]
+    if path.suffix.lower() == ".npz" and len(usual) == 1:
+        return usual[0]
+    names = descriptions.some_of(list(table.columns), 12)
+    raise ValueError(f"name the column to predict with --target: the header has {names}")
+
+
+def _test_table(
+    path: Path, name: str, file: FileOptions, as_text: list[str]
+) -> Callable[[Model], Known]:
+    """It is read now, so that most faults show before the training."""
+    if holds_pictures(path):
+        raise ValueError(f"{path} holds pictures, but the data is a table")
+    try:
+        numbers = partial(plain_number_columns, hints=file.hints(as_text))
+        table = read_table(path, file.reading(note), numbers)
+        table.find(name)
+    except ColumnError as error:
+        raise ValueError(f"in {name_of(path)}, {error}") from None
+    return lambda model: known_rows(model, table, [name], file)
+
+
+def _pictures(path: Path, options: DataOptions, file: FileOptions) -> Data:
+    for_pictures = DataOptions(
+        task=options.task, test=options.test, picture_size=options.picture_size
+    )
+    if options != for_pictures or file != FileOptions():
+        raise ValueError(f"{path} holds pictures: the options for tables do not apply")
+    remarks: list[str] = []
+    (images, labels), test = read_pictures(path, options.size, remarks.append)
+    if options.test:
+        test = read_test_pictures(options.test, images.shape[1:])
+    table = as_table({"label": labels})
+    task = options.task or (None if labels.dtype.kind == "f" else "classification")
+    target = read_target(table, "label", task, note=remarks.append)
+    if not target.present.all():
+        remarks.append(rows_without_target(table, "label", target.present))
+        images = images[target.present]
+    size = descriptions.of_shape(images.shape[1:])
+    tests = f", and {len(test.labels):,} more to test on," if test else ""
+    heading = f"Read {counted(len(images), 'picture')} of {size}{tests} from {path}"
+    origin = options.test or path
+    tested = (lambda model: known_pictures(model, test, origin)) if test else None
+    return Data(heading, images, "label", target, remarks, tested)

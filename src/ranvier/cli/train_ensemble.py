@@ -1,0 +1,66 @@
+"""Training with `AutoClassifier` or `AutoRegressor`, as `ranvier train` does by default."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ranvier.auto.listening import Listener, Progress
+from ranvier.cli.data import Data
+from ranvier.cli.models import Model
+from ranvier.cli.options import EnsembleOptions
+from ranvier.cli.progress import Display
+from ranvier.cli.scores import Scores, held_out_scores
+from ranvier.cli.terminal import note, say
+from ranvier.estimators.auto import Auto, AutoClassifier, AutoRegressor
+from ranvier.features import EmbeddedInputs
+
+
+class EnsembleTraining:
+    def __init__(self, data: Data, options: EnsembleOptions) -> None:
+        self.data, classes = data, data.target.classes
+        kind = AutoClassifier if classes else AutoRegressor
+        self.estimator: Auto = kind(**options.arguments())
+        self.y = data.target.values
+        if classes:  # The classifier would take labels such as 0.5 for amounts.
+            labels = np.array(classes.labels)
+            self.y = (labels.astype(str) if labels.dtype.kind == "f" else labels)[self.y]
+
+    @property
+    def has_model(self) -> bool:
+        return hasattr(self.estimator, "model_")
+
+    def fit(self) -> None:
+        data, is_announced = self.data, False
+
+        def hear_inputs(inputs: Any) -> None:
+            nonlocal is_announced
+            data.announce(inputs.schema.columns if isinstance(inputs, EmbeddedInputs) else ())
+            say(f"Training an ensemble, at effort {self.estimator.effort}")
+            is_announced = True
+
+        def hear_note(remark: str) -> None:
+            remark = remark.replace("give it as groups", "pass it as --group")
+            (note if is_announced else data.remarks.append)(remark)
+
+        def hear_progress(news: Progress) -> None:
+            display.show(news.fraction, news.seconds_left, lambda: "")
+
+        listener = Listener(hear_note, hear_inputs, hear_progress)
+        with Display() as display:
+            y = {data.name: self.y}
+            self.estimator.fit(data.rows, y, hints=data.hints, listener=listener, **data.order)
+
+    def save(self, path: Path) -> None:
+        self.estimator.save(path)
+
+    def scores(self, model: Model) -> tuple[str, Scores]:
+        scores = held_out_scores(model)
+        assert scores is not None
+        return "Held-out", scores
+
+    def report(self, path: Path, model_path: Path, model: Model) -> None:
+        self.estimator.report(path, self.data.rows, self.y, held_out=True)
+        say(f"Wrote {path}")

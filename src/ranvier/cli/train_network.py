@@ -1,0 +1,127 @@
+"""Training the one network that the options describe."""
+
+from __future__ import annotations
+
+import math
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ranvier.cli.data import Data
+from ranvier.cli.holdout import split
+from ranvier.cli.mistakes import DIVERGED
+from ranvier.cli.models import Model
+from ranvier.cli.options import NetworkOptions
+from ranvier.cli.progress import Display
+from ranvier.cli.reports import write_report
+from ranvier.cli.scores import Scores, error_of, score
+from ranvier.cli.terminal import counted, note, say
+from ranvier.cli.truth import Known
+from ranvier.engines.interface import Array
+from ranvier.estimators.base import MLP
+from ranvier.estimators.classifier import MLPClassifier
+from ranvier.estimators.raw import RawDataModel
+from ranvier.estimators.regressor import MLPRegressor
+from ranvier.features import ImageInputs, Table, TableInputs, infer_schema
+from ranvier.features.inputs import encode_complete
+from ranvier.features.schema import Encoded
+from ranvier.features.targets import Amount
+from ranvier.training.history import Epoch
+
+
+class NetworkTraining:
+    def __init__(self, data: Data, options: NetworkOptions) -> None:
+        self.data, self.time_limit = data, options.time_limit or math.inf
+        self.training, self.held_out = split(data, options.holdout, options.seed)
+        values, classes = data.target.values, data.target.classes
+        self.target = classes or Amount.fit(data.name, values[self.training])
+        self.y = self.target.encode(values) if isinstance(self.target, Amount) else values
+        self.inputs, (self.X, self.X_held_out) = _fit_inputs(data, self.training, self.held_out)
+        kind = MLPClassifier if classes else MLPRegressor
+        self.network: MLP = kind(**options.arguments(len(self.training), len(self.held_out) > 0))
+
+    @property
+    def has_model(self) -> bool:
+        return hasattr(self.network, "coefs_")
+
+    def fit(self) -> None:
+        network, started = self.network, time.perf_counter()
+        self.data.announce(
+            self.inputs.schema.columns if isinstance(self.inputs, TableInputs) else ()
+        )
+        say(
+            f"Training on {counted(len(self.training), 'row')}, with {len(self.held_out):,} held "
+            f"out: {counted(self.inputs.width, 'input')}, hidden layers "
+            f"{network.hidden_layer_sizes}, {network.activation}, {network.solver}"
+        )
+
+        def after(network: MLP, epoch: Epoch) -> bool:
+            spent = time.perf_counter() - started
+            done = min(max(epoch.number / network.max_iter, spent / self.time_limit), 1)
+            left = spent / done - spent if spent > 1 else None  # At first, compiling takes it all.
+            display.show(done, left, lambda: self._figures(epoch))
+            return spent >= self.time_limit
+
+        network.callbacks = after
+        held_out = {"X_val": self.X_held_out, "y_val": self.y[self.held_out]}
+        with Display("at most ") as display, warnings.catch_warnings(record=True) as caught:
+            network.fit(self.X, self.y[self.training], **(held_out if len(self.held_out) else {}))
+        self._explain_ending([str(each.message) for each in caught])
+
+    def _figures(self, epoch: Epoch) -> str:
+        figures = f"epoch {epoch.number}  loss {epoch.loss:.4g}"
+        if not len(self.held_out):
+            return figures
+        predicted, truth = self.network.predict(self.X_held_out), self.y[self.held_out]
+        if isinstance(self.target, Amount):
+            error = self.target.scale * math.sqrt(np.mean((predicted - truth) ** 2))
+            return f"{figures}  held-out RMSE {error_of('rmse', error)}"
+        return f"{figures}  held-out error {error_of('accuracy', np.mean(predicted == truth))}"
+
+    def _explain_ending(self, remarks: list[str]) -> None:
+        network = self.network
+        if not math.isfinite(network.loss_):
+            if network.best_validation_score_ == -math.inf:
+                raise ValueError(DIVERGED)
+            remarks = [f"{DIVERGED}. The best earlier weights are kept"]
+        elif network.n_iter_ == network.max_iter:
+            remarks = [
+                f"stopped at the limit of {counted(network.n_iter_, 'epoch')}: more may do better"
+            ]
+        for remark in remarks:
+            note(remark)
+        if network.best_validation_score_ in (scores := network.validation_scores_ or []):
+            best = scores.index(network.best_validation_score_) + 1
+            say(f"Kept epoch {best} of {network.n_iter_}, which had the least held-out loss")
+
+    def save(self, path: Path) -> None:
+        RawDataModel(self.inputs, self.network, self.target).save(path)
+
+    def _judged(self) -> tuple[str, Known]:
+        title, rows = (
+            ("Held-out", self.held_out) if len(self.held_out) else ("Training", self.training)
+        )
+        return title, Known(self.data.take(rows), [self.data.target.values[rows]])
+
+    def scores(self, model: Model) -> tuple[str, Scores]:
+        title, known = self._judged()
+        return title, score(model, known)
+
+    def report(self, path: Path, model_path: Path, model: Model) -> None:
+        title, known = self._judged()
+        write_report(path, model_path, model, known, f"{title.lower()} rows")
+
+
+def _fit_inputs(data: Data, *parts: Array) -> tuple[TableInputs | ImageInputs, list[Any]]:
+    """Fitted to the first part of the rows alone, and then each part as the network takes it."""
+    if not isinstance(data.rows, Table):
+        pixels = ImageInputs.fit(data.rows[parts[0]])
+        return pixels, [pixels.transform(data.rows[rows]) for rows in parts]
+    schema = infer_schema(data.rows, data.hints, parts[0], data.remarks.append)
+    numbers, codes = encode_complete(schema, data.rows)
+    encoded = [Encoded(numbers[rows], codes[rows]) for rows in parts]
+    inputs = TableInputs.fit(schema, encoded[0])
+    return inputs, list(map(inputs.expand, encoded))

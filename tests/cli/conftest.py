@@ -1,0 +1,29 @@
+"""Each test works in a folder of its own, which starts with iris.csv in it."""
+
+import io
+import shlex
+
+import pandas as pd
+import pytest
+from sklearn.datasets import load_iris
+from typer.testing import CliRunner
+
+from ranvier.cli.commands import app
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_with_iris(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    iris = load_iris()
+    frame = pd.DataFrame(iris.data, columns=["a", "b", "c", "d"])
+    frame.assign(species=iris.target_names[iris.target]).to_csv("iris.csv", index=False)
+
+
+@pytest.fixture(scope="session")
+def run():
+    def run(words, text=None):
+        result = CliRunner().invoke(app, shlex.split(words), text, catch_exceptions=False)
+        result.frame = lambda **options: pd.read_csv(io.StringIO(result.stdout), **options)
+        return result
+
+    return run
