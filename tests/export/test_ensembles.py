@@ -119,3 +119,10 @@ def test_pictures(export, digit_pictures):
     exported = export(AutoClassifier(**FAST).fit(pictures[:200], labels[:200]))
     assert exported.inputs == {"X": ("tensor(float)", ["rows", 8, 8])}
     exported.assert_agrees(pictures[200:400])
+
+
+def test_labels_are_text_if_any_column_of_them_is(export, frame, signal):
+    y = pd.DataFrame({"level": np.where(signal > 1, "high", "low"), "count": frame["count"]})
+    model = AutoClassifier(**FAST).fit(frame[["size"]], y)
+    found = export(model).run(frame)["label"]
+    assert found.tolist() == model.predict(frame[["size"]]).astype(str).tolist()

@@ -129,6 +129,12 @@ def test_the_command_lines_model_has_importances_by_original_column(X):
         assert shares == pytest.approx(np.eye(4)[place], abs=1e-4)
 
 
+def test_the_command_lines_model_needs_no_column_that_it_ignores(report, X):
+    rows = {"mass": X[:, 0], "day": ["1/3/2024"] * 300, "sort": ["x", "y"] * 150}
+    page = report(load(SAVED / "table_amounts.ranvier"), rows, X[:, 0])
+    assert sorted(re.findall("<th>(.*?)</th>", page.source)[-3:]) == ["day", "mass", "sort"]
+
+
 def test_the_page_stays_small_with_thousands_of_classes_and_columns(report, fit, monkeypatch):
     monkeypatch.setattr("ranvier.report.subject.MOST_CELLS", 1_000_000)
     X, y = np.random.default_rng(0).random((2000, 2500), np.float32), np.arange(2000)

@@ -11,8 +11,9 @@ from ranvier.auto.targets import AmountTarget, ClassTarget
 from ranvier.engines.interface import Array
 from ranvier.export.graph import Value, side_by_side
 from ranvier.features.targets import Amount, Classes
+from ranvier.formulas import Loss
 from ranvier.formulas.activations import logistic, softplus
-from ranvier.formulas.outputs import OUTPUTS, softmax
+from ranvier.formulas.outputs import OUTPUTS, Output, softmax
 from ranvier.formulas.vocabulary import Element
 from ranvier.storage.model_file import SavedModel
 from ranvier.storage.tasks import ClassificationRecord
@@ -23,7 +24,12 @@ def of_network(model: SavedModel, z: Value) -> None:
     output = model.loss.output if model.output == model.loss.output.name else OUTPUTS[model.output]
     if isinstance(task, ClassificationRecord):
         classes = np.array(target.labels) if isinstance(target, Classes) else task.class_array()
-        _classes(model, task, classes, output, z)
+        z.graph.metadata["classes"] = json.dumps(classes.tolist())
+        units = model.run.state.parameters.network.outputs
+        if task.multilabel or units == 1:
+            _yes_or_no(output.value(z), model.loss, classes, task.multilabel)
+        else:
+            _one_of_many(z, output, model.loss, classes)
         return
     values: Element = output.value(z)
     if isinstance(target, Amount):
@@ -32,58 +38,64 @@ def of_network(model: SavedModel, z: Value) -> None:
     z.graph.output("prediction", values, shape)
 
 
-def _classes(
-    model: SavedModel, task: ClassificationRecord, classes: Array, output: Any, z: Value
-) -> None:
-    outputs = model.run.state.parameters.network.outputs
-    yes_or_no = task.multilabel or outputs == 1
-    threshold = (
-        0.0 if model.loss.output.name == "identity" and model.loss.name != "squared_error" else 0.5
-    )
-    shares = output.name == "logistic" and not yes_or_no
-    values = softmax(-softplus(-z)) if shares else output.value(z)
-    graph = z.graph
-    graph.metadata["classes"] = json.dumps(classes.tolist())
-    if task.multilabel:
-        graph.output("label", (values > threshold).astype(np.int64), [outputs])
-    else:
-        chosen = values > threshold if len(classes) > outputs else _greatest(values)
-        graph.output("label", _labels(chosen, classes), [])
-    if model.loss.output.name in ("softmax", "logistic"):
-        if outputs == 1:
-            values = side_by_side([1 - values, values], z.dtype) if len(classes) == 2 else 0 * z + 1
-        graph.output("probabilities", values, [len(classes)])
-    elif task.multilabel or outputs > 2:
-        graph.output("scores", values - threshold * yes_or_no, [outputs])
-    else:
-        graph.output(
-            "scores", values - threshold if yes_or_no else values[:, [1]] - values[:, [0]], []
+def _yes_or_no(values: Value, loss: Loss, classes: Array, multilabel: bool) -> None:
+    """Each unit answers for itself: for a label, or for the second of two classes."""
+    graph, shape = values.graph, [len(classes)] * multilabel
+    threshold = 0.0 if loss.output.name == "identity" and loss.name != "squared_error" else 0.5
+    answers = np.array([0, 1]) if multilabel else classes[[0, -1]]
+    graph.output("label", _labels(values > threshold, answers), shape)
+    if not _gives_probabilities(loss):
+        graph.output("scores", values - threshold, shape)
+        return
+    if not multilabel:
+        values = (
+            side_by_side([1 - values, values], values.dtype) if len(classes) > 1 else 0 * values + 1
         )
+    graph.output("probabilities", values, [len(classes)])
+
+
+def _one_of_many(z: Value, output: Output, loss: Loss, classes: Array) -> None:
+    values = _logistic_shares(z) if output.name == "logistic" else output.value(z)
+    z.graph.output("label", _labels(_greatest(values), classes), [])
+    if _gives_probabilities(loss):
+        z.graph.output("probabilities", values, [len(classes)])
+    elif len(classes) > 2:
+        z.graph.output("scores", values, [len(classes)])
+    else:
+        z.graph.output("scores", values[:, [1]] - values[:, [0]], [])
 
 
 def of_ensemble(target: ClassTarget | AmountTarget, z: Value) -> None:
-    graph, several = z.graph, [len(target.names)] * (len(target.names) > 1)
+    graph, shape = z.graph, [len(target.names)] * (len(target.names) > 1)
     if isinstance(target, AmountTarget):
         columns: Any = [each.decode(z[:, [i]]) for i, each in enumerate(target.amounts)]
-        graph.output("prediction", side_by_side(columns, np.float64), several)
-        return
-    if target.multilabel:
-        graph.output("label", (z > 0).astype(np.int64), several)
-        graph.output("probabilities", logistic(z), several)
-        return
-    classes = list(target.classes)
-    graph.metadata["classes"] = json.dumps(
-        [c.tolist() for c in classes] if several else classes[0].tolist()
-    )
+        graph.output("prediction", side_by_side(columns, np.float64), shape)
+    elif target.multilabel:
+        graph.output("label", (z > 0).astype(np.int64), shape)
+        graph.output("probabilities", logistic(z), shape)
+    else:
+        _columns_of_classes(z, list(target.classes), shape)
+
+
+def _columns_of_classes(z: Value, classes: list[Array], shape: list[int]) -> None:
+    listed = [each.tolist() for each in classes]
+    z.graph.metadata["classes"] = json.dumps(listed if shape else listed[0])
     if len({each.dtype.kind in "UO" for each in classes}) > 1:
         classes = [each.astype(str) for each in classes]  # A tensor has one type.
-    places = np.split(np.arange(target.outputs), np.cumsum([len(each) for each in classes])[:-1])
-    shares = [softmax(-softplus(-z[:, own])) for own in places] if several else [softmax(z)]
-    indices = [_greatest(each) + own[0] for each, own in zip(shares, places, strict=True)]
-    graph.output(
-        "label", _labels(side_by_side(indices, np.int64), np.concatenate(classes)), several
-    )
-    graph.output("probabilities", side_by_side(shares, np.float64), [target.outputs])
+    labels = np.concatenate(classes)
+    places = np.split(np.arange(len(labels)), np.cumsum([len(each) for each in classes])[:-1])
+    shares = [_logistic_shares(z[:, own]) for own in places] if shape else [softmax(z)]
+    chosen = [_greatest(each) + own[0] for each, own in zip(shares, places, strict=True)]
+    z.graph.output("label", _labels(side_by_side(chosen, np.int64), labels), shape)
+    z.graph.output("probabilities", side_by_side(shares, np.float64), [len(labels)])
+
+
+def _gives_probabilities(loss: Loss) -> bool:
+    return loss.output.name in ("softmax", "logistic")
+
+
+def _logistic_shares(z: Value) -> Element:
+    return softmax(-softplus(-z))
 
 
 def _greatest(values: Value) -> Value:

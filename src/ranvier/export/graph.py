@@ -179,7 +179,7 @@ class Value(Symbolic):
         return self.graph.node("Gather", [self.graph.constant(table, dtype), indices], dtype)
 
     def __getitem__(self, index: tuple[slice, ArrayLike]) -> Element:
-        """`self[:, columns]`, for a list of columns. None of them need no node."""
+        """`self[:, columns]`, for a list of columns. An empty list needs no node."""
         return self.then("Gather", index[1], axis=1) if np.size(index[1]) else np.empty((0, 0))
 
     def __matmul__(self, weights: Element) -> Element:

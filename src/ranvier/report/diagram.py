@@ -49,7 +49,8 @@ def _ends(count: int, most: int) -> list[int]:
 def _heights(width: int) -> Array:
     """With a gap where units are left out."""
     heights = np.arange(min(width, MOST_UNITS)) - (min(width, MOST_UNITS) - 1) / 2
-    return heights + 0.5 * np.sign(heights) * (width > MOST_UNITS)
+    heights += 0.5 * np.sign(heights) * (width > MOST_UNITS)
+    return heights
 
 
 def _units(ax: Axes, x: float, width: int, title: str, remark: str) -> None:

@@ -111,7 +111,7 @@ def _panels(subject: Subject, sample: Sample) -> Iterator[Panel]:
         _svg(partial(diagram.network, subject)),
     )
     if not subject.picture:
-        columns = importances.leading(shares, MOST_COLUMNS_OF_MISTAKES)
+        columns = importances.leading(subject, shares, MOST_COLUMNS_OF_MISTAKES)
         lines = mistakes.table_of_mistakes(subject, sample, columns)
         caption = "With their most important columns. Rows count from 1." if lines else "None."
         yield Panel("mistakes", "Worst mistakes", caption, lines=lines)
