@@ -45,6 +45,28 @@ def test_importances_go_to_the_columns_that_matter(fitted):
     assert max(shares.values()) < 0.02
 
 
+def test_among_very_many_columns_the_one_that_matters_is_found(regressor, use_portfolio, tiny):
+    use_portfolio([tiny()])
+    X = np.random.default_rng(0).normal(size=(1500, 150))
+    shares = regressor().fit(X, X[:, 77]).feature_importances_
+    assert shares[77] > 0.7
+
+
+@pytest.mark.parametrize("kind", ["boolean", "Int64", "category"])
+def test_a_nullable_target_keeps_its_type(classifier, X, kind):
+    y = pd.Series(X[:, 0] > 0).astype(kind)
+    assert classifier().fit(X, y).predict(X).dtype.kind == ("i" if kind == "Int64" else "b")
+
+
+def test_booleans_may_come_as_numbers_and_gaps_as_a_mask(regressor, X):
+    frame = pd.DataFrame({"flag": X[:, 0] > 0, "x": X[:, 1]})
+    model = regressor().fit(frame, X.sum(1))
+    rows = frame.to_numpy(float)
+    np.testing.assert_array_equal(model.predict(rows), model.predict(frame))
+    masked = np.ma.masked_greater(rows, 1.5)
+    np.testing.assert_array_equal(model.predict(masked), model.predict(masked.filled(np.nan)))
+
+
 def test_every_form_of_a_row_gets_the_same_answer(fitted, shop):
     frame = shop(20, seed=2)[0]
     wanted, columns = fitted.predict(frame), frame.to_dict("list")
@@ -145,7 +167,12 @@ ROWS = np.arange(400)
         ({}, {"y": np.ones(400)}, "only 1 class"),
         ({}, {"y": ROWS / 7}, "suit a regressor"),
         ({}, {"y": ROWS[:9]}, "inconsistent numbers"),
-        ({}, {"y": ["a", None] * 200}, "all whole numbers or all strings"),
+        ({}, {"y": ["a", None] * 200}, "no value, first in data row 2"),
+        ({}, {"y": ["a", np.nan] * 200}, "no value, first in data row 2"),
+        ({}, {"y": pd.Series(["a", None] * 200, dtype="string")}, "no value, first in data row 2"),
+        ({}, {"y": ["a", 1] * 200}, "all whole numbers or all strings"),
+        ({}, {"X": pl.LazyFrame({"x": ROWS})}, "not a LazyFrame"),
+        ({}, {"X": np.full((400, 2, 2), 1e200)}, "size of a pixel"),
         ({}, {"groups": ROWS[:9]}, r"groups must have the shape \(400,\)"),
         ({}, {"groups": ROWS * 0}, "at least 2 different"),
         ({}, {"groups": ["a", "b", None, "a"] * 100}, "no value for data row 3"),

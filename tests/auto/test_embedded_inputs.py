@@ -7,7 +7,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from sklearn.preprocessing import robust_scale
 
-from ranvier.features import EmbeddedInputs, as_table, embedded, infer_schema
+from ranvier.features import EmbeddedInputs, Hints, as_table, embedded, infer_schema
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -77,9 +77,18 @@ def test_any_numbers_give_bounded_inputs_in_their_own_order(known, new):
     assert np.all(np.diff(rows[~np.isnan(new), 0]) >= -1e-6)
 
 
+def test_a_long_code_among_floats_is_not_rounded_to_its_neighbour():
+    frame = pd.DataFrame({"code": [2**60, 2**60 + 1] * 2, "size": [0.5, 1.5, 2.5, 3.5]})
+    table = as_table(frame)
+    inputs = EmbeddedInputs.fit(infer_schema(table, Hints(categorical=["code"])), table)
+    assert [inputs.transform(frame[i : i + 1])[0, 1] for i in (0, 1)] == [1, 2]
+
+
 CELLS = {
     "size": st.sampled_from([None, np.nan, 3, 2.5, "7", " 1e3 ", "NA", np.float32(2), np.inf]),
-    "code": st.sampled_from([None, np.nan, pd.NA, "007", 7, 7.0, "7", True, "b ", "new"]),
+    "code": st.sampled_from(
+        [None, np.nan, pd.NA, "007", 7, 7.0, "7", True, "b ", "new", np.int8(7), np.True_]
+    ),
     "day": st.sampled_from(
         [None, pd.NaT, "2024-03-01", "5 May 2024", pd.Timestamp("2024-03-01 12:00", tz="CET")]
     ),

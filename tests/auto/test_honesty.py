@@ -106,6 +106,11 @@ def test_rows_of_weight_zero_have_no_effect_at_all(classifier, shop):
     assert weighted.held_out_ == without.held_out_
 
 
+def test_a_row_of_weight_zero_needs_no_target(regressor, X):
+    y = np.where(X[:, 1] > 0, X[:, 0], np.nan)
+    assert regressor().fit(X, y, X[:, 1] > 0).score(X, X[:, 0]) > 0.9
+
+
 def test_weights_shift_predictions_as_repeats_do(classifier, regressor, new_X):
     y = np.arange(1000) % 2
     times = 1 + 3 * y

@@ -13,8 +13,8 @@ from ranvier.engines.interface import Array, Predictor
 from ranvier.formulas.outputs import OUTPUTS
 from ranvier.network import Parameters
 
-BLOCK_ROWS = 1 << 14
-"""Every member reads this many rows before any goes on, while they are still in cache."""
+BLOCK_ROWS, BLOCK_SCORES = 1 << 14, 1 << 21
+"""Every member reads a block of rows before any goes on, so few raw scores are held at once."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,13 +38,12 @@ class Ensemble:
             make = choose_engine(engine, threads).predictor
             made = [make(member, OUTPUTS["identity"]) for member in self.members]
             self._predictors[engine, threads] = made
-        z = np.zeros((len(X), self.members[0].network.outputs))
-        for start in range(0, len(X), BLOCK_ROWS):
-            rows, total = X[start : start + BLOCK_ROWS], z[start : start + BLOCK_ROWS]
-            for predict, weight in zip(
-                self._predictors[engine, threads], self.weights, strict=True
-            ):
-                total += np.float64(weight) * predict(rows)
+        predictors, outputs = self._predictors[engine, threads], self.members[0].network.outputs
+        step = min(BLOCK_ROWS, BLOCK_SCORES // (len(predictors) * outputs) + 1)
+        z, weights = np.empty((len(X), outputs)), np.array(self.weights)[:, None, None]
+        for start in range(0, len(X), step):
+            rows = X[start : start + step]
+            z[start : start + step] = (weights * [predict(rows) for predict in predictors]).sum(0)
         return z
 
     def __reduce__(self) -> tuple[Any, ...]:

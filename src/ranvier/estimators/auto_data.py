@@ -23,6 +23,9 @@ from ranvier.features.text import category_of, factorise
 if TYPE_CHECKING:
     from ranvier.estimators.auto import Auto
 
+BRIGHTEST = 1e15
+"""The square of a pixel must fit in float32."""
+
 
 @dataclass(frozen=True, eq=False)
 class Call:
@@ -109,13 +112,22 @@ def _check_combination(call: Call) -> None:
 
 
 def _as_array(model: Auto, X: Any) -> Array:
-    if isinstance(X, list | tuple):
-        # NumPy would turn the numbers in rows with any text into text.
-        plain = np.asarray(X)
-        X = plain if plain.dtype.kind in "iuf" else np.array(X, dtype=object)
+    if isinstance(X, str) or not (hasattr(X, "__len__") or hasattr(X, "__array__")):
+        raise TypeError(f"X must be a data frame, a dict or an array, not a {type(X).__name__}.")
+    X = _keeping_cells(X)
     return np.asarray(
         check_array(X, dtype=None, ensure_all_finite=False, allow_nd=True, estimator=model)
     )
+
+
+def _keeping_cells(values: Any) -> Any:
+    """Left to itself, NumPy would make text of the numbers among text, and drop a mask."""
+    if isinstance(values, list | tuple):
+        plain = np.asarray(values)
+        return plain if plain.dtype.kind in "biuf" else np.array(values, dtype=object)
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        return np.ma.filled(values.astype(float if values.dtype.kind in "iuf" else object), np.nan)
+    return values
 
 
 def read_rows(
@@ -132,6 +144,8 @@ def read_rows(
             )
         pictures: Array = X if X.dtype in PRECISION_FOR else X.astype(np.float32)
         check_finite(model, pictures, "X")
+        if pictures.dtype.kind == "f" and max(pictures.max(), -pictures.min()).item() > BRIGHTEST:
+            raise ValueError(f"The size of a pixel must be at most {BRIGHTEST:g}.")
         return pictures
     table = as_table(X, inputs.schema.names if inputs else None)
     if not len(table):
@@ -167,23 +181,44 @@ def _check_width(model: Auto, found: int, wanted: int) -> None:
 
 
 def _given(model: Auto, rows: Table | Array, y: Any, weights: Any, suffix: str) -> Given:
-    positions = np.arange(len(rows))
-    if isinstance(y, Mapping):
-        columns = [np.asarray(column) for column in y.values()]
+    name, positions = f"y{suffix}", np.arange(len(rows))
+    weights = check_weights(model, weights, len(rows), f"sample_weight{suffix}")
+    y = _target_values(y)
+    if not isinstance(y, np.ndarray) or y.shape[:1] != (len(rows),):
+        y = check_targets(model, y, positions, name)
+    given = Given(rows, y, weights, positions)
+    # Rows of weight zero go first, so that not even their targets are looked at.
+    given = given if weights is None else given.take(weights > 0)
+    if given.y.dtype.kind in "fO":
+        gaps = _gaps(given.y).reshape(len(given.y), -1).any(axis=1)
+        if gaps.any():
+            row = given.positions[gaps][0] + 1
+            raise ValueError(f"Input {name} contains NaN or no value, first in data row {row}.")
+    y = check_targets(model, given.y, given.positions, name)
+    return replace(given, y=y.reshape(len(y), -1))
+
+
+def _target_values(y: Any) -> Any:
+    """A frame's columns keep their own types, which scikit-learn would make floats of."""
+    if isinstance(y, Mapping) and has_names(y):
+        columns = [np.asarray(_keeping_cells(column)) for column in y.values()]
         is_mixed = len({column.dtype.kind for column in columns}) > 1
         stacked = np.stack(columns, axis=1, dtype=object if is_mixed else None)
-        y = columns[0] if len(columns) == 1 else stacked
-    y = check_targets(model, y, positions, f"y{suffix}").reshape(len(rows), -1)
-    weights = check_weights(model, weights, len(rows), f"sample_weight{suffix}")
-    given = Given(rows, y, weights, positions)
-    return given if weights is None else given.take(weights > 0)
+        return columns[0] if len(columns) == 1 else stacked
+    y = _keeping_cells(y)
+    return np.asarray(y) if hasattr(y, "__array__") else y
+
+
+def _gaps(y: Array) -> Array:
+    if y.dtype != object:
+        return np.asarray(np.isnan(y))
+    cells = y.ravel().tolist()
+    return np.array([not isinstance(cell, str) and not category_of(cell) for cell in cells])
 
 
 def _target_names(y: Any, count: int) -> tuple[str, ...]:
-    if isinstance(y, Mapping):
-        return tuple(map(str, y))
     if has_names(y):
-        return tuple(as_table(y).columns)
+        return tuple(map(str, y) if isinstance(y, Mapping) else as_table(y).columns)
     if count == 1:
         return (name if isinstance(name := getattr(y, "name", None), str) and name else "y",)
     return tuple(f"y{place}" for place in range(count))

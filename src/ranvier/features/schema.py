@@ -75,7 +75,12 @@ class CategoryColumn:
 
     @cached_property
     def _codes_by_value(self) -> dict[float | None, int]:
-        return {parse_number(category): code for category, code in reversed(self._codes.items())}
+        # An array of numbers holds booleans as 0 and 1.
+        booleans = {"false": 0.0, "true": 1.0}
+        return {
+            booleans.get(category, parse_number(category)): code
+            for category, code in reversed(self._codes.items())
+        }
 
 
 @dataclass(frozen=True)
@@ -140,18 +145,29 @@ class Schema:
                 return None
             numbers.append(number)
         for column in self.categoricals:
-            if type(cell := row.get(column.name, _ABSENT)) not in _PLAIN:
+            if (code := _code_in(column, row.get(column.name, _ABSENT))) is None:
                 return None
-            codes.append(column.code_of(cell))
+            codes.append(code)
         return Encoded(np.array([numbers], np.float64), np.array([codes], np.int32))
 
 
 _ABSENT = object()
-_PLAIN = {str, int, float, bool, type(None)}
+_INTEGERS = {int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])}
+_NUMBERS = {*_INTEGERS, float, np.float32, np.float64}
+
+
+def _code_in(column: CategoryColumn, cell: Any) -> int | None:
+    if type(cell) is str:
+        return column._codes.get(cell) or column.code_of(cell)
+    if type(cell) in _INTEGERS:
+        return column.code_of(int(cell))
+    if type(cell) in _NUMBERS:  # A float this large may be an integer that has been rounded.
+        return None if abs(float(cell)) >= 2**53 else column.code_of(float(cell))
+    return column.code_of(cell) if cell is None or isinstance(cell, bool | np.bool_) else None
 
 
 def _number_in(column: Quantity, cell: Any) -> float | None:
-    if column.kind == "number" and (isinstance(cell, float) or type(cell) is int):
+    if column.kind == "number" and type(cell) in _NUMBERS:
         return float(cell)
     if cell is None:
         return math.nan

@@ -132,7 +132,10 @@ def has_names(data: Any) -> bool:
 
 
 def lone_row(data: Any, names: Sequence[str]) -> Mapping[Any, Any] | None:
-    """The cells by name, if `data` is just one row. Taking a frame apart by columns is slower."""
+    """The cells by name, if `data` is just one row. Taking a frame apart by columns is slower.
+
+    A frame's whole numbers may come as floats.
+    """
     if isinstance(data, np.ndarray):
         fits = data.shape == (1, len(names)) and data.dtype.kind in "iufOU"
         return dict(zip(names, np.asarray(data)[0].tolist(), strict=True)) if fits else None
@@ -146,8 +149,8 @@ def lone_row(data: Any, names: Sequence[str]) -> Mapping[Any, Any] | None:
         return None
     import narwhals as nw
 
-    if nw.dependencies.is_pandas_dataframe(data):  # narwhals would make floats of its integers.
-        found, cells = data.columns.tolist(), data.to_numpy(object)[0].tolist()
+    if nw.dependencies.is_pandas_dataframe(data):  # Its own way is several times quicker.
+        found, cells = data.columns.tolist(), data.iloc[0].tolist()
     else:
         frame = nw.from_native(data, eager_only=True)
         found, cells = frame.columns, frame.row(0)
