@@ -90,9 +90,12 @@ def test_with_groups_the_score_is_that_on_new_customers(classifier, customers):
     assert model.held_out_.split == "groups"
 
 
-def test_a_whole_number_that_measures_is_not_taken_for_a_customer(regressor):
-    rooms = np.random.default_rng(0).integers(50, size=(1000, 1))
-    assert regressor().fit(rooms, rooms[:, 0] ** 2).held_out_.identifying == ()
+@pytest.mark.parametrize("noise", [0, 0.3])
+def test_a_whole_number_that_measures_is_not_taken_for_a_customer(regressor, noise):
+    random = np.random.default_rng(0)
+    area = random.lognormal(4, 0.6, (3000, 1)).round()
+    price = area[:, 0] ** 1.3 * random.lognormal(0, noise, 3000)
+    assert regressor().fit(area, price).held_out_.identifying == ()
 
 
 def test_a_class_with_one_row_keeps_its_column(classifier, X):

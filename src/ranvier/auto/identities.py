@@ -40,11 +40,15 @@ def _identifies(problem: Problem, values: Array, rows: Array, may_measure: bool)
     values are not. `rows` come in a random order."""
     ordered = rows[np.argsort(values[rows], kind="stable")]
     same = values[ordered[1:]] == values[ordered[:-1]]
-    if np.sum(~same) + 1 < FEWEST_VALUES or 2 * same.sum() < len(values):
+    counts = np.diff(np.flatnonzero(np.r_[True, ~same, True]))
+    if len(counts) < FEWEST_VALUES or 2 * same.sum() < len(values):
         return False
-    half_of_chance, gaps = _gaps(problem, rows).mean() / 2, _gaps(problem, ordered)
-    is_smooth = may_measure and gaps[~same].mean() < 1.5 * half_of_chance
-    return bool(gaps[same].mean() < half_of_chance and not is_smooth)
+    chance, gaps = _gaps(problem, rows).mean(), _gaps(problem, ordered)
+    # Weighted, or else a measure's sparse and noisy tail would speak for all of it.
+    between_neighbours = np.average(gaps[~same], weights=np.minimum(counts[1:], counts[:-1]))
+    if may_measure and between_neighbours < 0.75 * chance:
+        return False
+    return bool(gaps[same].mean() < (between_neighbours if may_measure else chance) / 2)
 
 
 def _gaps(problem: Problem, rows: Array) -> Array:
