@@ -95,7 +95,8 @@ def test_a_whole_number_that_measures_is_not_taken_for_a_customer(regressor, noi
     random = np.random.default_rng(0)
     area = random.lognormal(4, 0.6, (3000, 1)).round()
     price = area[:, 0] ** 1.3 * random.lognormal(0, noise, 3000)
-    assert regressor().fit(area, price).held_out_.identifying == ()
+    rebate = np.where(area > 90, random.integers(1, 60, area.shape), 0)
+    assert regressor().fit(np.c_[area, rebate], price).held_out_.identifying == ()
 
 
 def test_a_class_with_one_row_keeps_its_column(classifier, X):

@@ -11,6 +11,8 @@ from ranvier.features import EmbeddedInputs, Table
 from ranvier.features.schema import UNKNOWN, read_strictly
 
 FEWEST_VALUES = 20
+LARGEST_SHARE = 0.25
+"""A column with more of its rows in one value, such as 0, is not one of names."""
 
 
 def identifying_columns(problem: Problem, table: Table) -> tuple[str, ...]:
@@ -43,12 +45,13 @@ def _identifies(problem: Problem, values: Array, rows: Array, may_measure: bool)
     counts = np.diff(np.flatnonzero(np.r_[True, ~same, True]))
     if len(counts) < FEWEST_VALUES or 2 * same.sum() < len(values):
         return False
+    if counts.max() > LARGEST_SHARE * len(values):
+        return False
     chance, gaps = _gaps(problem, rows).mean(), _gaps(problem, ordered)
     # Weighted, or else a measure's sparse and noisy tail would speak for all of it.
     between_neighbours = np.average(gaps[~same], weights=np.minimum(counts[1:], counts[:-1]))
-    if may_measure and between_neighbours < 0.75 * chance:
-        return False
-    return bool(gaps[same].mean() < (between_neighbours if may_measure else chance) / 2)
+    unrelated = min(chance, between_neighbours) if may_measure else chance
+    return bool(unrelated >= 0.75 * chance and gaps[same].mean() < unrelated / 2)
 
 
 def _gaps(problem: Problem, rows: Array) -> Array:
