@@ -88,6 +88,18 @@ def test_each_row_in_gives_one_row_out(run, shop):
     assert "1 row with every cell empty" in result.stderr
 
 
+def test_in_a_lone_column_an_empty_line_is_a_missing_value(run):
+    (model := AutoRegressor(**FAST).fit({"x": X[:, 0]}, X[:, 1])).save("m")
+    answers = run("predict m", 'x\n1\n\n\n""\n2\n').frame()
+    np.testing.assert_allclose(answers.prediction, model.predict({"x": [1, None, None, None, 2]}))
+
+
+def test_a_column_of_values_that_are_all_new_is_pointed_out(run, shop):
+    result = run("predict shop.ranvier", SHOP.assign(zip="none of them").to_csv())
+    assert len(result.frame()) == 90
+    assert "'none of them' in data row 1 (and 89 more), which the model does not" in result.stderr
+
+
 LABELS = np.array(list("abc"))[X.argmax(1)]
 MODELS = {
     "classes": (MLPClassifier(**SMALL), LABELS),

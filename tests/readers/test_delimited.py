@@ -27,6 +27,7 @@ SAME_TABLE = {
     "blank rows": CLEAN.replace("\n2", "\n\n   \n,,\n2") + "\n\n",
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "padded cells": CLEAN.replace(",0", ",  0").replace("Bø", " Bø ").replace("zip", " zip "),
+    "no-break spaces": CLEAN.replace(" N", "\N{NO-BREAK SPACE}N"),
     "tabs": GERMAN.replace(";", "\t"),
     "semicolons and decimal commas": GERMAN,
     "all that below a title": "Städte, 2024\n\n" + GERMAN,

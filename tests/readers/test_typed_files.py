@@ -95,6 +95,7 @@ def test_parquet_in_blocks_with_every_type(tmp_path, monkeypatch):
 
 def test_a_workbook_with_sheets_titles_and_errors(tmp_path):
     book, notes = openpyxl.Workbook(), []
+    book.active.append(["A cover page"])
     for title in ("Sales", "Other"):
         sheet = book.create_sheet(title)
         for row in [["Report"], [], ["x", 2024], [1.234, title], [], ["#N/A", "1,5"], [2, "=1+"]]:

@@ -15,10 +15,11 @@ from ranvier.cli.terminal import counted, note, say
 from ranvier.cli.truth import Known, known_pictures, known_rows, rows_without_target, without_totals
 from ranvier.engines.interface import Array
 from ranvier.features import ColumnError, Hints, Table, as_table
-from ranvier.features.schema import Column
+from ranvier.features.schema import UNKNOWN, CategoryColumn, Column
 from ranvier.features.spelling import plain_number_columns
 from ranvier.features.table import quote
 from ranvier.features.targets import TargetColumn, read_target
+from ranvier.features.text import factorise
 from ranvier.storage.files import name_of
 from ranvier.storage.pictures import holds_pictures, read_pictures, read_test_pictures
 from ranvier.storage.tables import read_table
@@ -47,13 +48,22 @@ class Data:
 
     def announce(self, columns: Sequence[Column]) -> None:
         say(self.heading)
-        for line in descriptions.of_columns(columns, self.set_aside):
+        for line in descriptions.of_columns(columns, self.set_aside, rare=self._rare(columns)):
             say(line)
         classes = self.target.classes
         say(descriptions.of_task(self.name, classes.labels if classes else None))
         for remark in self.remarks:
             note(remark)
         self.remarks.clear()
+
+    def _rare(self, columns: Sequence[Column]) -> dict[str, int]:
+        """For each column of categories, how many values have no code of their own."""
+        cells = self.rows.columns if isinstance(self.rows, Table) else {}
+        return {
+            column.name: list(map(column.code_of, factorise(cells[column.name])[0])).count(UNKNOWN)
+            for column in columns
+            if isinstance(column, CategoryColumn)
+        }
 
 
 def read_data(path: Path, options: DataOptions, file: FileOptions) -> Data:
@@ -67,7 +77,10 @@ def _table(path: Path, options: DataOptions, file: FileOptions) -> Data:
     as_text = list(filter(None, (options.target, options.group)))
     numbers = partial(plain_number_columns, hints=file.hints([*options.categorical, *as_text]))
     table = read_table(path, file.reading(remarks.append), numbers)
-    name = _target_name(table, options.target, path)
+    try:
+        name = _target_name(table, options.target, path)
+    except ValueError as error:  # The wrong sheet may have been read.
+        raise ValueError("; ".join([str(error), *remarks])) from None
     set_aside = {table.find(each): "dropped" for each in options.drop}
     if options.group:
         set_aside[table.find(options.group)] = "groups, each held out whole"

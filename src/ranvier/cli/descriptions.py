@@ -28,9 +28,12 @@ def of_columns(
     columns: Sequence[Column],
     others: Mapping[str, str] | None = None,
     importances: Sequence[float] | None = None,
+    rare: Mapping[str, int] | None = None,
 ) -> Iterator[str]:
     """`others` says what becomes of each column that the model does not know of."""
     lines = {column.name: _of_column(column) for column in columns} | dict(others or {})
+    for name, count in (rare or {}).items():
+        lines[name] += f"; and {counted(count, 'rare value')}, read as 'other'" * (count > 0)
     shares = dict(zip(lines, importances or (), strict=False))
     if shares:
         lines = dict(sorted(lines.items(), key=lambda line: -shares[line[0]]))

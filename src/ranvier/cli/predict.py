@@ -19,6 +19,7 @@ from ranvier.cli.rows import RowReader
 from ranvier.cli.terminal import counted, note, printable, say
 from ranvier.engines.interface import Array
 from ranvier.features.table import TEXT
+from ranvier.features.text import ends_in_totals
 from ranvier.storage.files import replacing
 from ranvier.storage.pictures import holds_pictures, picture_blocks
 from ranvier.storage.tables import open_table
@@ -101,6 +102,10 @@ def _from_table(
                 ]
                 yield kept + columns
             n_blank += int(blank.sum())
+    for remark in reader.spelling.strangers(start):
+        note(remark)
+    if len(table) > 1 and ends_in_totals(table):
+        note(f"data row {table.row_numbers[-1]} looks like totals, but is predicted like the rest")
     if n_blank:
         note(f"{counted(n_blank, 'row')} with every cell empty got no prediction")
 

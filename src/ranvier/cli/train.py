@@ -41,7 +41,8 @@ def train(
     except KeyboardInterrupt:
         if training.has_model:
             _finish(training, data, out, None, as_json)
-            note("interrupted: the model so far is saved")
+        saved = "the model so far is saved" if training.has_model else "there was no model to save"
+        note(f"interrupted: {saved}")
         raise
     _finish(training, data, out, report, as_json)
 

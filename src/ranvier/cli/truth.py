@@ -77,6 +77,7 @@ def known_rows(model: Model, table: Table, names: Sequence[str], file: FileOptio
     names = _target_names(model, table, names)
     truth, present = _truth(model, table, names, hints, remarks)
     reader = RowReader.of(model, table, hints, names)
+    remarks += reader.spelling.strangers(table)
     known = Known(reader.read(table if present.all() else table.take(present)), truth)
     for remark in remarks:
         note(remark)

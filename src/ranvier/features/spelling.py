@@ -5,7 +5,7 @@ The model says what each column is. The start of the file says, once, how it is 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -29,6 +29,7 @@ from ranvier.features.text import category_of, factorise, holds, sample_of
 _OTHER: dict[str, DecimalMark] = {".": ",", ",": "."}
 _TRUTHS = {"false": "0", "true": "1"}
 """A frame's booleans are numbers to a network, and words once they are in a file."""
+_ENOUGH_TO_WARN = 5
 _USUAL_DELIMITER = {".": ",", ",": ";"}
 
 
@@ -73,6 +74,14 @@ class Spelling:
     @property
     def plain_numbers(self) -> list[str]:
         return [c.name for c in self.columns if c == NumberColumn(c.name)]
+
+    def strangers(self, start: Table) -> Iterator[str]:
+        """Words for each column in which the model knows next to none of the values."""
+        for column in self.columns:
+            if isinstance(column, CategoryColumn) and len(start) >= _ENOUGH_TO_WARN:
+                unknown = column.read(self._cells(column, start)) == UNKNOWN
+                if column.categories and unknown.mean() > 0.9:
+                    yield f"{start.describe(column.name, unknown)}, which the model does not know"
 
     def read(self, table: Table) -> Table:
         """The model's columns, in a form that any model reads alike."""

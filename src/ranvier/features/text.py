@@ -37,8 +37,8 @@ class Reading(NamedTuple):
 
 
 def tidy(text: str) -> str:
-    """Without padding, and with each accented letter spelled one way."""
-    return unicodedata.normalize("NFC", text).strip().strip("\0")
+    """Without padding, and with each space and accented letter spelled one way."""
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip().strip("\0")
 
 
 def text_of(cell: object) -> str:

@@ -14,6 +14,7 @@ import duckdb
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
+    "enable_external_file_cache": False,
     "python_enable_replacements": False,
     "temp_directory": "",
     "threads": 1,

@@ -26,6 +26,8 @@ from ranvier.storage.readers.source import Block, EncodingError, ReadOptions, So
 FIRST_PIECE, PIECE = 1 << 18, 1 << 22
 """In characters. The first piece shows the dialect, the header and the spellings."""
 
+_MOST_STRINGS_IN_A_PIECE = 1 << 17
+"""Each takes some 60 bytes, however short it is."""
 _LONGEST_ROW = 2_000_000
 """DuckDB's own limit."""
 _LINES_IN_A_CELL = 1_000
@@ -56,6 +58,8 @@ def open_delimited(path: Path, options: ReadOptions) -> Iterator[Source]:
 
         def rest(numbers: Collection[str]) -> Iterator[Block]:
             split = partial(dialect.split, numbers=[layout.places[name] for name in numbers])
+            strings = (len(first.blank) + 1) * (dialect.width - len(numbers) + 1)
+            text.piece_size = min(PIECE, _MOST_STRINGS_IN_A_PIECE * len(start) // strings + 1)
             rows = len(block.table)
             for piece in text.split_ahead(split, pool):
                 yield layout.block(*piece, rows)
@@ -69,12 +73,12 @@ class _Text:
 
     def __init__(self, stream: io.TextIOWrapper, origin: str, encoding: str) -> None:
         self.stream, self.origin, self.encoding = stream, origin, encoding
-        self.lines_done = 0
+        self.lines_done, self.piece_size = 0, PIECE
 
     def piece(self, size: int | None = None, more_lines: int = 1) -> str:
         """Empty at the end. Only the count of quotes shows whether the last cell has ended."""
         try:
-            parts = [self.stream.read(size or PIECE)]
+            parts = [self.stream.read(size or self.piece_size)]
             parts += [self._line() for _ in range(more_lines)]
             quotes = sum(part.count('"') for part in parts if '"' in part)
             while quotes % 2 and parts[-1] and len(parts) < more_lines + _LINES_IN_A_CELL:

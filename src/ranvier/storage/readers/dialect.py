@@ -27,6 +27,7 @@ _RULES = """null_padding = true, parallel = false, hive_partitioning = false, co
 _LAST_LINE = "end of the piece"
 """Added to each piece: after a quote that is left open, DuckDB may drop the rest without a word."""
 
+_BUFFER = 1 << 23
 _MISREAD = ("_", "+-", "(")
 """DuckDB takes 1_2, +-1 and nan(1) for numbers."""
 
@@ -69,11 +70,13 @@ class Dialect:
 
         The columns at the places in `numbers` come as floats, unless they have an odd cell.
         """
+        if self.width == 2:  # In a lone column an empty line is a cell, but DuckDB would skip it.
+            text = re.sub(r"(?m)^\n", " \n", text)
         texts = [place for place in range(self.width) if place not in numbers]
         cells = ", ".join(f"c{place}" for place in range(self.width))
         is_blank = f"CASE WHEN trim(c0) <> '' THEN false ELSE trim(concat({cells})) = '' END"
         marks = [f"c0 IS NOT DISTINCT FROM '{_LAST_LINE}'", is_blank]
-        casts = _as_numbers(numbers, [part for part in _MISREAD if part in text])
+        casts = _as_numbers(numbers, text)
         with _as_file(text, self.scratch) as file:
             try:
                 is_last, blank, *found = self._select(marks + casts + _as_text(texts), file)
@@ -98,13 +101,15 @@ class Dialect:
             "PRAGMA disable_optimizer;"
             f"SELECT {named} FROM read_csv({file}, {_RULES}, auto_detect = false, header = false, "
             f"delim = {literal(self.delimiter)}, escape = {literal(self.escape)}, "
-            f"columns = {{{columns}}})",
+            f"columns = {{{columns}}}, buffer_size = {_BUFFER})",
         )
 
 
-def _as_numbers(places: Collection[int], misread: list[str]) -> list[str]:
+def _as_numbers(places: Collection[int], text: str) -> list[str]:
     """NaN for an empty cell, and NULL for any other that is no plain number, such as 007."""
-    tests = ["ltrim({0}) BETWEEN '00' AND '0:'", *(f"contains({{0}}, '{x}')" for x in misread)]
+    # Each test takes time, and so is made only if this text could fail it.
+    tests = [f"contains({{0}}, '{part}')" for part in _MISREAD if part[0] in text]
+    tests.append(("ltrim({0})" if " " in text else "{0}") + " BETWEEN '00' AND '0:'")
     cast = "TRY_CAST(coalesce({0}, 'nan') AS DOUBLE)"
     expression = f"CASE WHEN {' OR '.join(tests)} THEN NULL ELSE {cast} END"
     return [expression.format(f"c{place}") for place in places]

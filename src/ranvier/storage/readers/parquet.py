@@ -16,7 +16,7 @@ from ranvier.features.text import tidy
 from ranvier.storage.readers.database import connect, file_literal, gist, run
 from ranvier.storage.readers.source import Block, Source, check_width
 
-CELLS_IN_A_BLOCK = 1 << 21
+CELLS_IN_A_BLOCK = 1 << 19
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 _AS_CELLS = {
@@ -46,7 +46,7 @@ def open_parquet(path: Path) -> Iterator[Source]:
         names = [tidy(names[place]) for place in places]
         check_distinct(names)
         columns = ", ".join(f"{_as_cells(types[p]).format(f'#{p + 1}')} AS r{p}" for p in places)
-        size = CELLS_IN_A_BLOCK // len(types)
+        size = CELLS_IN_A_BLOCK // min(len(types), 200)  # Each query plans for every column.
 
         def block_from(start: int) -> Block:
             found = ask(f"SELECT {columns} FROM {file} LIMIT {size} OFFSET {start}")

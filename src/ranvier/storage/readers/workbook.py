@@ -17,6 +17,8 @@ from ranvier.features.text import MISSING, text_of
 from ranvier.storage.readers.layout import Layout
 from ranvier.storage.readers.source import Block, ReadOptions, Source, check_width
 
+_ROWS_OF_A_COVER = 10
+
 
 @contextmanager
 def open_workbook(path: Path, options: ReadOptions) -> Iterator[Source]:
@@ -38,7 +40,7 @@ def open_workbook(path: Path, options: ReadOptions) -> Iterator[Source]:
 
 
 def _choose_sheet(workbook: Any, path: Path, options: ReadOptions) -> Any:
-    """The one that is named, or else the first that shows and holds something."""
+    """The one that is named, or else the first that shows and is more than a cover page."""
     shown = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
     load = partial(workbook.get_sheet_by_name, load_merged_cells=False)
     listed = ", ".join(map(quote, shown[:12]))
@@ -46,12 +48,18 @@ def _choose_sheet(workbook: Any, path: Path, options: ReadOptions) -> Any:
         if options.sheet not in workbook.sheet_names:
             raise ValueError(f"{path} has no sheet {quote(options.sheet)}: it has {listed}")
         return load(options.sheet)
+    seen = []
     for sheet in map(load, shown):
-        if sheet.height:
-            if len(shown) > 1:
-                options.note(f"of the sheets {listed}, {quote(sheet.name)} is read: see --sheet")
-            return sheet
-    raise ValueError(f"{path} is empty")
+        seen.append(sheet)
+        if sheet.width > 1 and sheet.height > _ROWS_OF_A_COVER:
+            break
+    else:
+        if not seen:
+            raise ValueError(f"{path} is empty")
+        sheet = max(seen, key=lambda each: each.width * each.height)
+    if len(shown) > 1:
+        options.note(f"of the sheets {listed}, {quote(sheet.name)} is read: see --sheet")
+    return sheet
 
 
 def _numbers_or_text(values: Cells, texts: Cells) -> Cells:
