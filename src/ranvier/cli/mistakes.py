@@ -6,6 +6,7 @@ import re
 import shlex
 
 from ranvier.cli.options import OPTION_FOR
+from ranvier.engines.interface import NonFiniteInputError
 from ranvier.features import ColumnError
 from ranvier.storage.readers.source import EncodingError
 
@@ -43,6 +44,8 @@ def _cause(error: Exception, is_training: bool) -> str:
         return f"{OPTION_FOR[bad[1]]} {wanted}"
     if str(error).startswith("Solver produced non-finite"):
         return DIVERGED
+    if isinstance(error, NonFiniteInputError):
+        return "a number is too large for the network, whose float32 ends near 3e38"
     if str(error).startswith("augment=True needs"):
         return "--augment needs grey pictures"
     return str(error) or "there is not enough memory"

@@ -40,6 +40,7 @@ def predict(
 ) -> None:
     if wishes.coverage is not None and not 0 < wishes.coverage < 1:
         raise ValueError(f"--coverage must be between 0 and 1, not {wishes.coverage:g}")
+    out = None if out == Path("-") else out
     check_outputs({"--out": out}, [model_path, data])
     model = open_model(model_path)
     if holds_pictures(data):

@@ -205,29 +205,29 @@ def _number_readings(text: str, unit: str) -> tuple[float | None, float | None]:
     return parse_number(text, ".", unit), parse_number(text, ",", unit)
 
 
-def _date_readings(text: str) -> tuple[float | None, float | None]:
-    return parse_date(text, "day_first"), parse_date(text, "month_first")
-
-
 def _is_date(text: str) -> bool:
-    return _date_readings(text) != (None, None)
+    if len(text) < len("1/1/24"):
+        return False
+    return (parse_date(text, "day_first"), parse_date(text, "month_first")) != (None, None)
 
 
 def decimal_shown(sample: list[str]) -> DecimalMark | None:
+    if not {".", ","}.intersection("".join(sample)):
+        return None
     unit = common_unit(sample)
-    return _shown([_number_readings(text, unit) for text in sample], ".", ",")
+    return _shown(sample, lambda text, mark: parse_number(text, mark, unit), ".", ",")
 
 
 def order_shown(sample: list[str]) -> DateOrder | None:
-    return _shown([_date_readings(text) for text in sample], "day_first", "month_first")
+    return _shown(sample, parse_date, "day_first", "month_first")
 
 
 def _shown(
-    readings: list[tuple[float | None, float | None]], *conventions: Convention
+    sample: list[str], parse: Callable[[str, Convention], float | None], *conventions: Convention
 ) -> Convention | None:
     """The convention that reads all of a sample, if just one of the two does."""
-    complete = [all(pair[side] is not None for pair in readings) for side in (0, 1)]
-    return conventions[complete.index(True)] if sum(complete) == 1 else None
+    fit = [each for each in conventions if all(parse(text, each) is not None for text in sample)]
+    return fit[0] if len(fit) == 1 else None
 
 
 def settled(conventions: Iterable[Convention | None]) -> Convention | None:

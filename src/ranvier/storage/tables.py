@@ -18,6 +18,7 @@ from ranvier.storage.files import name_of
 from ranvier.storage.readers.source import ReadOptions, Source
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_NOT_READ = (".json", ".jsonl", ".zip", ".bz2", ".xz", ".zst", ".feather", ".arrow", ".pkl", ".h5")
 
 
 def open_table(path: Path, options: ReadOptions) -> AbstractContextManager[Source]:
@@ -28,6 +29,8 @@ def open_table(path: Path, options: ReadOptions) -> AbstractContextManager[Sourc
         from ranvier.storage.readers.workbook import open_workbook
 
         return open_workbook(path, options)
+    if suffix in _NOT_READ:
+        raise ValueError(f"{path} is not of a kind that is read: save it as CSV or Parquet")
     if options.sheet is not None:
         raise ValueError(f"{name_of(path)} is not a workbook, and has no sheets")
     if suffix in (".parquet", ".parq", ".pq"):

@@ -50,8 +50,9 @@ class Dialect:
         cls, database: duckdb.DuckDBPyConnection, scratch: Path, text: str, origin: str
     ) -> Dialect:
         lines = text.split("\n", ROWS_SEARCHED_FOR_HEADER)[:-1]
+        usual_line = sorted(lines or [text], key=len)[len(lines) // 2]
         # Sniffing a vast number of columns would take minutes.
-        check_width(max(map(text.partition("\n")[0].count, ",;\t|")) + 1, origin)
+        check_width(max(map(re.sub(r'"[^"]*"', "", usual_line).count, ",;\t|")) + 1, origin)
         other = _delimiter_between_decimal_commas(lines)
         with _as_file(text, scratch) as file:
             found = run(
