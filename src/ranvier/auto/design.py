@@ -9,12 +9,12 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Design:
-    """A `pace` is a factor on the rate, and a `decay` one on the weight decay."""
+    """A `pace` is a factor on the rate."""
 
     width: int = 128
     depth: int = 3
     activation: str = "mish"
-    dropout: float = 0.15
+    dropout: float = 0.12
 
     epochs: int = 48
     batch_size: int = 128
@@ -25,8 +25,6 @@ class Design:
     beta_2: float = 0.95
     weight_decay: float = 0.02
     smoothing: float = 0.0
-    first_pace: float = 1.0
-    bias_pace: float = 0.1
     averaging: float = 0.0
     """The share of the weights' moving average that each epoch keeps."""
     patience: float = math.inf
@@ -38,18 +36,16 @@ class Design:
     """How far a ramp reaches either way, in gaps between ramps."""
     frequency: float = 1.0
     """The deviation of the waves' gains."""
+    rank_start: float = 0.0
+    """How much of a column's first curve starts as its rank, which ramps add up to."""
     line_start: float = 0.5
     line_pace: float = 3.0
-    line_decay: float = 1.0
-    mix_start: float = 0.0
     mix_pace: float = 0.1
-    mix_decay: float = 1.0
     gain_pace: float = 0.0
 
     vector_start: float = 0.5
     vector_pace: float = 1.0
-    level_size: int = 2
-    level_pace: float = 1.0
+    level_pace: float = 0.0
     """For whole numbers taken as categories. With 0 they are numbers only."""
 
     distortion: float = 1.0

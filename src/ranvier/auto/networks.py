@@ -23,6 +23,7 @@ from ranvier.network.embedding import Block, Curves, Lookups, tables_of
 from ranvier.network.layers import Key
 
 CURVES = {"ramp": ACTIVATIONS["smoothstep"], "wave": Activation(cos, lambda z, a: -sin(z), "cos")}
+BIAS_PACE, WAVE_START, LEVEL_SIZE = 0.1, 0.15, 2
 
 
 def network_of(design: Design, problem: Problem) -> Network:
@@ -77,7 +78,7 @@ def _embedding(design: Design, inputs: EmbeddedInputs) -> tuple[Block, ...]:
     for size, counts in groupby(inputs.category_counts, _vector_size):
         blocks.append(Lookups(tuple(counts), size))
     if inputs.levels:
-        blocks.append(Lookups(inputs.level_counts, design.level_size))
+        blocks.append(Lookups(inputs.level_counts, LEVEL_SIZE))
     return tuple(blocks)
 
 
@@ -99,8 +100,8 @@ def _start_layers(
             scale /= _pixel_size(problem.X[: problem.n_rows : problem.n_rows // 250 + 1])
         weights[:] = random.normal(0, scale * (0.3 if is_last else 1.3), weights.shape)
         bias[:] = _prior(problem, rows) if is_last else random.normal(0, 0.3, bias.shape)
-        paces["weights", i] = Pace(scale * (design.first_pace if i == 0 else 1), 1)
-        paces["bias", i] = Pace(design.bias_pace, 0)
+        paces["weights", i] = Pace(scale, 1)
+        paces["bias", i] = Pace(BIAS_PACE, 0)
     return paces
 
 
@@ -134,8 +135,8 @@ def _start_embedding(
         tables = tables_of(block, i, parameters.arrays)
         if isinstance(block, Curves):
             _start_curves(design, problem, block, tables, random)
-            paces["line", i] = Pace(design.line_pace, design.line_decay)
-            paces["mix", i] = Pace(design.mix_pace, design.mix_decay)
+            paces["line", i] = Pace(design.line_pace, 1)
+            paces["mix", i] = Pace(design.mix_pace, 1)
             paces["gain", i] = paces["offset", i] = Pace(design.gain_pace, 0)
         elif has_levels and i == len(blocks) - 1:
             paces["vectors", i] = Pace(design.level_pace, 1)  # They start at zero.
@@ -158,13 +159,15 @@ def _start_curves(
 ) -> None:
     line, mix, gain, offset = (tables[name] for name in ("line", "mix", "gain", "offset"))
     line[0], line[1:] = 1, random.normal(0, design.line_start, line[1:].shape)
-    mix[:] = random.normal(0, design.mix_start, mix.shape)
     if not block.units:
         return
     if design.curve == "wave":
+        mix[:] = random.normal(0, WAVE_START, mix.shape)
         gain[:] = random.normal(0, design.frequency, gain.shape)
         offset[:] = random.uniform(-np.pi, np.pi, offset.shape)
         return
+    line[0] -= design.rank_start
+    mix[:: block.size] = design.rank_start * 1.3 / block.units
     # The ramps are spread evenly over the column's ranks, shifted by chance so that members differ.
     ranks = np.linspace(0, block.units, problem.quantiles.shape[1])
     for column, values in enumerate(problem.quantiles):

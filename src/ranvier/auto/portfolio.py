@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from itertools import cycle, islice
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ranvier.auto import table_designs
 from ranvier.auto.design import Design
 from ranvier.auto.problem import Problem
-from ranvier.features import ImageInputs
+from ranvier.features import EmbeddedInputs, ImageInputs
 
 Effort: TypeAlias = Literal["fast", "default", "best"]
 
@@ -18,6 +20,10 @@ FULL_ROWS = 20_000
 """Beyond this many rows, members take fewer epochs, and then there are fewer members."""
 FEWEST_EPOCHS, FEWEST_STEPS = 4, 200
 MOST_HELD_OUT = 25_000
+MOST_CURVES = 600
+"""Over all columns. A wide table gets fewer for each, to keep its first layer in bounds."""
+QUICK_ROWS = 1_100_000
+"""How many rows all the members of a fast fit see between them, for every three outputs."""
 
 
 class Round(NamedTuple):
@@ -43,51 +49,52 @@ class Portfolio:
 def choose(effort: Effort, problem: Problem, random: np.random.Generator) -> Portfolio:
     if isinstance(problem.inputs, ImageInputs):
         return _for_pictures(effort, problem)
-    base = Design(rate=0.1, dropout=0.05) if problem.target.output == "identity" else Design()
-    rows = problem.n_rows
-    folds = max(5, rows // MOST_HELD_OUT)
     if effort == "fast":
-        fast = replace(base, width=64, depth=2, epochs=16, schedule="cosine")
-        return Portfolio((_for_rows(fast, rows),), folds, 2)
-    used = 5 if rows <= 10 * FULL_ROWS else 2
-    designs = tuple(_for_rows(each, rows) for each in (base, replace(base, curve="wave")))
+        return _quick(problem)
+    amounts = problem.target.output == "identity"
+    bases = table_designs.FOR_AMOUNTS if amounts else table_designs.FOR_CLASSES
+    designs = tuple(_fitted_to(problem, each) for each in bases)
+    folds = 5 if effort == "default" else 8
+    used = folds if problem.n_rows <= 10 * FULL_ROWS else 2
+    folds = max(folds, problem.n_rows // MOST_HELD_OUT)
     if effort == "default":
         return Portfolio(designs, folds, used)
-    candidates = tuple(_for_rows(sample(base, random), rows) for _ in range(24))
-    return Portfolio(designs, folds, used, candidates, (Round(0.33, 1, 8), Round(1.0, 2, 4)))
+    varied = (table_designs.variation(base, random) for base in islice(cycle(bases), 15))
+    candidates = tuple(_fitted_to(problem, each) for each in varied)
+    return Portfolio(designs, folds, used, candidates, (Round(0.5, 1, 6), Round(1.0, 2, 3)))
 
 
-def sample(base: Design, random: np.random.Generator) -> Design:
-    """A design some way from `base`."""
+def _quick(problem: Problem) -> Portfolio:
+    scale = min(max(problem.target.outputs / 3, 1), 4)
+    passes = scale * QUICK_ROWS / problem.n_rows
+    members = int(min(max(passes // 50 * 2, 2), 6))
+    epochs = int(min(max(passes / members, FEWEST_EPOCHS), 30))
+    design = replace(table_designs.QUICK, epochs=epochs, width=64 if scale < 2 else 128)
+    folds = max(6, problem.n_rows // 4000)
+    return Portfolio((_with_enough_steps(design, problem.n_rows),), folds, members)
 
-    def near(value: float, factor: float) -> float:
-        return float(value * factor ** random.uniform(-1, 1))
 
-    return replace(
-        base,
-        width=int(random.choice([128, 192, 256])),
-        depth=int(random.integers(2, 5)),
-        dropout=random.uniform(0, 0.4),
-        epochs=round(near(1.5 * base.epochs, 1.5)),
-        rate=near(base.rate, 2.5),
-        weight_decay=near(base.weight_decay, 4),
-        curve="ramp" if random.random() < 0.6 else "wave",
-        curve_units=int(random.choice([8, 16, 32])),
-        frequency=near(2, 5),
-        line_pace=near(base.line_pace, 3),
-        mix_pace=near(base.mix_pace, 6),
-        level_pace=float(random.choice([0, 1])),
+def _fitted_to(problem: Problem, design: Design) -> Design:
+    """Large tables get fewer epochs of larger batches."""
+    assert isinstance(problem.inputs, EmbeddedInputs)
+    rows, curves = problem.n_rows, MOST_CURVES // max(problem.inputs.n_curved, 1)
+    design = replace(design, curve_size=max(1, min(design.curve_size, curves)))
+    if rows <= FULL_ROWS:
+        return _with_enough_steps(design, rows)
+    design = replace(
+        design,
+        epochs=max(FEWEST_EPOCHS, math.ceil(design.epochs * FULL_ROWS / rows)),
+        batch_size=design.batch_size * (2 if rows > 5 * FULL_ROWS else 1),
     )
+    if design.schedule == "level" and design.epochs < 20:  # Too few epochs to average over.
+        return replace(design, schedule="cosine", averaging=0.0, rate=2 * design.rate)
+    return design
 
 
-def _for_rows(design: Design, rows: int) -> Design:
-    """Small tables get smaller batches, and large ones fewer epochs of larger batches."""
-    if rows > FULL_ROWS:
-        epochs = max(FEWEST_EPOCHS, math.ceil(design.epochs * FULL_ROWS / rows))
-        batch_size = design.batch_size * (2 if rows > 5 * FULL_ROWS else 1)
-        return replace(design, epochs=epochs, batch_size=batch_size)
-    batch_size = min(design.batch_size, max(16, rows * design.epochs // FEWEST_STEPS))
-    return replace(design, batch_size=batch_size)
+def _with_enough_steps(design: Design, rows: int, steps: int = FEWEST_STEPS) -> Design:
+    return replace(
+        design, batch_size=min(design.batch_size, max(16, rows * design.epochs // steps))
+    )
 
 
 def _for_pictures(effort: Effort, problem: Problem) -> Portfolio:
@@ -103,6 +110,5 @@ def _for_pictures(effort: Effort, problem: Problem) -> Portfolio:
         schedule="cosine",
         beta_2=0.99,
     )
-    batch_size = min(design.batch_size, max(16, problem.n_rows * design.epochs // 1000))
     folds = min(max(5, problem.n_rows // 2000), 30)
-    return Portfolio((replace(design, batch_size=batch_size),), folds, members)
+    return Portfolio((_with_enough_steps(design, problem.n_rows, 1000),), folds, members)
