@@ -218,3 +218,19 @@ def test_pictures_are_not_copied(classifier, use_portfolio, tiny):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < pictures.nbytes
+
+
+@pytest.mark.parametrize("kind", ["rmse", "mae", "labels"])
+def test_the_two_losses_of_the_history_share_a_scale(
+    regressor, classifier, new_X, use_portfolio, tiny, kind
+):
+    use_portfolio([tiny(rate=1e-9, epochs=2)])  # It learns nothing, and so overfits nothing.
+    model = classifier() if kind == "labels" else regressor(metric=kind)
+    for curve in model.fit(new_X, new_X > 0 if kind == "labels" else new_X).history_:
+        assert curve["loss"] == pytest.approx(curve["validation_loss"], rel=0.2)
+
+
+@pytest.mark.parametrize("unit", ["m8[D]", "M8[s]"])
+def test_a_target_of_times_is_refused_since_its_unit_would_be_lost(regressor, X, unit):
+    with pytest.raises(ValueError, match="y holds dates or durations"):
+        regressor().fit(X, np.arange(len(X)).astype(unit))

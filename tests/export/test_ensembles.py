@@ -126,3 +126,12 @@ def test_labels_are_text_if_any_column_of_them_is(export, frame, signal):
     model = AutoClassifier(**FAST).fit(frame[["size"]], y)
     found = export(model).run(frame)["label"]
     assert found.tolist() == model.predict(frame[["size"]]).astype(str).tolist()
+
+
+def test_a_no_break_space_is_a_space(export):
+    towns = ["New York", "Rio de la Plata", "Bath"]
+    frame = pd.DataFrame({"town": towns * 40})
+    exported = export(AutoClassifier(**FAST).fit(frame, [0, 1, 2] * 40))
+    typed = ["New\xa0York", "Rio de\xa0la\xa0Plata", "\xa0Bath\xa0\xa0", "New\xa0York\xa0"]
+    assert exported.run(pd.DataFrame({"town": typed}))["label"].tolist() == [0, 1, 2, 0]
+    exported.assert_agrees(pd.DataFrame({"town": ["\xa0", "NewYork", "Bath\xa0Spa", ""]}))

@@ -156,3 +156,10 @@ def test_the_files_of_earlier_releases_still_open(path, reloaded):
                 np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-6)
             else:
                 assert found.tolist() == expected
+
+
+def test_classes_beyond_int64_come_back(tmp_path):
+    y = np.array([1, 2**64 - 1], np.uint64)[np.arange(len(X)) % 2]
+    MLPClassifier(max_iter=1).fit(X, y).save(tmp_path / "model.ranvier")
+    classes = load(tmp_path / "model.ranvier").classes_
+    assert (classes.dtype, classes.tolist()) == (np.uint64, [1, 2**64 - 1])

@@ -107,7 +107,7 @@ def train_member(
         parameters,
         rows,
         predict(X),
-        tuple(run.history.loss),
+        tuple(problem.loss_scale * each for each in run.history.loss),
         tuple(-each for each in run.history.validation_score if each is not None),
         outcome is Outcome.STALLED or (trainer.progress > 0.9 and outcome is not Outcome.DIVERGED),
         rises_in_loss(problem, predict, rows, rows_seen, random, deadline.called_off),

@@ -67,6 +67,15 @@ class Problem:
             losses = (abs(z - targets) if self.metric == "mae" else (z - targets) ** 2).mean(axis=1)
         return float(np.average(losses.astype(np.float64), weights=self.weights_of(rows)))
 
+    @property
+    def loss_scale(self) -> float:
+        """Brings a training loss to the scale of `loss`. That one sums over outputs, and halves
+        a square."""
+        if self.target.output == "softmax":
+            return 1.0
+        is_squared = self.target.output == "identity" and self.metric != "mae"
+        return (2 if is_squared else 1) / self.target.outputs
+
     def error(self, z: Array, rows: Array) -> float:
         """By the metric, with 0 for perfection."""
         if self.metric == "log_loss" or self.target.output == "identity":

@@ -13,7 +13,8 @@ import numpy as np
 
 from ranvier.engines.interface import Array
 from ranvier.features.targets import Amount
-from ranvier.formulas.activations import logistic, softplus
+from ranvier.formulas.activations import logistic
+from ranvier.formulas.decisions import logistic_shares
 from ranvier.formulas.outputs import softmax
 
 
@@ -58,7 +59,7 @@ class ClassTarget:
         if self.multilabel:
             return list(np.stack([logistic(-z.T), logistic(z.T)], axis=2))
         ends = np.cumsum([len(each) for each in self.classes])
-        return [softmax(part) for part in np.split(-softplus(-z), ends[:-1], axis=1)]
+        return [logistic_shares(part) for part in np.split(z, ends[:-1], axis=1)]
 
     def probabilities(self, z: Array) -> Array | list[Array]:
         """In scikit-learn's forms: a matrix, or for several columns of classes a list of them."""

@@ -7,7 +7,7 @@ import numpy as np
 from ranvier.cli.data import Data
 from ranvier.cli.terminal import counted
 from ranvier.engines.interface import Array
-from ranvier.estimators import auto_data
+from ranvier.features.ranks import ranks_of
 from ranvier.features.targets import TargetColumn
 
 USUAL_SHARE, MOST_HELD_OUT = 0.2, 5_000
@@ -20,8 +20,7 @@ def split(data: Data, share: float | None, seed: int) -> tuple[Array, Array]:
         share = min(USUAL_SHARE, MOST_HELD_OUT / n_rows)
     held = _at_random(data.target, share, random)
     for role, cells in data.order.items() if share else ():
-        ranks = auto_data._ranks(cells, role, n_rows, np.arange(n_rows), data.hints)
-        assert ranks is not None
+        ranks = ranks_of(cells, role, n_rows, np.arange(n_rows), data.hints)
         if role == "groups":
             ranks = random.permutation(ranks.max() + 1)[ranks]
         held = ranks >= max(np.quantile(ranks, 1 - share, method="higher"), 1)

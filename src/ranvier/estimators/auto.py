@@ -24,7 +24,7 @@ from ranvier.auto.model import AutoModel, matrix_of
 from ranvier.auto.portfolio import Effort
 from ranvier.auto.targets import AmountTarget, ClassTarget, Target
 from ranvier.engines.interface import Array
-from ranvier.estimators import auto_data, rules
+from ranvier.estimators import auto_data, auto_rows, rules
 from ranvier.estimators.auto_data import Call, Given
 from ranvier.estimators.labels import class_indices, distinct_labels, weight_of_each_class
 from ranvier.estimators.prediction import FEW_ROWS
@@ -182,7 +182,7 @@ class Auto(Presenting, BaseEstimator):  # type: ignore[misc]
 
     def _scores(self, X: Any) -> Array:
         model = self._fitted_model()
-        X = auto_data.rows_to_predict(self, model.inputs, model.named, X)
+        X = auto_rows.rows_to_predict(self, model.inputs, model.named, X)
         rows = matrix_of(model.inputs, X)
         return model.ensemble.scores(rows, self._threads() if len(rows) > FEW_ROWS else 1)
 

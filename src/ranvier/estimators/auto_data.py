@@ -7,24 +7,21 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.utils import check_array
 
 from ranvier.auto.model import matrix_of
 from ranvier.auto.problem import Problem
 from ranvier.auto.targets import Target
 from ranvier.engines.interface import Array
-from ranvier.estimators.inputs import PRECISION_FOR, check_finite, check_targets, check_weights
+from ranvier.estimators.auto_rows import keeping_cells, read_rows, rows_to_predict
+from ranvier.estimators.inputs import check_targets, check_weights
 from ranvier.estimators.rules import InvalidArgumentError, is_sequence
 from ranvier.features import EmbeddedInputs, Hints, ImageInputs, Table, as_table, infer_schema
-from ranvier.features.inference import ColumnReader
+from ranvier.features.ranks import ranks_of
 from ranvier.features.table import has_names
-from ranvier.features.text import category_of, factorise
+from ranvier.features.text import category_of
 
 if TYPE_CHECKING:
     from ranvier.estimators.auto import Auto
-
-BRIGHTEST = 1e15
-"""The square of a pixel must fit in float32."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +76,10 @@ def pose(model: Auto, call: Call, note: Callable[[str], object]) -> tuple[Proble
     data = counted(data)
     if len(data.y) < 2:
         raise ValueError("fit needs at least 2 rows, to hold one out; got 1 sample.")
-    groups = _ranks(call.groups, "groups", len(rows), data.positions, call.hints)
-    times = _ranks(call.times, "times", len(rows), data.positions, call.hints)
+    groups, times = (
+        None if values is None else ranks_of(values, name, len(rows), data.positions, call.hints)
+        for name, values in (("groups", call.groups), ("times", call.times))
+    )
     inputs = _fit_inputs(model, data.rows, call.hints or Hints(), groups, note)
     named = has_names(call.X)
     parts, matrices = [data], [matrix_of(inputs, data.rows)]
@@ -111,75 +110,6 @@ def _check_combination(call: Call) -> None:
         raise ValueError("y_val and sample_weight_val need X_val.")
 
 
-def _as_array(model: Auto, X: Any) -> Array:
-    if isinstance(X, str) or not (hasattr(X, "__len__") or hasattr(X, "__array__")):
-        raise TypeError(f"X must be a data frame, a dict or an array, not a {type(X).__name__}.")
-    X = _keeping_cells(X)
-    return np.asarray(
-        check_array(X, dtype=None, ensure_all_finite=False, allow_nd=True, estimator=model)
-    )
-
-
-def _keeping_cells(values: Any) -> Any:
-    """Left to itself, NumPy would make text of the numbers among text, and drop a mask."""
-    if isinstance(values, list | tuple):
-        plain = np.asarray(values)
-        return plain if plain.dtype.kind in "biuf" else np.array(values, dtype=object)
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        return np.ma.filled(values.astype(float if values.dtype.kind in "iuf" else object), np.nan)
-    return values
-
-
-def read_rows(
-    model: Auto, X: Any, inputs: EmbeddedInputs | ImageInputs | None = None
-) -> Table | Array:
-    """A table, or an array of pictures."""
-    if isinstance(inputs, ImageInputs) or not has_names(X):
-        X = _as_array(model, X)
-    if isinstance(inputs, ImageInputs) or (isinstance(X, np.ndarray) and X.ndim > 2):
-        if X.dtype.kind not in "biuf" or X.ndim > 4 or not X.size:
-            raise ValueError(
-                "Pictures must be numbers of shape (n, height, width) or (n, height, width, "
-                f"channels); got {X.dtype} of shape {X.shape}."
-            )
-        pictures: Array = X if X.dtype in PRECISION_FOR else X.astype(np.float32)
-        check_finite(model, pictures, "X")
-        if pictures.dtype.kind == "f" and max(pictures.max(), -pictures.min()).item() > BRIGHTEST:
-            raise ValueError(f"The size of a pixel must be at most {BRIGHTEST:g}.")
-        return pictures
-    table = as_table(X, inputs.schema.names if inputs else None)
-    if not len(table):
-        raise ValueError("X has no rows.")
-    return table
-
-
-def rows_to_predict(model: Auto, inputs: EmbeddedInputs | ImageInputs, named: bool, X: Any) -> Any:
-    """In a form that `inputs` reads. Columns go by name if both sides have names."""
-    if isinstance(inputs, ImageInputs):
-        return X
-    names = inputs.schema.names
-    if has_names(X):
-        if named:
-            return X
-        table = as_table(X)
-        if table.columns.keys() >= set(names):
-            return table
-        _check_width(model, len(table.columns), len(names))
-        return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
-    if type(X) is not np.ndarray or X.ndim != 2 or X.dtype.kind == "c":
-        X = _as_array(model, X)
-    _check_width(model, X.shape[1], len(names))
-    return X
-
-
-def _check_width(model: Auto, found: int, wanted: int) -> None:
-    if found != wanted:
-        raise ValueError(
-            f"X has {found} features, but {type(model).__name__} is expecting {wanted} features "
-            "as input."
-        )
-
-
 def _given(model: Auto, rows: Table | Array, y: Any, weights: Any, suffix: str) -> Given:
     name, positions = f"y{suffix}", np.arange(len(rows))
     weights = check_weights(model, weights, len(rows), f"sample_weight{suffix}")
@@ -189,6 +119,10 @@ def _given(model: Auto, rows: Table | Array, y: Any, weights: Any, suffix: str) 
     given = Given(rows, y, weights, positions)
     # Rows of weight zero go first, so that not even their targets are looked at.
     given = given if weights is None else given.take(weights > 0)
+    if given.y.dtype.kind in "mM":
+        raise ValueError(
+            f"{name} holds dates or durations: give numbers, in a unit of your choice."
+        )
     if given.y.dtype.kind in "fO":
         gaps = _gaps(given.y).reshape(len(given.y), -1).any(axis=1)
         if gaps.any():
@@ -201,11 +135,11 @@ def _given(model: Auto, rows: Table | Array, y: Any, weights: Any, suffix: str) 
 def _target_values(y: Any) -> Any:
     """A frame's columns keep their own types, which scikit-learn would make floats of."""
     if isinstance(y, Mapping) and has_names(y):
-        columns = [np.asarray(_keeping_cells(column)) for column in y.values()]
+        columns = [np.asarray(keeping_cells(column)) for column in y.values()]
         is_mixed = len({column.dtype.kind for column in columns}) > 1
         stacked = np.stack(columns, axis=1, dtype=object if is_mixed else None)
         return columns[0] if len(columns) == 1 else stacked
-    y = _keeping_cells(y)
+    y = keeping_cells(y)
     return np.asarray(y) if hasattr(y, "__array__") else y
 
 
@@ -222,29 +156,6 @@ def _target_names(y: Any, count: int) -> tuple[str, ...]:
     if count == 1:
         return (name if isinstance(name := getattr(y, "name", None), str) and name else "y",)
     return tuple(f"y{place}" for place in range(count))
-
-
-def _ranks(values: Any, name: str, rows: int, kept: Array, hints: Hints | None) -> Array | None:
-    """Each row's group, or its place in time, as a whole number from 0."""
-    if values is None:
-        return None
-    if np.shape(values) != (rows,):
-        raise ValueError(f"{name} must have the shape {(rows,)}; got {np.shape(values)}.")
-    table = as_table({name: values}).take(kept)
-    if name == "groups":
-        distinct, indices = factorise(table.columns[name])
-        keys = np.array([category_of(cell) for cell in distinct])
-        missing, ranks = (keys == "")[indices], np.unique(keys, return_inverse=True)[1][indices]
-    else:
-        spelling = replace(hints or Hints(), categorical=())
-        if (found := ColumnReader(table, spelling, lambda remark: None).quantity(name)) is None:
-            raise ValueError("times must hold numbers or dates.")
-        missing, ranks = np.isnan(found[1]), np.unique(found[1], return_inverse=True)[1]
-    if missing.any():
-        raise ValueError(f"{name} has no value for data row {table.row_numbers[missing][0]}.")
-    if not ranks.any():
-        raise ValueError(f"{name} needs at least 2 different values, so that one can be held out.")
-    return np.asarray(ranks)
 
 
 def _fit_inputs(

@@ -20,8 +20,6 @@ from ranvier.estimators.inputs import rows_to_predict
 from ranvier.estimators.labels import distinct_labels, weight_of_each_class
 from ranvier.estimators.objectives import (
     HINGES,
-    LOGISTIC_SHARES,
-    PROBABILITIES,
     classification_loss,
 )
 from ranvier.estimators.prediction import (
@@ -34,6 +32,7 @@ from ranvier.estimators.prediction import (
 from ranvier.estimators.tasks import Classification, Task
 from ranvier.formulas import Activation, Loss
 from ranvier.formulas.activations import softplus
+from ranvier.formulas.decisions import PROBABILITIES, competing, gives_probabilities
 from ranvier.formulas.outputs import OUTPUTS, Output, log_softmax
 
 _RULES = {
@@ -47,9 +46,9 @@ _RULES = {
 
 def _gives_probabilities(model: MLPClassifier) -> bool:
     if "_task" in model.__dict__:
-        return model._task.loss.output.name in PROBABILITIES
+        return gives_probabilities(model._task.loss)
     if isinstance(model.loss, Loss):
-        return model.loss.output.name in PROBABILITIES
+        return gives_probabilities(model.loss)
     return model.loss not in [*HINGES] and model.output_activation in ("auto", *PROBABILITIES)
 
 
@@ -148,7 +147,7 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
     def _output(self, task: Task) -> Output:
         output = MLP._output(self, task)
         assert isinstance(task, Classification)
-        return LOGISTIC_SHARES if output.name == "logistic" and not task.yes_or_no else output
+        return output if task.yes_or_no else competing(output)
 
     def _check_arguments(self) -> None:
         super()._check_arguments()

@@ -7,11 +7,9 @@ from typing import TYPE_CHECKING
 
 from ranvier.estimators.rules import InvalidArgumentError, refuse
 from ranvier.formulas import Activation, Loss
-from ranvier.formulas.activations import logistic, softplus
-from ranvier.formulas.expression import Expression
+from ranvier.formulas.decisions import PROBABILITIES
 from ranvier.formulas.losses import LOSSES, squared_error
-from ranvier.formulas.outputs import OUTPUTS, Output, softmax, softmax_backward
-from ranvier.formulas.vocabulary import Element
+from ranvier.formulas.outputs import OUTPUTS, Output
 
 if TYPE_CHECKING:
     from ranvier.estimators.classifier import MLPClassifier
@@ -22,8 +20,6 @@ HINGES = {
     "crammer_singer": "binary_hinge",
 }
 """Each multiclass hinge, with what it comes to for a single unit."""
-
-PROBABILITIES = ("softmax", "logistic")
 
 _squared_error = cache(squared_error)
 
@@ -64,17 +60,3 @@ def _named_loss(model: MLPClassifier, name: str, classes: int, yes_or_no: bool) 
         return loss
     loss = loss.with_settings(smoothing=float(model.label_smoothing))
     return loss.with_settings(chance=1 / classes) if output == "softmax" else loss
-
-
-def _shares(z: Element) -> Element:
-    return softmax(-softplus(-z))
-
-
-def _shares_backward(z: Element, upstream: Element) -> Element:
-    return softmax_backward(-softplus(-z), upstream) * logistic(-z)
-
-
-LOGISTIC_SHARES = Output(
-    "logistic_shares", Expression.trace(_shares, 1), Expression.trace(_shares_backward, 2)
-)
-"""Logistic outputs divided by their sum, by way of logarithms, since all may round to zero."""

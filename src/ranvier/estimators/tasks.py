@@ -13,6 +13,7 @@ from ranvier.engines.interface import Array, Rows
 from ranvier.estimators.inputs import PRECISION_FOR
 from ranvier.estimators.labels import class_indices, indicator_matrix
 from ranvier.formulas import Loss
+from ranvier.formulas.decisions import threshold_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +35,7 @@ class Classification:
 
     @cached_property
     def threshold(self) -> float:
-        """Where a unit's answer turns to yes: a margin's sign, or halfway between 0 and 1."""
-        margin = self.loss.output.name == "identity" and self.loss.name != "squared_error"
-        return 0.0 if margin else 0.5
+        return threshold_of(self.loss)
 
     def encode(self, y: Array) -> Array:
         if y.shape[1:] != ((self.outputs,) if self.multilabel else ()):

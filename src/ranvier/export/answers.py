@@ -12,8 +12,9 @@ from ranvier.engines.interface import Array
 from ranvier.export.graph import Value, side_by_side
 from ranvier.features.targets import Amount, Classes
 from ranvier.formulas import Loss
-from ranvier.formulas.activations import logistic, softplus
-from ranvier.formulas.outputs import OUTPUTS, Output, softmax
+from ranvier.formulas.activations import logistic
+from ranvier.formulas.decisions import competing, gives_probabilities, logistic_shares, threshold_of
+from ranvier.formulas.outputs import Output, softmax
 from ranvier.formulas.vocabulary import Element
 from ranvier.storage.model_file import SavedModel
 from ranvier.storage.tasks import ClassificationRecord
@@ -21,7 +22,7 @@ from ranvier.storage.tasks import ClassificationRecord
 
 def of_network(model: SavedModel, z: Value) -> None:
     task, target = model.task, model.preprocessing and model.preprocessing.target
-    output = model.loss.output if model.output == model.loss.output.name else OUTPUTS[model.output]
+    output = model.output_function
     if isinstance(task, ClassificationRecord):
         classes = np.array(target.labels) if isinstance(target, Classes) else task.class_array()
         z.graph.metadata["classes"] = json.dumps(classes.tolist())
@@ -41,10 +42,10 @@ def of_network(model: SavedModel, z: Value) -> None:
 def _yes_or_no(values: Value, loss: Loss, classes: Array, multilabel: bool) -> None:
     """Each unit answers for itself: for a label, or for the second of two classes."""
     graph, shape = values.graph, [len(classes)] * multilabel
-    threshold = 0.0 if loss.output.name == "identity" and loss.name != "squared_error" else 0.5
+    threshold = threshold_of(loss)
     answers = np.array([0, 1]) if multilabel else classes[[0, -1]]
     graph.output("label", _labels(values > threshold, answers), shape)
-    if not _gives_probabilities(loss):
+    if not gives_probabilities(loss):
         graph.output("scores", values - threshold, shape)
         return
     if not multilabel:
@@ -55,9 +56,9 @@ def _yes_or_no(values: Value, loss: Loss, classes: Array, multilabel: bool) -> N
 
 
 def _one_of_many(z: Value, output: Output, loss: Loss, classes: Array) -> None:
-    values = _logistic_shares(z) if output.name == "logistic" else output.value(z)
+    values = competing(output).value(z)
     z.graph.output("label", _labels(_greatest(values), classes), [])
-    if _gives_probabilities(loss):
+    if gives_probabilities(loss):
         z.graph.output("probabilities", values, [len(classes)])
     elif len(classes) > 2:
         z.graph.output("scores", values, [len(classes)])
@@ -84,18 +85,10 @@ def _columns_of_classes(z: Value, classes: list[Array], shape: list[int]) -> Non
         classes = [each.astype(str) for each in classes]  # A tensor has one type.
     labels = np.concatenate(classes)
     places = np.split(np.arange(len(labels)), np.cumsum([len(each) for each in classes])[:-1])
-    shares = [_logistic_shares(z[:, own]) for own in places] if shape else [softmax(z)]
+    shares = [logistic_shares(z[:, own]) for own in places] if shape else [softmax(z)]
     chosen = [_greatest(each) + own[0] for each, own in zip(shares, places, strict=True)]
     z.graph.output("label", _labels(side_by_side(chosen, np.int64), labels), shape)
     z.graph.output("probabilities", side_by_side(shares, np.float64), [len(labels)])
-
-
-def _gives_probabilities(loss: Loss) -> bool:
-    return loss.output.name in ("softmax", "logistic")
-
-
-def _logistic_shares(z: Value) -> Element:
-    return softmax(-softplus(-z))
 
 
 def _greatest(values: Value) -> Value:

@@ -14,8 +14,11 @@ from ranvier.export.graph import Graph, Value, side_by_side
 from ranvier.features import EmbeddedInputs, ImageInputs, Schema, TableInputs
 from ranvier.features.embedded import Levels, Scaled, smooth_clip
 from ranvier.features.schema import UNKNOWN, CategoryColumn, NumberColumn
-from ranvier.features.text import MISSING
+from ranvier.features.text import MISSING, NO_BREAK_SPACE
 from ranvier.formulas.vocabulary import Element, cos, row_sum, sin, where
+
+PADDING = 4
+"""So many no-break spaces around a category are stripped."""
 
 
 def unprocessed(names: Sequence[str] | None, width: int, dtype: DTypeLike) -> Value:
@@ -39,7 +42,7 @@ def preprocessed(inputs: TableInputs | EmbeddedInputs | ImageInputs) -> Value:
     ]
     if quantities:
         numbers: Any = side_by_side(quantities, np.float64)
-        parts.insert(0, inputs._dense_part(numbers))
+        parts.insert(0, inputs.dense_part(numbers))
     return side_by_side(parts, np.float32)
 
 
@@ -57,6 +60,7 @@ def _columns(schema: Schema) -> tuple[list[Value], list[Value]]:
 
 def _codes(column: CategoryColumn, text: Value) -> Value:
     graph, codes = text.graph, _codes_by_spelling(column)
+    text = _with_plain_spaces(text, max((each.count(" ") for each in codes), default=0) + PADDING)
     # Splitting at no space strips the padding. Its last axis is empty if all the rows are blank.
     stripped = graph.node("StringSplit", [text], object, spare=1, maxsplit=0)
     table: dict[str, Any] = {"keys_strings": list(codes), "values_int64s": list(codes.values())}
@@ -64,6 +68,27 @@ def _codes(column: CategoryColumn, text: Value) -> Value:
         "LabelEncoder", [stripped], np.int64, domain="ai.onnx.ml", default_int64=UNKNOWN, **table
     )
     return found.then("Pad", [0, 0, 0, 0, 0, 1], codes[""]).then("Gather", 0, axis=2)
+
+
+def _with_plain_spaces(text: Value, most: int) -> Value:
+    """ONNX cannot replace text, so this splits it at `most` no-break spaces and joins the words."""
+    graph = text.graph
+
+    def joined(first: Value, second: Value) -> Value:
+        return graph.node("StringConcat", [first, second], object)
+
+    def part(words: Value, start: int, end: int) -> Value:
+        bounds = [graph.constant([each], np.int64) for each in (start, end, 2)]
+        return graph.node("Slice", [words, *bounds], object)
+
+    count = 1 << most.bit_length()  # A power of two, so that neighbours can be joined in pairs.
+    padded = joined(text, graph.constant(NO_BREAK_SPACE * count, object))
+    words = graph.node("StringSplit", [padded], object, spare=1, delimiter=NO_BREAK_SPACE)
+    words = joined(part(words, 0, count), graph.constant(" ", object))
+    for _ in range(most.bit_length()):
+        pairs = words.then("Reshape", [-1, 1, 2])
+        words = joined(part(pairs, 0, 1), part(pairs, 1, 2))
+    return words.then("Reshape", [-1, 1])
 
 
 def _codes_by_spelling(column: CategoryColumn) -> dict[str, int]:

@@ -72,7 +72,7 @@ class TableInputs:
 
     def expand(self, encoded: Encoded) -> Any:
         """The same, from rows encoded by this schema or by the one given to `fit`."""
-        dense, counts = self._dense_part(encoded.numbers), self._n_categories
+        dense, counts = self.dense_part(encoded.numbers), self._n_categories
         starts = dense.shape[1] + np.cumsum(counts + 1) - (counts + 1)
         hot = starts + np.where(encoded.codes <= counts, encoded.codes, UNKNOWN)
         n_rows, n_filled = len(dense), dense.shape[1] + len(counts)
@@ -88,7 +88,8 @@ class TableInputs:
         row_starts = np.arange(n_rows + 1) * n_filled
         return csr_array((values.ravel(), places.ravel(), row_starts), (n_rows, self.width))
 
-    def _dense_part(self, numbers: NDArray[np.float64]) -> NDArray[np.float32]:
+    def dense_part(self, numbers: NDArray[np.float64]) -> NDArray[np.float32]:
+        """The inputs that come from numbers and dates."""
         dates = numbers[:, self._date_places]
         angles = np.hstack([2 * np.pi / cycle * (dates % cycle) for cycle in CYCLES])
         with np.errstate(over="ignore"):  # The engine refuses what has become infinite.

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from ranvier.features.table import TEXT, Cells, Table
 
+NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"
+
 _SPREADSHEET_ERRORS = {"#N/A", "#NA", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
 MISSING = frozenset(
     {"", "?", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", "\\N"}
@@ -38,7 +40,7 @@ class Reading(NamedTuple):
 
 def tidy(text: str) -> str:
     """Without padding, and with each space and accented letter spelled one way."""
-    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip().strip("\0")
+    return unicodedata.normalize("NFC", text).replace(NO_BREAK_SPACE, " ").strip().strip("\0")
 
 
 def text_of(cell: object) -> str:

@@ -18,7 +18,7 @@ from ranvier.features import ImageInputs, TableInputs
 from ranvier.features.table import quote
 from ranvier.features.targets import Amount, Classes
 from ranvier.formulas import Loss
-from ranvier.formulas.outputs import OUTPUTS
+from ranvier.formulas.outputs import OUTPUTS, Output
 from ranvier.storage import container
 from ranvier.storage.ensembles import EnsembleDocument, SavedEnsemble, describe_ensemble
 from ranvier.storage.files import write_atomically
@@ -103,6 +103,11 @@ class SavedModel:
                 raise ValueError(f"the columns do not fit the network's {network.inputs} inputs")
             if task != _task_for(self.preprocessing.target):
                 raise ValueError("the target does not fit the network's task")
+
+    @property
+    def output_function(self) -> Output:
+        """What `output` names. The loss's own may be a user's, which is in no registry."""
+        return self.loss.output if self.output == self.loss.output.name else OUTPUTS[self.output]
 
 
 def _task_for(target: Classes | Amount) -> ClassificationRecord | RegressionRecord:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -34,11 +35,12 @@ class ClassificationRecord:
 
     def class_array(self) -> NDArray[Any]:
         if self.class_type in ("text", *_NUMERIC_TYPES):
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), suppress(OverflowError, ValueError):
                 dtype = str if self.class_type == "text" else self.class_type
-                classes = np.array(self.classes).astype(dtype)
-            if classes.tolist() == list(self.classes) and len(set(self.classes)) == len(classes):
-                return classes
+                classes = np.array(self.classes, dtype)
+                are_distinct = len(set(self.classes)) == len(classes)
+                if are_distinct and classes.tolist() == list(self.classes):
+                    return classes
         raise ValueError("the classes are not distinct values of their stated type")
 
     def fits(self, outputs: int) -> bool:

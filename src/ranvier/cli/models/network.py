@@ -14,8 +14,7 @@ from ranvier.features import ImageInputs, Schema, TableInputs
 from ranvier.features.inputs import encode_complete
 from ranvier.features.schema import NumberColumn
 from ranvier.features.targets import Amount, Classes, Label
-from ranvier.formulas.activations import softplus
-from ranvier.formulas.outputs import OUTPUTS, softmax
+from ranvier.formulas.decisions import competing, gives_probabilities, threshold_of
 from ranvier.storage.model_file import SavedModel
 from ranvier.storage.tasks import ClassificationRecord, RegressionRecord
 
@@ -31,9 +30,10 @@ def network_model(saved: SavedModel) -> Model:
 
     @cache
     def predictor() -> Predictor:
-        output = saved.loss.output if saved.output == saved.loss.output.name else None
-        output = OUTPUTS["identity"] if _shares_logistics(saved) else output
-        return choose_engine().predictor(parameters, output or OUTPUTS[saved.output])
+        output = saved.output_function
+        if isinstance(task, ClassificationRecord) and not task.multilabel:
+            output = competing(output) if parameters.network.outputs > 1 else output
+        return choose_engine().predictor(parameters, output)
 
     def answer(rows: Any, coverage: float | None) -> Answer:
         X = inputs.transform(rows) if inputs else encode_complete(schema, rows).numbers
@@ -58,25 +58,15 @@ def network_model(saved: SavedModel) -> Model:
     )
 
 
-def _shares_logistics(saved: SavedModel) -> bool:
-    """Whether classes compete through logistic outputs, each divided by the sum of all."""
-    competes = isinstance(saved.task, ClassificationRecord) and not saved.task.multilabel
-    return (
-        competes and saved.output == "logistic" and saved.run.state.parameters.network.outputs > 1
-    )
-
-
 def _classes(saved: SavedModel, task: ClassificationRecord, outputs: Array) -> Answer:
     if len(task.classes) == 1 and not task.multilabel:
         predicted, probabilities = [np.zeros(len(outputs), int)], [np.ones_like(outputs)]
     elif task.multilabel or outputs.shape[1] == 1:
-        is_margin = saved.loss.output.name == "identity" and saved.loss.name != "squared_error"
-        predicted = list(((0 if is_margin else 0.5) < outputs.T).astype(int))
+        predicted = list((threshold_of(saved.loss) < outputs.T).astype(int))
         probabilities = list(np.stack([1 - outputs.T, outputs.T], axis=2))
     else:
-        shares = softmax(-softplus(-outputs)) if _shares_logistics(saved) else outputs
-        predicted, probabilities = [shares.argmax(axis=1)], [shares]
-    return Answer(predicted, probabilities * (saved.loss.output.name in ("softmax", "logistic")))
+        predicted, probabilities = [outputs.argmax(axis=1)], [outputs]
+    return Answer(predicted, probabilities * gives_probabilities(saved.loss))
 
 
 def _amounts(task: RegressionRecord, outputs: Array) -> Answer:
