@@ -47,6 +47,3 @@ class Design:
     vector_pace: float = 1.0
     level_pace: float = 0.0
     """For whole numbers taken as categories. With 0 they are numbers only."""
-
-    distortion: float = 1.0
-    """A factor on every amount of it, when pictures are augmented."""

@@ -53,7 +53,7 @@ def start_of(design: Design, problem: Problem, rows: Order, random: np.random.Ge
         batch_size=-(-len(rows) // batches),  # Evened out, so that the last is not tiny.
         weight_decay=design.weight_decay,
         dropout_seed=int(random.integers(2**31 - 1)),
-        distortion=_distortion(design, problem),
+        distortion=_distortion(problem),
         paces=tuple(paces.items()),
     )
     return Start(
@@ -64,8 +64,15 @@ def start_of(design: Design, problem: Problem, rows: Order, random: np.random.Ge
         design.epochs,
         design.patience,
         design.averaging,
-        sharpnesses=(1.0,) if problem.target.output == "identity" else (1.0, 0.7),
+        sharpnesses=_sharpnesses(design, problem),
     )
+
+
+def _sharpnesses(design: Design, problem: Problem) -> tuple[float, ...]:
+    """Networks tend to be too sure of themselves, and with smoothed labels not sure enough."""
+    if problem.target.output == "identity":
+        return (1.0,)
+    return (0.7, 1.0, 1.4, 2.0) if design.smoothing else (0.7, 1.0)
 
 
 def _embedding(design: Design, inputs: EmbeddedInputs) -> tuple[Block, ...]:
@@ -188,10 +195,9 @@ def _loss(design: Design, problem: Problem) -> Loss:
     return LOSSES["absolute_error" if problem.metric == "mae" else "squared_error"]
 
 
-def _distortion(design: Design, problem: Problem) -> Distortion | None:
+def _distortion(problem: Problem) -> Distortion | None:
     if not problem.augment:
         return None
     assert isinstance(problem.inputs, ImageInputs)
     height, width = problem.inputs.shape[:2]
-    shift, turn, stretch, elastic = (design.distortion * each for each in (0.06, 0.2, 0.12, 0.05))
-    return Distortion(height, width, shift, turn, stretch, elastic)
+    return Distortion(height, width, shift=0.04, turn=0.18, stretch=0.11, elastic=0.045)

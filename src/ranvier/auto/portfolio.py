@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ranvier.auto import table_designs
+from ranvier.auto import picture_designs, table_designs
 from ranvier.auto.design import Design
 from ranvier.auto.problem import Problem
 from ranvier.features import EmbeddedInputs, ImageInputs
@@ -98,17 +98,6 @@ def _with_enough_steps(design: Design, rows: int, steps: int = FEWEST_STEPS) -> 
 
 
 def _for_pictures(effort: Effort, problem: Problem) -> Portfolio:
-    width, epochs, members = {"fast": (256, 5, 1), "default": (512, 12, 2), "best": (1024, 30, 4)}[
-        effort
-    ]
-    design = Design(
-        width=width,
-        depth=2,
-        activation="relu",
-        dropout=0.0 if problem.augment else 0.15,
-        epochs=epochs * (6 if problem.augment else 1),
-        schedule="cosine",
-        beta_2=0.99,
-    )
+    design, members = picture_designs.choose(effort, problem.augment)
     folds = min(max(5, problem.n_rows // 2000), 30)
     return Portfolio((_with_enough_steps(design, problem.n_rows, 1000),), folds, members)
