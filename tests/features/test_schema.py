@@ -1,7 +1,7 @@
 """What columns are taken to mean, and that frames of every make encode alike."""
 
 from dataclasses import replace
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from ranvier.features import ColumnError, Hints, Schema, as_table, infer_schema
 from ranvier.features.schema import CategoryColumn, DateColumn, IgnoredColumn, NumberColumn
+from ranvier.features.targets import read_target
 from ranvier.storage.typed_json import from_json, to_json
 
 THIRTY = [str(i * 7 % 31) for i in range(30)]
@@ -186,3 +187,30 @@ def test_any_text_is_refused_by_name_or_encodes_the_same_row_by_row(rows):
         alone = schema.encode([row])
         np.testing.assert_array_equal(alone.numbers[0], whole.numbers[index])
         np.testing.assert_array_equal(alone.codes[0], whole.codes[index])
+
+
+@pytest.mark.parametrize(
+    ("cells", "seconds"),
+    [
+        (["0:05", "9:30 PM", "12:00:01 am", "#N/A"], [300, 77_400, 1, np.nan]),
+        (["37:10:05.5", "-0:30", "2 days 01:00:00"], [133_805.5, -1800, 176_400]),
+        ([time(9, 30), time(23, 59, 59), None], [34_200, 86_399, np.nan]),
+        ([timedelta(hours=26), timedelta(minutes=-1)], [93_600, -60]),
+    ],
+)
+def test_times_of_day_and_durations_are_seconds(cells, seconds):
+    table = as_table({"x": cells})
+    np.testing.assert_array_equal(infer_schema(table).encode(table).numbers[:, 0], seconds)
+
+
+def test_one_row_of_arrow_string_views():
+    schema = Schema((CategoryColumn("x", ("a", "b")),))
+    row = pa.table({"x": pa.array(["b"], pa.string_view())})
+    assert schema.encode_lone_row(row).codes.tolist() == [[2]]
+
+
+def test_a_few_times_are_classes_and_many_are_seconds():
+    slots = read_target(as_table({"y": ["09:00", "10:30", "14:00"] * 3}), "y")
+    assert slots.classes.labels == ("09:00", "10:30", "14:00")
+    waits = read_target(as_table({"y": [f"0:{minute:02}" for minute in range(30)]}), "y")
+    assert (waits.classes, waits.values.tolist()) == (None, list(range(0, 1800, 60)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from ranvier.cli.terminal import counted, printable
+from ranvier.features.clock import CLOCK
 from ranvier.features.schema import CategoryColumn, Column, DateColumn, NumberColumn
 from ranvier.features.table import quote
 
@@ -51,6 +52,8 @@ def of_columns(
 
 def _of_column(column: Column) -> str:
     if isinstance(column, NumberColumn):
+        if column.unit == CLOCK:
+            return "times or durations, as seconds"
         unit = f" in {quote(column.unit)}" if column.unit else ""
         return _NUMBERS + unit + (" with decimal commas" if column.decimal == "," else "")
     if isinstance(column, DateColumn):

@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from ranvier.features.clock import hour_of_day
 from ranvier.features.table import TEXT, Cells
 from ranvier.features.text import Reading, read_quantities
 
@@ -56,11 +57,9 @@ def parse_date(text: str, order: DateOrder | None = None) -> float | None:
     if match is None:
         return None
     parts = match.groupdict("0")
-    year, hour = int(parts["year"]), int(parts["hour"])
+    year, hour = int(parts["year"]), int(hour_of_day(int(parts["hour"]), match["half"]))
     if len(parts["year"]) == 2:
         year += 2000 if year < 69 else 1900  # POSIX's rule.
-    if match["half"]:
-        hour = hour % 12 + 12 * (match["half"].lower() == "pm")
     try:
         month = _MONTH_NUMBERS.get(parts["month"].lower()) or int(parts["month"])
         moment = datetime(year, month, int(parts["day"]), hour, int(parts["minute"]), tzinfo=UTC)

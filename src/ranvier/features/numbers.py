@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from ranvier.features.clock import CLOCK, parse_clock
 from ranvier.features.table import TEXT, Cells
 from ranvier.features.text import MISSING_QUANTITY, Reading, holds, read_quantities
 
@@ -32,6 +33,8 @@ _WITH_UNIT = re.compile(
 
 
 def parse_number(text: str, decimal: DecimalMark = ".", unit: str = "") -> float | None:
+    if unit == CLOCK and (seconds := parse_clock(text)) is not None:
+        return seconds
     if unit:
         text = text.replace(f"{unit} ", "", 1) if f"{unit} " in text else text.replace(unit, "", 1)
     if negative := _NEGATIVE.fullmatch(text := text.strip()):
@@ -57,6 +60,8 @@ def read_numbers(cells: Cells, decimal: DecimalMark = ".", unit: str = "") -> Re
 
 def common_unit(sample: list[str]) -> str:
     """The currency sign or unit that most of these values carry, or nothing."""
+    if 2 * sum(parse_clock(text) is not None for text in sample) > len(sample):
+        return CLOCK
     matches = filter(None, map(_WITH_UNIT.fullmatch, sample))
     units = Counter("".join(match.groups("")) for match in matches)
     return next((unit for unit, count in units.items() if 2 * count > len(sample)), "")

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias
 
@@ -61,7 +62,7 @@ class Table:
         """The table's own spelling of a column's name, which may differ in case or padding."""
         if name in self.columns:
             return name
-        alike = [other for other in self.columns if _folded(other) == _folded(name)]
+        alike = self._spellings.get(_folded(name), [])
         if len(alike) == 1:
             return alike[0]
         if close := alike or difflib.get_close_matches(name, list(self.columns), n=1):
@@ -70,6 +71,13 @@ class Table:
             shown = ", ".join(map(quote, list(self.columns)[:12]))
             advice = f"the header names {shown}{', ...' if len(self.columns) > 12 else ''}"
         raise ColumnError(f"there is no column {quote(name)}: {advice}", name)
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        spellings: dict[str, list[str]] = {}
+        for name in self.columns:
+            spellings.setdefault(_folded(name), []).append(name)
+        return spellings
 
     def describe(self, name: str, marked: NDArray[np.bool_]) -> str:
         """Words for the first of the marked cells of a column: its value and its place."""
@@ -153,7 +161,7 @@ def lone_row(data: Any, names: Sequence[str]) -> Mapping[Any, Any] | None:
         found, cells = data.columns.tolist(), data.iloc[0].tolist()
     else:
         frame = nw.from_native(data, eager_only=True)
-        found, cells = frame.columns, frame.row(0)
+        found, cells = frame.columns, frame.rows()[0]  # `row` fails on Arrow's string views.
     row = dict(zip(map(str, found), cells, strict=True))
     return row if len(row) == len(cells) else None
 

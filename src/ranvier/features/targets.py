@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from ranvier.features.clock import CLOCK
 from ranvier.features.inference import ColumnReader, Hints, note_lookalikes
 from ranvier.features.scaling import mean_and_scale
 from ranvier.features.schema import NumberColumn, read_strictly
@@ -116,6 +117,10 @@ def _numbers(
         return None
     if found is None or found[0].kind != "number":
         return None
+    if found[0].unit == CLOCK and task != "regression":
+        are_slots = len(np.unique(found[1])) <= MOST_NUMBERS_AS_CLASSES
+        if task == "classification" or are_slots:
+            return None  # As a label, 09:00 must not come back as 32400.
     if (infinite := np.isinf(found[1])).any():
         raise ColumnError(f"{table.describe(name, infinite)}: a target must be finite")
     return found[1]
