@@ -69,7 +69,20 @@ FOR_AMOUNTS = (
         dropout=0.07,
     ),
     # With no dropout and no bends in its inputs, this one can follow a smooth function closely.
-    replace(_ANNEALED, **_STRAIGHT, rate=0.07, dropout=0.0, averaging=0.0, patience=48),
+    Design(
+        **_STRAIGHT,
+        width=64,
+        depth=4,
+        activation="gelu",
+        dropout=0.0,
+        epochs=110,
+        batch_size=64,
+        rate=0.06,
+        schedule="cosine",
+        beta_2=0.99,
+        weight_decay=0.0007,
+        line_pace=0.1,
+    ),
     replace(_ANNEALED, **_THRESHOLDS, width=64, epochs=64, line_pace=5, mix_pace=0.5, dropout=0.03),
 )
 QUICK = replace(

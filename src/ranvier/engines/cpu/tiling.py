@@ -27,7 +27,7 @@ DENSE_ROWS, SPARSE_ROWS = 96, 256
 
 SPARSE_EFFICIENCY = 0.92
 """Corrects `_tile_cycles` for a tile that skips zeros, which then wins up to about 70% nonzero."""
-LEAST_BREAK_EVEN, LEAST_DEPTH, LEAST_WORK = 0.55, 24, 20_000
+LEAST_VECTORS, LEAST_DEPTH, LEAST_WORK = 6, 24, 20_000
 """Below these, looking for zeros costs more than it is likely to save."""
 
 
@@ -92,12 +92,11 @@ class Product:
         if isinstance(a, Listed):
             return self.by_tiles(a)
         dense = self.by_tiles(Dense(a))
-        if not zeros_likely or self.extent.share is Share.TRANSPOSED_DEPTH:
+        work = self.all_rows * self.depth * self.vectors
+        small = self.vectors < LEAST_VECTORS or self.depth < LEAST_DEPTH or work < LEAST_WORK
+        if small or not zeros_likely or self.extent.share is Share.TRANSPOSED_DEPTH:
             return dense
         break_even = SPARSE_EFFICIENCY * self._cut(True)[0] / (self.rows * self._cut(False)[0])
-        work = self.all_rows * self.depth * self.vectors
-        if break_even < LEAST_BREAK_EVEN or self.depth < LEAST_DEPTH or work < LEAST_WORK:
-            return dense
         marked, across = self.marked(a), self.extent.share is Share.TRANSPOSED_ROWS
         return self.program.bind(
             product.skip_zeros,
@@ -147,7 +146,7 @@ class Product:
     def _cut(self, dense: bool) -> tuple[float, list[tuple[int, int]]]:
         target = self.program.v.target
         widest = min(target.registers - 2, -(-self.vectors // self.column_shares))
-        if not dense:
+        if not dense and self.rows > 1:  # The rows take turns at a panel, which must stay in cache.
             widest = min(widest, PANEL_BYTES // (WORD * target.vector_bytes))
         return _panels(target.registers, self.rows if dense else 1, self.vectors, widest)
 
