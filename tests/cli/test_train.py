@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -319,3 +320,18 @@ def test_a_real_table(train, real_data, tmp_path):
     (tmp_path / "abalone.csv.gz").write_bytes((real_data / "tabular/abalone.csv.gz").read_bytes())
     result = train("abalone.csv.gz --target rings --effort fast")
     assert figure(r"RMSE ([\d.]+)", result.stdout) < 2.3  # Linear regression has about 2.2.
+
+
+@pytest.mark.parametrize("option", ["--drop", "--group", "--time"])
+def test_the_target_has_no_other_part(run, option):
+    result = run(f"train iris.csv --target a {option} a --out m.ranvier")
+    assert (result.exit_code, "'a' is the target" in result.stderr) == (1, True)
+
+
+def test_points_between_semicolons_may_mark_thousands(run):
+    Path("pay.csv").write_text("pay;y\n" + "980;low\n12.500;high\n" * 20)
+    train = "train pay.csv --target y --effort fast --out m.ranvier"
+    assert "'12.500' in data row 2 (and 19 more), whose point may mark" in run(train).stderr
+    assert run(f"{train} --decimal comma").exit_code == 0
+    answers = run("predict m.ranvier --only-prediction", "pay\n12500\n980\n").frame()
+    assert answers.prediction.tolist() == ["high", "low"]

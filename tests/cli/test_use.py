@@ -288,3 +288,19 @@ def test_text_reads_back_and_is_never_a_formula(texts):
         assert not cell.lstrip().startswith(tuple("=+-@")) or re.fullmatch(
             r"\s*[-+][\d.,]+\s*", cell
         )
+
+
+@pytest.mark.parametrize("labels", [("$5", "$10"), ("0,5", "1.000"), ("2,5 kg", "3 kg")])
+def test_evaluate_reads_labels_as_train_did(run, labels):
+    rows = [f"{row % 2};{labels[row % 2]}" for row in range(60)]
+    Path("sizes.csv").write_text("\n".join(["x;y", *rows]))
+    assert run("train sizes.csv --target y --effort fast --out m.ranvier").exit_code == 0
+    assert json.loads(run("evaluate m.ranvier sizes.csv --json").stdout)["scores"]["accuracy"] == 1
+
+
+def test_many_columns_may_all_be_in_another_case(run):
+    frame = pd.DataFrame(CHANCE.normal(size=(20, 30))).add_prefix("column ")
+    model = MLPRegressor(**SMALL).fit(frame, frame["column 0"])
+    model.save("m.ranvier")
+    frame.rename(columns=str.upper).to_csv("loud.csv", index=False)
+    assert np.allclose(run("predict m.ranvier loud.csv").frame().prediction, model.predict(frame))

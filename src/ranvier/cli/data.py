@@ -84,7 +84,7 @@ def _table(path: Path, options: DataOptions, file: FileOptions) -> Data:
     set_aside = {table.find(each): "dropped" for each in options.drop}
     if options.group:
         set_aside[table.find(options.group)] = "groups, each held out whole"
-    if name in set_aside:
+    if name in set_aside or (options.time and table.find(options.time) == name):
         raise ValueError(f"{quote(name)} is the target, and can have no other part")
     table = without_totals(table, remarks)
     categorical = list(map(table.find, options.categorical))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ranvier.cli.models import Model
@@ -52,12 +51,7 @@ class RowReader:
 
 
 def _missing(table: Table, names: list[str]) -> list[str]:
-    missing = [name for name in names if name not in table.columns]
-    for name in missing[:20]:  # They may differ only in case or padding.
-        with suppress(ColumnError):
-            table.find(name)
-            missing.remove(name)
-    return missing
+    return [name for name in names if not table.has(name)]
 
 
 def _by_position(start: Table, count: int, others: Collection[str]) -> list[str]:

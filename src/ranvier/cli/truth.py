@@ -16,7 +16,7 @@ from ranvier.engines.interface import Array
 from ranvier.features import ColumnError, Hints, Table, as_table
 from ranvier.features.numbers import parse_number
 from ranvier.features.table import quote
-from ranvier.features.targets import Label, label_of, read_amounts
+from ranvier.features.targets import Label, label_of, read_amounts, read_numeric_labels
 from ranvier.features.text import category_of, ends_in_totals, factorise
 from ranvier.storage.idx import LabelledImages
 from ranvier.storage.tables import read_table
@@ -103,7 +103,7 @@ def _truth(
     columns, present = [], np.ones(len(table), bool)
     for place, name in enumerate(names):
         if model.labels:
-            values = _label_indices(table, name, model.labels[place], remarks)
+            values = _label_indices(table, name, model.labels[place], hints, remarks)
             filled = values != MISSING
         else:
             values = read_amounts(table, name, hints)
@@ -117,7 +117,9 @@ def _truth(
     return [values[present] for values in columns], present
 
 
-def _label_indices(table: Table, name: str, labels: Sequence[Label], remarks: list[str]) -> Array:
+def _label_indices(
+    table: Table, name: str, labels: Sequence[Label], hints: Hints, remarks: list[str]
+) -> Array:
     index_of: dict[object, int] = {}
     for index, label in enumerate(labels):
         value = parse_number(label) if isinstance(label, str) else label
@@ -132,7 +134,9 @@ def _label_indices(table: Table, name: str, labels: Sequence[Label], remarks: li
         forms = (text, word, truth, parse_number(text), parse_number(text, ","))
         return next((index_of[form] for form in forms if form in index_of), len(labels))
 
-    distinct, places = factorise(table.columns[name])
+    are_numbers = all(map(_is_number, labels))
+    cells = read_numeric_labels(table, name, hints) if are_numbers else table.columns[name]
+    distinct, places = factorise(cells)
     indices = np.array(list(map(index_for, distinct)))[places]
     if (unknown := indices == len(labels)).any():
         found = f"{table.describe(name, unknown)}, which is none of the model's classes"
@@ -140,3 +144,10 @@ def _label_indices(table: Table, name: str, labels: Sequence[Label], remarks: li
             raise ColumnError(found, name)
         remarks.append(f"{found}: such rows count as wrong")
     return np.asarray(indices)
+
+
+def _is_number(label: Label) -> bool:
+    """An ensemble holds a label with a fraction as Python's text for it."""
+    if isinstance(label, str):
+        return (number := parse_number(label)) is not None and str(number) == label
+    return not isinstance(label, bool)

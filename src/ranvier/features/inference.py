@@ -70,6 +70,8 @@ class ColumnReader:
         if table.delimiter and any(map(_has_fractions, table.columns.values())):
             marks.append(".")
         self.decimal = hints.decimal or settled(marks)
+        # Semicolons mostly go with decimal commas, where 12.500 is twelve and a half thousand.
+        self.doubts_points = self.decimal is None and table.delimiter == ";"
         self.date_order = hints.date_order or settled(map(order_shown, self.samples.values()))
 
     def column(self, name: str, rows: NDArray[Any] | slice) -> Column:
@@ -121,6 +123,8 @@ class ColumnReader:
             chosen = comma if self.hints.decimal == "," else point
             return chosen, chosen.read(cells)
         if self.decimal != "," and not holds(cells, ","):
+            if self.doubts_points and holds(cells, "."):
+                refuse_doubtful(self.table, name, _best((point, comma), cells)[2], ".")
             return point, point.read(cells)
         by_delimiter = {";": ",", ",": "."}.get(self.table.delimiter or "")
         usual = self.decimal or by_delimiter
@@ -128,9 +132,8 @@ class ColumnReader:
         if usual and not (reading := choices[0].read(cells)).stray.any():
             return choices[0], reading
         column, reading, doubtful = _best(choices, cells)
-        if doubtful.any() and not usual:
-            problem = "whose comma may mark decimals or thousands"
-            raise ColumnError(f"{self.table.describe(name, doubtful)}, {problem}", name, "decimal")
+        if not usual:
+            refuse_doubtful(self.table, name, doubtful, ",")
         return column, reading
 
     def _dates(self, name: str) -> tuple[DateColumn, Reading]:
@@ -175,6 +178,14 @@ class ColumnReader:
         note_lookalikes(name, counts, self.note)
         commonest_first = sorted(counts, key=lambda category: (-counts[category], category))
         return CategoryColumn(name, tuple(commonest_first))
+
+
+def refuse_doubtful(
+    table: Table, name: str, doubtful: NDArray[np.bool_], mark: DecimalMark
+) -> None:
+    if doubtful.any():
+        problem = f"whose {'comma' if mark == ',' else 'point'} may mark decimals or thousands"
+        raise ColumnError(f"{table.describe(name, doubtful)}, {problem}", name, "decimal")
 
 
 def note_lookalikes(name: str, values: Collection[str], note: Callable[[str], object]) -> None:

@@ -12,7 +12,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ranvier.features.inference import ColumnReader, Hints, decimal_shown, order_shown, settled
+from ranvier.features.inference import (
+    ColumnReader,
+    Hints,
+    decimal_shown,
+    order_shown,
+    refuse_doubtful,
+    settled,
+)
 from ranvier.features.numbers import DecimalMark, parse_number
 from ranvier.features.schema import (
     UNKNOWN,
@@ -36,9 +43,14 @@ _USUAL_DELIMITER = {".": ",", ",": ";"}
 def plain_number_columns(start: Table, hints: Hints | None = None) -> list[str]:
     """The columns in which a plain number, if all cells are such, means just what it seems to."""
     reader = ColumnReader(start, hints or Hints(), lambda remark: None)
-    return (
-        [] if reader.decimal == "," else [n for n in reader.samples if n not in reader.categorical]
-    )
+    if reader.decimal == ",":
+        return []
+    return [
+        name
+        for name in reader.samples
+        if name not in reader.categorical
+        and not (reader.doubts_points and holds(start.columns[name], "."))
+    ]
 
 
 @dataclass(frozen=True)
@@ -124,10 +136,8 @@ def _refuse_doubt(column: NumberColumn, other: NumberColumn, table: Table) -> No
     cells, mark = table.columns[column.name], other.decimal
     if holds(cells, mark):
         difference = abs(column.read(cells).values - other.read(cells).values)
-        if (doubtful := (difference > 0) & np.array([mark in cell for cell in cells])).any():
-            problem = f"whose {'comma' if mark == ',' else 'point'} may mark decimals or thousands"
-            found = table.describe(column.name, doubtful)
-            raise ColumnError(f"{found}, {problem}", column.name, "decimal")
+        doubtful = (difference > 0) & np.array([mark in cell for cell in cells])
+        refuse_doubtful(table, column.name, doubtful, mark)
 
 
 def _as_known_codes(column: CategoryColumn, cells: Cells) -> Cells:

@@ -58,6 +58,10 @@ class Table:
         columns = {name: cells[rows] for name, cells in self.columns.items()}
         return replace(self, columns=columns, row_numbers=self.row_numbers[rows])
 
+    def has(self, name: str) -> bool:
+        """Whether `find` would succeed."""
+        return name in self.columns or len(self._spellings.get(_folded(name), [])) == 1
+
     def find(self, name: str) -> str:
         """The table's own spelling of a column's name, which may differ in case or padding."""
         if name in self.columns:

@@ -90,10 +90,10 @@ def read_target(
     if task == "regression":
         _check_variety(name, np.unique(numbers[present]).tolist())
         return TargetColumn(present, numbers[present], None)
-    if np.all(abs(numbers[present]) < 2**53):
+    if _are_exact(numbers):
         kind = float if np.any(numbers[present] % 1) else int
         return _classes(name, numbers, lambda n: None if math.isnan(n) else kind(n), note)
-    return _classes(name, table.columns[name], label_of, note)  # Floats would merge such labels.
+    return _classes(name, table.columns[name], label_of, note)
 
 
 def read_amounts(table: Table, name: str, hints: Hints) -> NDArray[np.float64]:
@@ -102,6 +102,17 @@ def read_amounts(table: Table, name: str, hints: Hints) -> NDArray[np.float64]:
     if numbers is None:
         return read_strictly(NumberColumn(name, hints.decimal or "."), table)
     return numbers
+
+
+def read_numeric_labels(table: Table, name: str, hints: Hints) -> Cells:
+    """Labels such as $5 or 1.000,5, as `read_target` takes them. Others stay as they are."""
+    numbers = _numbers(table, name, "classification", hints, lambda remark: None)
+    return numbers if numbers is not None and _are_exact(numbers) else table.columns[name]
+
+
+def _are_exact(labels: NDArray[np.float64]) -> bool:
+    """Floats merge whole numbers that are larger."""
+    return not np.any(abs(labels) >= 2**53)
 
 
 def _numbers(
