@@ -70,8 +70,10 @@ def _quick(problem: Problem) -> Portfolio:
     members = int(min(max(passes // 50 * 2, 2), 6))
     epochs = int(min(max(passes / members, FEWEST_EPOCHS), 30))
     design = replace(table_designs.QUICK, epochs=epochs, width=64 if scale < 2 else 128)
-    folds = max(6, problem.n_rows // 4000)
-    return Portfolio((_with_enough_steps(design, problem.n_rows),), folds, members)
+    design = _with_enough_steps(design, problem.n_rows)
+    assert isinstance(problem.inputs, EmbeddedInputs)
+    designs = (design, replace(design, level_pace=1)) if problem.inputs.levels else (design,)
+    return Portfolio(designs, max(6, problem.n_rows // 4000), members // len(designs))
 
 
 def _fitted_to(problem: Problem, design: Design) -> Design:
