@@ -21,7 +21,7 @@ UPDATE_WORK, ROW_WORK, CHUNK_WORK = 16, 200, 2000
 
 FEWEST_ROWS = 16
 """For a part. With fewer, reading all the weights would outweigh the arithmetic."""
-MOST_ROWS = 1024
+MOST_ROWS, MOST_NUMBERS = 1024, 1 << 18
 """For a chunk, whose activations should stay in cache."""
 MOST_SLICES = 8
 
@@ -33,10 +33,14 @@ def row_work(v: Vectors, layers: Sequence[Layer], entries: int = 0) -> int:
     return ROW_WORK + sum((depth + 8) * width for depth, width in zip(depths, widths, strict=True))
 
 
+def _numbers_in_row(layers: Sequence[Layer]) -> int:
+    return layers[0].inputs + sum(layer.outputs for layer in layers)
+
+
 def _slices(layers: Sequence[Layer], rows: int, most: int) -> int:
     """How many private gradients are less to pass between cores than the activations would be."""
     weights = sum(layer.inputs * layer.outputs for layer in layers)
-    activations = rows * (layers[0].inputs + sum(layer.outputs for layer in layers))
+    activations = rows * _numbers_in_row(layers)
     slices = min(most, rows // FEWEST_ROWS, activations // (2 * weights), MOST_SLICES)
     return 1 << max(slices, 1).bit_length() - 1
 
@@ -59,6 +63,8 @@ def new_program(
     them."""
     per_row = row_work(v, layers, entries) * (3 if learning else 1)
     most_rows = max(FEWEST_ROWS, min(MOST_ROWS, 3 * WORK_IN_A_RUN // per_row))
+    if not learning:  # No gradient gains from long sums, so wide rows go fewer at a time.
+        most_rows = min(most_rows, max(MOST_ROWS // 4, MOST_NUMBERS // _numbers_in_row(layers)))
     chunks_in_batch = -(-batch_size // most_rows)
     rows = min(batch_size, round_up(-(-batch_size // chunks_in_batch), 8))
     work = CHUNK_WORK + rows * per_row + (UPDATE_WORK * row_work(v, layers) if learning else 0)
