@@ -9,7 +9,7 @@ import numpy as np
 
 from ranvier.engines.cpu.codegen.function import Vectors
 from ranvier.engines.cpu.front import Embedding, distort
-from ranvier.engines.cpu.kernels import finishers
+from ranvier.engines.cpu.kernels import sweeps
 from ranvier.engines.cpu.kernels.runner import When
 from ranvier.engines.cpu.online import DeferredPasses
 from ranvier.engines.cpu.passes import Passes
@@ -94,7 +94,7 @@ class StepPlan:
 
         program.start_phase(When.JOB_END)
         counts = {"n_losses": program.chunk_rows, "n_squares": updates.n_penalised}
-        program.add(program.bind(finishers.tally, losses=losses, squares=updates.squares, **counts))
+        program.add(program.bind(sweeps.tally, losses=losses, squares=updates.squares, **counts))
         program.seal()
         self.program = program
         self._steady: tuple[float, int] | None = None

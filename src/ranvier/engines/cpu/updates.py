@@ -10,7 +10,7 @@ import numpy as np
 
 from ranvier.engines.cpu.codegen.kernel import Routine
 from ranvier.engines.cpu.front import Embedding
-from ranvier.engines.cpu.kernels import finishers, operands
+from ranvier.engines.cpu.kernels import finishers, operands, sweeps
 from ranvier.engines.cpu.kernels.operands import Listed
 from ranvier.engines.cpu.kernels.runner import When
 from ranvier.engines.cpu.kernels.tiles import TALLEST_TILE
@@ -72,15 +72,15 @@ class Updates:
         program.start_phase(When.BATCH_END)
         for key, slots in self.slots.items():
             program.add(
-                self._over_rows(finishers.measure, gradient.first[key], squares=lengths[slots])
+                self._over_rows(sweeps.measure, gradient.first[key], squares=lengths[slots])
             )
         program.start_phase(When.BATCH_END)
         program.add(
-            program.bind(finishers.clip, squares=lengths, count=self.n_slots, limit=float(limit))
+            program.bind(sweeps.clip, squares=lengths, count=self.n_slots, limit=float(limit))
         )
         for key in self.slots:
             finish = self._finisher(key, self.state.planes[key], self.recipe.optimizer, False)
-            program.add(self._over_rows(finishers.sweep, gradient.first[key], finish=finish))
+            program.add(self._over_rows(sweeps.sweep, gradient.first[key], finish=finish))
 
     def _over_rows(self, kernel: Callable[..., None], sums: Array, **arguments: Any) -> Routine:
         width = round_up(sums.shape[1], self.program.v.lanes)
@@ -110,7 +110,7 @@ class Updates:
             (rows, width), finish = self.state.first[key].shape, finisher(key)
             if key[0] not in ("weights", "bias"):
                 tables[key] = matrix(program.v, rows, width)
-                afterwards.append(self._over_rows(finishers.sweep, tables[key], finish=finish))
+                afterwards.append(self._over_rows(sweeps.sweep, tables[key], finish=finish))
             elif program.split is Split.SLICES:
                 spacing = rows + TALLEST_TILE
                 sums = matrix(program.v, spacing * program.parts, width)
@@ -118,7 +118,7 @@ class Updates:
                 program.need_scratch(rows * sums.strides[0] // sums.itemsize)
                 afterwards.append(
                     self._over_rows(
-                        finishers.add_slices,
+                        sweeps.add_slices,
                         sums[:rows],
                         spacing=spacing,
                         finish=finish,

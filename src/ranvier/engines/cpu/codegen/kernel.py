@@ -108,9 +108,9 @@ def _emit(
     name: str, kernel: Callable[..., None], vectors: Vectors, fixed: Any, layout: Any
 ) -> jit.Source:
     parameters, passed = ["ptr %record"], list[Any]()
-    for parameter in inspect.signature(kernel).parameters.values():
+    for parameter in inspect.signature(kernel, eval_str=True).parameters.values():
         if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
-            annotation = eval(parameter.annotation, kernel.__globals__)
+            annotation = parameter.annotation
             register = f"%{parameter.name}"
             parameters.append(f"{'i64' if annotation is Value else 'ptr'} {register}")
             if annotation is Value:

@@ -9,16 +9,14 @@ from typing import Any, NamedTuple
 
 from ranvier.engines.cpu.codegen.control import Variable, loop, when
 from ranvier.engines.cpu.codegen.function import Vectors
-from ranvier.engines.cpu.codegen.kernel import Callee
 from ranvier.engines.cpu.codegen.memory import Matrix, Pointer
 from ranvier.engines.cpu.codegen.values import Value, lane_numbers, spread
 from ranvier.engines.cpu.kernels.draws import draws, row_key
-from ranvier.engines.cpu.kernels.job import Step, share
+from ranvier.engines.cpu.kernels.job import Step
 from ranvier.formulas.activations import Activation
 from ranvier.formulas.expression import Expression
-from ranvier.formulas.optimizers import Optimizer, clipping_factor
+from ranvier.formulas.optimizers import Optimizer
 from ranvier.formulas.vocabulary import where
-from ranvier.network.parameters import CACHE_LINE
 
 
 class Dropout(NamedTuple):
@@ -156,81 +154,5 @@ def update(
         squares.suspend(v, row, right, total)
 
 
-def measure(
-    v: Vectors, /, step: Step, *, sums: Matrix, rows: Value, width: Value, squares: Pointer
-) -> None:
-    """The sum of squares in each of this part's rows of a gradient."""
-    for row in loop(*share(step, rows)):
-        total = Variable(spread(0, v.real, v.lanes))
-        for column in loop(0, width, v.lanes):
-            total.value += sums.row(row).vector(column) ** 2
-        squares[row] = total.value.sum().to("double")
-
-
-def clip(v: Vectors, /, step: Step, *, squares: Pointer, count: Value, limit: Value) -> None:
-    """Make the updates that follow scale the whole gradient to a length of at most `limit`."""
-    step.scale = clipping_factor(total_of(squares, count), limit)
-
-
-def sweep(
-    v: Vectors, /, step: Step, *, sums: Matrix, rows: Value, width: Value, finish: Callee
-) -> None:
-    """Finish this part's rows of a matrix that is already summed."""
-    top, bottom = share(step, rows)
-    finish(step, sums.row(top), sums.row_stride, top, bottom, 0, width)
-
-
-def add_slices(
-    v: Vectors,
-    /,
-    step: Step,
-    *,
-    sums: Matrix,
-    rows: Value,
-    width: Value,
-    spacing: Value,
-    finish: Callee,
-    destination: Matrix,
-) -> None:
-    """Add up every part's sums for this part's rows, in the order of the parts, and finish them."""
-    (top, bottom), total, parts = share(step, rows), step.scratch.to(v.real), step.parts
-    stride, apart = sums.row_stride, spacing * sums.row_stride
-    count = (bottom - top) * stride
-    for at in loop(0, count, CACHE_LINE // v.itemsize):
-        (destination.row(top) + at).prefetch(to_write=True)  # Every core holds these lines.
-    for at in loop(0, count, v.lanes):
-        total[at] = sums.row(top).vector(at) + sums.row(top).vector(apart + at)
-    for part in loop(2, parts):
-        for at in loop(0, count, v.lanes):
-            total[at] = total.vector(at) + sums.row(top).vector(part * apart + at)
-    finish(step, total, stride, top, bottom, 0, width)
-
-
 def leave_sums(v: Vectors, /) -> None:
     """For sums that a later routine reads where they lie."""
-
-
-def total_of(numbers: Pointer, count: Value) -> Value:
-    total = Variable(spread(0, "double"))
-    for index in loop(0, count):
-        total.value += numbers[index]
-    return total.value
-
-
-def tally(
-    v: Vectors,
-    /,
-    step: Step,
-    *,
-    losses: Pointer,
-    n_losses: Value,
-    squares: Pointer,
-    n_squares: Value,
-) -> None:
-    """Hand the job what each row has added up during the job, and start the rows afresh."""
-    with when(step.part == 0):
-        step.job.loss += total_of(losses, n_losses)
-        step.job.penalty += total_of(squares, n_squares)
-        for numbers, count in ((losses, n_losses), (squares, n_squares)):
-            for index in loop(0, count):
-                numbers[index] = 0
