@@ -1,5 +1,6 @@
 """Threads change no bit, and neither do forks or other callers."""
 
+import itertools
 import multiprocessing
 import os
 from collections import Counter
@@ -98,3 +99,13 @@ def test_the_pacer_follows_whichever_way_is_faster_at_the_time():
             pacer.note(count, chunks, chunks * seconds[count])
             done[count] += chunks
         assert done[best] > 0.9 * done.total()
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("shape", LARGE)
+def test_threads_may_come_and_go_between_any_two_chunks(shape, container, monkeypatch):
+    case = make_case(**LARGE[shape], density=0.6)
+    case = case.with_examples(X=container(case.examples.X))
+    alone, turns = case.outcome(CpuEngine(1)), itertools.count()
+    monkeypatch.setattr(Pacer, "next_run", lambda self: ([1, self.threads][next(turns) % 2], 1))
+    assert_identical(alone, case.outcome(CpuEngine(3)))

@@ -48,7 +48,7 @@ class Program:
             split,
             pacer,
         )
-        self.job = Job(threads=1, parts=parts if split is Split.SLICES else 1)
+        self.job = Job(threads=1, parts=1)
         self.step_sizes = np.zeros((pacer.chunks_in_run + 1, 2))
         self.job.step_sizes = self.step_sizes.ctypes.data
         self._phases: list[list[int]] = []
@@ -68,6 +68,10 @@ class Program:
             self._phases.pop()
         if not (self._phases and self.parts == 1 and self._phases[-1][0] == when):
             self._phases.append([when, len(self._routines), len(self._routines)])
+
+    def keep_parts(self) -> None:
+        """Have a lone thread go part by part too, as it must if parts keep sums of their own."""
+        self.job.parts = self.parts
 
     def need_scratch(self, count: int) -> None:
         self._scratch = max(self._scratch, count)

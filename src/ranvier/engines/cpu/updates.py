@@ -104,6 +104,8 @@ class Updates:
 
     def _sum_all(self, finisher: Callable[[Key], Routine]) -> None:
         program, tables, afterwards = self.program, {}, []
+        if self.chunked or program.split is Split.SLICES:
+            program.keep_parts()
         if program.split is not Split.SLICES:
             program.start_phase()
         for key in self.slots:
