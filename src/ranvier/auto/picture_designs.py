@@ -23,7 +23,7 @@ _AUGMENTED = replace(_PLAIN, depth=3, dropout=0.0, rate=0.04, weight_decay=0.01,
 _SIZES = {  # Width, epochs and members; then the same with distortion.
     "fast": ((256, 6, 1), (256, 16, 1)),
     "default": ((448, 24, 2), (384, 56, 2)),
-    "best": ((768, 40, 4), (640, 130, 2)),
+    "best": ((768, 40, 4), (640, 120, 4)),
 }
 
 
