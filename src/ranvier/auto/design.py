@@ -38,12 +38,10 @@ class Design:
     """The deviation of the waves' gains."""
     rank_start: float = 0.0
     """How much of a column's first curve starts as its rank, which ramps add up to."""
-    line_start: float = 0.5
     line_pace: float = 3.0
     mix_pace: float = 0.1
     gain_pace: float = 0.0
 
-    vector_start: float = 0.5
     vector_pace: float = 1.0
     level_pace: float = 0.0
     """For whole numbers taken as categories. With 0 they are numbers only."""

@@ -24,6 +24,8 @@ from ranvier.network.layers import Key
 
 CURVES = {"ramp": ACTIVATIONS["smoothstep"], "wave": Activation(cos, lambda z, a: -sin(z), "cos")}
 BIAS_PACE, WAVE_START, LEVEL_SIZE = 0.1, 0.15, 2
+START_SPREAD = 0.5
+"""The deviation of the first values of lines, and of categories' vectors."""
 
 
 def network_of(design: Design, problem: Problem) -> Network:
@@ -151,7 +153,7 @@ def _start_embedding(
             codes = problem.X[rows, first : first + block.inputs].astype(np.intp)
             # A category that this member never sees stays at zero, as the unknown one starts.
             seen = np.unique((codes + block.starts[:-1])[codes != UNKNOWN])
-            tables["vectors"][seen] = random.normal(0, design.vector_start, (len(seen), block.size))
+            tables["vectors"][seen] = random.normal(0, START_SPREAD, (len(seen), block.size))
             paces["vectors", i] = Pace(design.vector_pace, 1)
         first += block.inputs
     return paces
@@ -165,7 +167,7 @@ def _start_curves(
     random: np.random.Generator,
 ) -> None:
     line, mix, gain, offset = (tables[name] for name in ("line", "mix", "gain", "offset"))
-    line[0], line[1:] = 1, random.normal(0, design.line_start, line[1:].shape)
+    line[0], line[1:] = 1, random.normal(0, START_SPREAD, line[1:].shape)
     if not block.units:
         return
     if design.curve == "wave":

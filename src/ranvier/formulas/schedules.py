@@ -83,14 +83,9 @@ def cosine(t: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.asarray(np.minimum(t / WARM_UP, 1) * (1 + np.cos(np.pi * t)) / 2)
 
 
-def linear(t: NDArray[np.float64]) -> NDArray[np.float64]:
-    """A short climb, then a straight line down to zero."""
-    return np.asarray(np.minimum(t / WARM_UP, 1 - t))
-
-
 def level(t: NDArray[np.float64]) -> NDArray[np.float64]:
     """A short climb, and no descent. It suits weights that are averaged."""
     return np.asarray(np.minimum(t / WARM_UP, 1))
 
 
-SHAPES: dict[str, Shape] = {shape.__name__: shape for shape in (cycles, cosine, linear, level)}
+SHAPES: dict[str, Shape] = {shape.__name__: shape for shape in (cycles, cosine, level)}
