@@ -3,11 +3,13 @@
 import itertools
 import threading
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
 
 from ranvier.auto import crew, fitting, search
+from ranvier.auto.crew import Crew
 from ranvier.auto.listening import Listener
 from ranvier.engines import choose_engine
 from ranvier.engines.interface import Cost, Recipe
@@ -19,6 +21,10 @@ from ranvier.training import annealing
 from ranvier.training.annealing import AnnealingTrainer, Deadline
 
 
+def ensemble_of(problem, effort, seed, **crew):
+    return fitting.fit(problem, effort, seed, make_crew=partial(Crew, **crew))[0].ensemble
+
+
 def posed(model, X, y):
     return auto_data.pose(model, auto_data.Call(X, y, *[None] * 7), lambda note: None)[0]
 
@@ -28,7 +34,7 @@ def test_a_seed_gives_one_model_on_any_number_of_threads(regressor, shop, use_po
     use_portfolio([tiny()], candidates=candidates, rounds=[(0.5, 1, 2)])
     problem = posed(regressor(), *shop(300))
     one, many, other = (
-        fitting.fit(problem, "best", seed, threads)[0].ensemble.scores(problem.X)
+        ensemble_of(problem, "best", seed, threads=threads).scores(problem.X)
         for seed, threads in ((0, 1), (0, 4), (1, 1))
     )
     np.testing.assert_array_equal(one, many)
@@ -40,7 +46,7 @@ def test_the_reference_engine_learns_the_same(classifier, shop, use_portfolio, t
     frame, amount = shop(200)
     problem = posed(classifier(), frame, amount > 10)
     compiled, reference = (
-        fitting.fit(problem, "fast", 0, engine=name)[0].ensemble.scores(problem.X, engine=name)
+        ensemble_of(problem, "fast", 0, engine=name).scores(problem.X, engine=name)
         for name in ("cpu", "reference")
     )
     np.testing.assert_allclose(compiled, reference, atol=5e-3)

@@ -17,7 +17,8 @@ from ranvier.auto.design import Design
 from ranvier.auto.folds import Fold
 from ranvier.auto.members import Member, train_member
 from ranvier.auto.problem import Problem
-from ranvier.engines import choose_engine
+from ranvier.engines import choose_engine, networks_at_once
+from ranvier.engines.interface import Engine
 from ranvier.training.annealing import AnnealingTrainer, Deadline
 
 GLANCE = 0.1
@@ -31,15 +32,34 @@ class Job(NamedTuple):
     """Of the design's epochs."""
 
 
-@dataclass(eq=False)
-class Crew:
-    """A member depends on its job and the seed alone, unless time runs short."""
+@dataclass(frozen=True, eq=False)
+class Brief:
+    """All that a job refers to."""
 
     problem: Problem
     designs: Sequence[Design]
     folds: Sequence[Fold]
     seed: int
-    threads: int
+
+
+def train_job(
+    brief: Brief,
+    job: Job,
+    engine: Engine,
+    deadline: Deadline,
+    watch: Callable[[AnnealingTrainer], object] = lambda trainer: None,
+) -> Member:
+    """A member depends on its job and the brief alone, unless time runs short."""
+    random, fold = np.random.default_rng([brief.seed, job.design, job.fold]), brief.folds[job.fold]
+    start = networks.start_of(brief.designs[job.design], brief.problem, fold.training, random)
+    start = replace(start, epochs=math.ceil(start.epochs * job.share))
+    return train_member(brief.problem, fold, start, random, engine, deadline, watch)
+
+
+@dataclass(eq=False)
+class Crew:
+    brief: Brief
+    threads: int = 1
     engine: str = "auto"
 
     members: dict[Job, Member] = field(default_factory=dict)
@@ -49,33 +69,33 @@ class Crew:
     _seconds_for_work: list[float] = field(default_factory=list)
 
     def work(self, job: Job) -> float:
-        return networks.work_of(self.designs[job.design], self.problem) * job.share
+        return networks.work_of(self.brief.designs[job.design], self.brief.problem) * job.share
 
     def train(self, jobs: Sequence[Job], end: float, report: Callable[[float], object]) -> None:
         """Add to `members`, in about this order, those for which there is time before `end`.
 
         `report` is told the share of the work done. Ctrl-C is kept in `interrupt`, not raised.
         """
-        jobs = [job for job in jobs if job not in self.members]
-        if not jobs or self.interrupt:
+        # Finished jobs keep their places: a member's share of a GPU shows in its last bits.
+        works = [0.0 if job in self.members else self.work(job) for job in jobs]
+        places, at_once = [place for place, work in enumerate(works) if work], self._at_once()
+        if not places or self.interrupt:
             return
-        works = [self.work(job) for job in jobs]
-        waves = [works[at : at + self.threads] for at in range(0, len(jobs), self.threads)]
+        waves = [works[at : at + at_once] for at in range(0, len(jobs), at_once)]
         lengths = [max(wave) for wave in waves]
 
         def run(place: int) -> None:
-            wave = place // self.threads
-            share_of_time = lengths[wave] / sum(lengths[wave:])
-            threads = self.threads // len(waves[wave])
-            self._run(jobs[place], works[place], share_of_time, end, threads, must=not place)
+            wave = place // at_once
+            share_of_time, ways = lengths[wave] / sum(lengths[wave:]), len(waves[wave])
+            self._run(jobs[place], works[place], share_of_time, end, ways, place == places[0])
 
         def show() -> None:
             done = sum(work * self._progress(job) for job, work in zip(jobs, works, strict=True))
             report(done / sum(works))
 
-        with ThreadPoolExecutor(self.threads, "ranvier-member") as pool:
+        with ThreadPoolExecutor(at_once, "ranvier-member") as pool:
             try:
-                pending = {pool.submit(run, place) for place in range(len(jobs))}
+                pending = {pool.submit(run, place) for place in places}
                 while pending:
                     finished, pending = wait(pending, GLANCE, FIRST_EXCEPTION)
                     for future in finished:
@@ -92,26 +112,24 @@ class Crew:
         return trainer.progress if trainer else float(job in self.members)
 
     def _run(
-        self, job: Job, work: float, share_of_time: float, end: float, threads: int, must: bool
+        self, job: Job, work: float, share_of_time: float, end: float, ways: int, must: bool
     ) -> None:
         began = perf_counter()
         # A member with under half the time that others had would only hold the ensemble back.
         needed = min(self._seconds_for_work, default=0) * work / 2
         if (self._stop.is_set() or began + needed > end) and (self.members or not must):
             return
-        random, fold = (
-            np.random.default_rng([self.seed, job.design, job.fold]),
-            self.folds[job.fold],
-        )
-        start = networks.start_of(self.designs[job.design], self.problem, fold.training, random)
-        self.members[job] = train_member(
-            self.problem,
-            fold,
-            replace(start, epochs=math.ceil(start.epochs * job.share)),
-            random,
-            choose_engine(self.engine, threads),
-            Deadline(began + (end - began) * share_of_time, end, self._stop.is_set),
-            lambda trainer: self._running.update({job: trainer}),
-        )
-        del self._running[job]
+        deadline = Deadline(began + (end - began) * share_of_time, end, self._stop.is_set)
+        self.members[job] = self._train(job, ways, deadline)
+        self._running.pop(job, None)
         self._seconds_for_work.append((perf_counter() - began) / work)
+
+    def _at_once(self) -> int:
+        return networks_at_once(self.engine, self.threads)
+
+    def _train(self, job: Job, ways: int, deadline: Deadline) -> Member:
+        """On a thread of its own, as one of `ways` members that train side by side."""
+        engine = choose_engine(self.engine, self.threads, ways)
+        return train_job(
+            self.brief, job, engine, deadline, lambda trainer: self._running.update({job: trainer})
+        )

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ranvier.engines import choose_engine
+from ranvier.engines import choose_engine, is_gpu, name_for_predicting
 from ranvier.engines.interface import Array, Predictor
 from ranvier.formulas.outputs import OUTPUTS
 from ranvier.network import Parameters
@@ -34,6 +34,8 @@ class Ensemble:
 
     def scores(self, X: Array, threads: int = 1, engine: str = "auto") -> Array:
         """The weighted sum of the members' raw scores, in float64."""
+        if is_gpu(engine):
+            engine = name_for_predicting(engine, len(X) * sum(len(m.flat) for m in self.members))
         if (engine, threads) not in self._predictors:
             make = choose_engine(engine, threads).predictor
             made = [make(member, OUTPUTS["identity"]) for member in self.members]

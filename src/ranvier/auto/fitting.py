@@ -10,7 +10,7 @@ import numpy as np
 
 from ranvier.auto import importances, portfolio
 from ranvier.auto.blending import Blend, blend
-from ranvier.auto.crew import Crew
+from ranvier.auto.crew import Brief, Crew
 from ranvier.auto.ensemble import Ensemble
 from ranvier.auto.folds import make_folds
 from ranvier.auto.intervals import Intervals
@@ -33,17 +33,16 @@ def fit(
     problem: Problem,
     effort: Effort,
     seed: int,
-    threads: int = 1,
     end: float = math.inf,
     listener: Listener | None = None,
-    engine: str = "auto",
+    make_crew: Callable[[Brief], Crew] = Crew,
 ) -> tuple[AutoModel, KeyboardInterrupt | None]:
     """Finishes by `end`, on `perf_counter`'s clock. An interrupt that comes during training is
     given back beside a model of the members so far."""
     began, random, listener = perf_counter(), np.random.default_rng(seed), listener or Listener()
     chosen = portfolio.choose(effort, problem, random)
     folds = make_folds(problem, chosen.folds, chosen.folds_used, random)
-    crew = Crew(problem, chosen.designs + chosen.candidates, folds, seed, threads, engine)
+    crew = make_crew(Brief(problem, chosen.designs + chosen.candidates, folds, seed))
     training_end = began + (end - began) * TIME_FOR_TRAINING
     report = _reporter(listener.progress, began, end)
     members = train_portfolio(crew, chosen, training_end, report)

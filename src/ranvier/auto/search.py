@@ -14,8 +14,8 @@ def train_portfolio(
     crew: Crew, portfolio: Portfolio, end: float, report: Callable[[float], object]
 ) -> dict[Job, Member]:
     """The members to blend. The crew's designs are the portfolio's, and then its candidates."""
-    settled, n_folds = range(len(portfolio.designs)), len(crew.folds)
-    alive = list(range(len(settled), len(crew.designs)))
+    settled, n_folds = range(len(portfolio.designs)), len(crew.brief.folds)
+    alive = list(range(len(settled), len(crew.brief.designs)))
     rounds = [each._replace(folds=min(each.folds, n_folds)) for each in portfolio.rounds]
     # The settled designs go first, so that a search cut short still leaves a sound model.
     first = _jobs(settled, n_folds)
@@ -49,7 +49,7 @@ def _planned_work(crew: Crew, candidates: list[int], rounds: list[Round]) -> lis
     """For each round, and then for the survivors' remaining folds."""
     usual = sum(map(crew.work, _jobs(candidates, 1))) / max(len(candidates), 1)
     works, count, trained = [], len(candidates), 0
-    for share, folds, survivors in [*rounds, Round(1.0, len(crew.folds), 0)]:
+    for share, folds, survivors in [*rounds, Round(1.0, len(crew.brief.folds), 0)]:
         works.append(usual * count * share * (max(folds - trained, 0) if share == 1 else folds))
         count, trained = min(count, survivors), max(trained, folds if share == 1 else 0)
     return works

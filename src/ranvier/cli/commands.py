@@ -123,6 +123,9 @@ def train(
     sheet: Sheet = None,
     no_header: NoHeader = False,
     threads: Annotated[int | None, _option("N", "The most threads.", min=1)] = None,
+    device: Annotated[
+        str, Option(metavar="NAME", help="Where to train: cpu, cuda, or cuda:N for GPU number N.")
+    ] = "cpu",
     hidden: Annotated[
         str | None, _option("WIDTHS", "One network: its hidden layers, or none. [default: 128,128]")
     ] = None,
@@ -164,7 +167,7 @@ def train(
         )
         file = FileOptions(decimal, dates, encoding, sheet, no_header)
         recipe = choose_recipe(
-            Recipe(seed, threads, time_limit),
+            Recipe(seed, threads, time_limit, device),
             {"effort": effort, "metric": metric, "augment": augment or None},
             {"hidden": hidden, "activation": activation, "solver": solver, "epochs": epochs}
             | {"patience": patience, "batch_size": batch_size, "learning_rate": learning_rate}

@@ -79,6 +79,7 @@ class Recipe:
     seed: int
     threads: int | None
     time_limit: float | None
+    device: str
 
     def __post_init__(self) -> None:
         if self.time_limit is not None and not self.time_limit > 0:
@@ -99,6 +100,7 @@ class EnsembleOptions(Recipe):
             "metric": self.metric,
             "random_state": self.seed,
             "n_jobs": self.threads,
+            "device": self.device,
         }
 
 
@@ -134,6 +136,7 @@ class NetworkOptions(Recipe):
             "learning_rate_init": self.learning_rate,
             "random_state": self.seed,
             "n_jobs": self.threads,
+            "device": self.device,
             "precision": "float32",
             "early_stopping": stops_early,
             # Accuracy moves in steps on few rows, and hardly at all when one class is rare.

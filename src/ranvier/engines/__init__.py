@@ -3,26 +3,61 @@
 import functools
 import warnings
 
-from ranvier.engines.interface import Engine
+from ranvier.engines.interface import DeviceError, Engine
 from ranvier.engines.reference import ReferenceEngine
 
+MOST_ON_A_GPU = 64
+"""Networks that train side by side."""
 
-def choose_engine(name: str = "auto", threads: int = 1) -> Engine:
-    """The engine called "cpu" or "reference", on at most `threads` threads.
+WORTH_A_GPU = 10**9
+"""Rows times parameters. A smaller prediction is over before a GPU has woken."""
 
-    "auto" is the CPU engine, unless the system forbids executable memory.
+
+def choose_engine(name: str = "auto", threads: int = 1, ways: int = 1) -> Engine:
+    """The engine called "cpu", "reference", "cuda" or "cuda:N", on at most `threads` threads.
+
+    "auto" is the CPU engine, unless the system forbids executable memory. The engine takes its
+    share of the threads, or of the GPU, for one of `ways` networks that train side by side.
     """
+    if is_gpu(name):
+        from ranvier.engines.cuda import CudaEngine
+
+        return CudaEngine.on(name, ways)
     if name == "reference":
         return ReferenceEngine()
     from ranvier.engines.cpu import CpuEngine  # Loading LLVM takes a while.
 
     try:
-        return CpuEngine(threads)
+        return CpuEngine(max(threads // ways, 1))
     except OSError as error:
         if name == "cpu":
             raise
         _warn_once(str(error))
         return ReferenceEngine()
+
+
+def is_gpu(name: str) -> bool:
+    return name.startswith("cuda")
+
+
+def networks_at_once(name: str, threads: int) -> int:
+    return MOST_ON_A_GPU if is_gpu(name) else threads
+
+
+def name_for_predicting(name: str, work: int) -> str:
+    """A model from a GPU predicts on the processor if the work is little, or the GPU absent."""
+    if is_gpu(name) and (work < WORTH_A_GPU or not _is_present(name)):
+        return "auto"
+    return name
+
+
+@functools.cache
+def _is_present(name: str) -> bool:
+    try:
+        choose_engine(name)
+    except DeviceError:
+        return False
+    return True
 
 
 @functools.cache

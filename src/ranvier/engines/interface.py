@@ -37,6 +37,14 @@ class NonFiniteInputError(ValueError):
         super().__init__(message)
 
 
+class DeviceError(RuntimeError):
+    """The GPU that was asked for is absent, or cannot be used."""
+
+
+class DeviceMemoryError(DeviceError, MemoryError):
+    """The GPU has too little free memory."""
+
+
 @dataclass(frozen=True, eq=False)
 class Examples:
     X: Rows

@@ -70,6 +70,8 @@ class Arguments:
     n_jobs : int or None, default=None
         The most threads. None is as many of the allowed cores as pay.
     engine : {"auto", "cpu", "reference"}, default="auto"
+    device : {"cpu", "cuda", "cuda:N"}, default="cpu"
+        Where to train. The model also predicts on a machine without that GPU.
     """
 
     loss: str | Loss = "squared_error"
@@ -110,3 +112,4 @@ class Arguments:
     precision: str = "auto"
     n_jobs: int | None = None
     engine: str = "auto"
+    device: str = "cpu"

@@ -17,6 +17,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
 from ranvier.auto import fitting
+from ranvier.auto.crew import Brief, Crew
 from ranvier.auto.identities import identifying_columns
 from ranvier.auto.listening import Listener, Progress
 from ranvier.auto.metrics import AMOUNT_METRICS, CLASS_METRICS, Metric
@@ -41,7 +42,7 @@ _RULES = {
     "time_limit": rules.NONE | rules.POSITIVE,
     "augment": rules.BOOLEAN,
     "categorical_features": rules.NONE | rules.one_or_several(_COLUMN | rules.BOOLEAN),
-    **{name: rules.RULES[name] for name in ("random_state", "n_jobs", "verbose")},
+    **{name: rules.RULES[name] for name in ("random_state", "n_jobs", "device", "verbose")},
 }
 
 
@@ -64,6 +65,8 @@ class Auto(Presenting, BaseEstimator):  # type: ignore[misc]
         Without a time limit, a seed gives the same model for any `n_jobs`.
     n_jobs : int, optional
         The most threads. None and -1 are all that are allowed.
+    device : {"cpu", "cuda", "cuda:N"}, default="cpu"
+        Where to train. The model also predicts on a machine without that GPU.
     verbose : bool, default=False
         Show notes, progress and the held-out score.
     """
@@ -75,6 +78,7 @@ class Auto(Presenting, BaseEstimator):  # type: ignore[misc]
     categorical_features: str | int | Sequence[str] | Sequence[int] | None = None
     random_state: int | np.random.RandomState | None = None
     n_jobs: int | None = None
+    device: str = "cpu"
     verbose: bool = False
 
     _METRICS: ClassVar[Mapping[str, Metric]]
@@ -144,8 +148,8 @@ class Auto(Presenting, BaseEstimator):  # type: ignore[misc]
                 if show:
                     show(*news)
 
-            threads, relay = self._threads(), Listener(note=note, progress=progress)
-            model, interrupt = fitting.fit(problem, self.effort, seed, threads, end, relay)
+            relay = Listener(note=note, progress=progress)
+            model, interrupt = fitting.fit(problem, self.effort, seed, end, relay, self._crew)
         assert model.sample is not None
         self._publish(
             replace(
@@ -184,7 +188,16 @@ class Auto(Presenting, BaseEstimator):  # type: ignore[misc]
         model = self._fitted_model()
         X = auto_rows.rows_to_predict(self, model.inputs, model.named, X)
         rows = matrix_of(model.inputs, X)
-        return model.ensemble.scores(rows, self._threads() if len(rows) > FEW_ROWS else 1)
+        if len(rows) <= FEW_ROWS:
+            return model.ensemble.scores(rows)
+        return model.ensemble.scores(rows, self._threads(), self._engine_name())
+
+    def _crew(self, brief: Brief) -> Crew:
+        return Crew(brief, self._threads(), self._engine_name())
+
+    def _engine_name(self) -> str:
+        rules.check_values(self, {"device": _RULES["device"]})
+        return "auto" if self.device == "cpu" else self.device
 
     def _threads(self) -> int:
         rules.check_values(self, {"n_jobs": _RULES["n_jobs"]})

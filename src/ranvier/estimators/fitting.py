@@ -17,7 +17,7 @@ from ranvier.engines.interface import Array, Examples, Order, Recipe, Rows, Stat
 from ranvier.estimators import design, holdout
 from ranvier.estimators.holdout import Dataset
 from ranvier.estimators.inputs import PRECISION_FOR, check_targets, check_weights, rows_to_learn
-from ranvier.estimators.prediction import Cache, threads_for
+from ranvier.estimators.prediction import Cache, engine_name, threads_for
 from ranvier.estimators.rules import InvalidArgumentError, check_incremental
 from ranvier.estimators.weights import current_parameters
 from ranvier.network import Network, Parameters
@@ -212,12 +212,12 @@ def _widths(network: Network) -> list[int]:
 def _trainer(model: MLP, recipe: Recipe, keep: bool) -> Trainer:
     """`partial_fit` keeps its trainer, since making one takes longer than a small step does."""
     state, cache, threads = model._run.state, model._cache, threads_for(model)
-    key = (state, recipe, model.engine, threads)
+    key = (state, recipe, engine_name(model), threads)
     if cache.trainer and cache.trainer[0] == key:
         trainer = cache.trainer[1]
         trainer.load()
     else:
-        trainer = choose_engine(model.engine, threads).trainer(state, recipe)
+        trainer = choose_engine(engine_name(model), threads).trainer(state, recipe)
     cache.trainer = (key, trainer) if keep else None
     return trainer
 

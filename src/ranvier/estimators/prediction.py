@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ranvier.engines import choose_engine
-from ranvier.engines.interface import Array, Engine, NonFiniteInputError, Predictor, Rows, Trainer
+from ranvier.engines import choose_engine, name_for_predicting
+from ranvier.engines.interface import Array, NonFiniteInputError, Predictor, Rows, Trainer
 from ranvier.estimators.inputs import FLOAT64, PRECISION_FOR, check_finite, rows_to_predict
 from ranvier.estimators.rules import RULES, check_values
 from ranvier.estimators.weights import are_views, assigned_arrays, fill, resized
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 FEW_ROWS = 16
 """Up to this many go on one thread: asking how many are allowed would take longer than they do."""
 
-_ENGINE_RULES = {name: RULES[name] for name in ("engine", "n_jobs")}
+_ENGINE_RULES = {name: RULES[name] for name in ("engine", "device", "n_jobs")}
 
 
 class Cache:
@@ -41,8 +41,15 @@ def threads_for(model: MLP) -> int:
     return allowed_threads(model.n_jobs)
 
 
-def engine_for(model: MLP) -> Engine:
-    return choose_engine(model.engine, threads_for(model))
+def engine_name(model: MLP) -> str:
+    return model.engine if model.device == "cpu" else model.device
+
+
+def _name_for(model: MLP, parameters: Parameters, X: Rows) -> str:
+    if model.device == "cpu":
+        return model.engine
+    check_values(model, _ENGINE_RULES)
+    return name_for_predicting(model.device, X.shape[0] * len(parameters.flat))
 
 
 def parameters_for(model: MLP, X: Rows) -> Parameters:
@@ -75,12 +82,13 @@ def run_network(
 ) -> Array:
     """For rows that are already checked."""
     threads = threads_for(model) if X.shape[0] > FEW_ROWS else 1
+    name = _name_for(model, parameters, X)
     # Hashing an output would hash its formulas. The entry holds it, so that its id is not reused.
-    key = (parameters, id(output), depth, threads, model.engine)
+    key = (parameters, id(output), depth, threads, name)
     entry = model._cache.predictors.get(key)
     if entry is None:
         check_values(model, _ENGINE_RULES)
-        predictor = choose_engine(model.engine, threads).predictor(parameters, output, depth)
+        predictor = choose_engine(name, threads).predictor(parameters, output, depth)
         entry = model._cache.predictors[key] = predictor, output
     try:
         return entry[0](X)
@@ -97,7 +105,9 @@ def forward(model: MLP, X: Any, output: Output, depth: int | None = None) -> Arr
 def backward(model: MLP, X: Rows, output: Output, upstream: Array) -> Array:
     """The gradient by X of the outputs that `upstream` picks, for rows that are already checked."""
     check_finite(model, X, "X")
-    return engine_for(model).input_gradient(parameters_for(model, X), output, X, upstream)
+    parameters = parameters_for(model, X)
+    engine = choose_engine(_name_for(model, parameters, X), threads_for(model))
+    return engine.input_gradient(parameters, output, X, upstream)
 
 
 def check_columns(output: Any, rows: int, columns: int) -> Array:

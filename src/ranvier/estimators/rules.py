@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -108,6 +109,10 @@ RULES = {
     "precision": one_of("auto", "float32", "float64"),
     "n_jobs": NONE | Rule("an integer other than 0", lambda x: isinstance(x, _WHOLE) and x != 0),
     "engine": one_of("auto", "cpu", "reference"),
+    "device": Rule(
+        "'cpu', 'cuda', or 'cuda:N' for GPU number N",
+        lambda x: isinstance(x, str) and re.fullmatch("cpu|cuda(:[0-9]{1,4})?", x),
+    ),
 }
 
 
@@ -136,6 +141,7 @@ def only_with(model: Arguments, name: str, default: object, other: str, wanted: 
 
 def check_solver(model: Arguments) -> None:
     """Combinations that scikit-learn accepts stay legal, even where it ignores one side."""
+    only_with(model, "engine", Arguments.engine, "device", "cpu")
     only_with(model, "rho", Arguments.rho, "solver", "rmsprop")
     if model.weight_decay:
         only_with(model, "weight_decay", Arguments.weight_decay, "solver", "adamw")

@@ -81,7 +81,8 @@ def _construct(
         raise ModelFileError(path, f"its setting {min(unknown)!r} is unknown: upgrade ranvier")
     model = kind(**settings)
     try:  # These are the settings that predicting reads. Training checks the rest.
-        check_values(model, {name: RULES[name] for name in settings.keys() & {"engine", "n_jobs"}})
+        read = settings.keys() & {"engine", "device", "n_jobs"}
+        check_values(model, {name: RULES[name] for name in read})
     except InvalidArgumentError as error:
         raise ModelFileError(path, error) from error
     return model
