@@ -99,6 +99,9 @@ class MLP(Arguments, Presenting, BaseEstimator):  # type: ignore[misc]
         check_values(self, RULES)
         check_solver(self)
 
+    _learn = fitting.learn
+    """The part of a fit that reads the rows, which a cluster does in its own way."""
+
     def _design_task(self, y: Array, call: fitting.Call, previous: Task | None) -> Task:
         """The task that the arguments and targets call for, to carry on from `previous`."""
         raise NotImplementedError

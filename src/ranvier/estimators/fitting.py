@@ -24,7 +24,7 @@ from ranvier.network import Network, Parameters
 from ranvier.training.descent import descend
 from ranvier.training.history import Epoch
 from ranvier.training.lbfgs import lbfgs
-from ranvier.training.plan import Outcome
+from ranvier.training.plan import Outcome, Plan
 from ranvier.training.progress import show_progress
 from ranvier.training.referee import Referee
 from ranvier.training.run import Run
@@ -51,6 +51,11 @@ def fit(model: MLP, call: Call) -> None:
     model._check_arguments()
     if call.incremental:
         check_incremental(model)
+    if call.X_val is None:
+        if call.y_val is not None or call.sample_weight_val is not None:
+            raise ValueError("y_val and sample_weight_val need X_val.")
+        if model.stopping_metric != "auto" and not (model.early_stopping or call.incremental):
+            raise InvalidArgumentError("stopping_metric needs early_stopping=True, or X_val.")
     resuming = (call.incremental or bool(model.warm_start)) and hasattr(model, "coefs_")
     if resuming:
         model._fitted_task()
@@ -58,7 +63,7 @@ def fit(model: MLP, call: Call) -> None:
     undo = model._run.undo_point() if resuming else None
     interrupt = None
     try:
-        interrupt = _fit(model, call, resuming)
+        interrupt = model._learn(call, resuming)
     except BaseException:
         if undo:
             undo()
@@ -68,14 +73,14 @@ def fit(model: MLP, call: Call) -> None:
         raise interrupt
 
 
-def _fit(model: MLP, call: Call, resuming: bool) -> KeyboardInterrupt | None:
+def learn(model: MLP, call: Call, resuming: bool) -> KeyboardInterrupt | None:
     """Gives back an interrupt that came during training, once the model is fit to use."""
     X = rows_to_learn(model, call.X, reset=not resuming)
     y = check_targets(model, call.y, X)
     model._task = task = model._design_task(y, call, model._task if resuming else None)
     data, validation = _datasets(model, call, X, y)
 
-    run = _set_up_run(model, X, resuming, call.incremental)
+    run = set_up_run(model, X, resuming, call.incremental)
     order = data.order
     if model.early_stopping and validation is None:
         order, held_out = holdout.split(run, task, data, model.validation_fraction)
@@ -84,9 +89,22 @@ def _fit(model: MLP, call: Call, resuming: bool) -> KeyboardInterrupt | None:
     plan = design.design_plan(model, task, len(order), run.dropout_seed or 0, call.incremental)
     run.use(plan.recipe.optimizer)
     trainer = _trainer(model, plan.recipe, keep=call.incremental)
-
-    model._publish()  # Scorers and callbacks predict with the model as it trains.
     score = holdout.scorer(model, validation) if validation else None
+    return train(model, plan, trainer, examples, order, score, call.incremental)
+
+
+def train(
+    model: MLP,
+    plan: Plan,
+    trainer: Trainer,
+    examples: Examples,
+    order: Order,
+    score: Callable[[], float] | None,
+    incremental: bool,
+) -> KeyboardInterrupt | None:
+    """Run the epochs, wherever `trainer` does its work, and publish what they leave."""
+    run = model._run
+    model._publish()  # Scorers and callbacks predict with the model as it trains.
     outcome, interrupt = Outcome.STOPPED, None
     with show_progress(plan.epochs) if model.verbose else nullcontext() as progress:
         referee = Referee(run, plan, trainer, score, _callback(model), progress)
@@ -102,7 +120,7 @@ def _fit(model: MLP, call: Call, resuming: bool) -> KeyboardInterrupt | None:
     if interrupt and outcome is Outcome.DIVERGED and not model.early_stopping:
         raise interrupt
     if not interrupt:
-        _report(model, outcome, call.incremental)
+        _report(model, outcome, incremental)
     return interrupt
 
 
@@ -119,10 +137,6 @@ def _datasets(model: MLP, call: Call, X: Rows, y: Array) -> tuple[Dataset, Datas
 
     data = dataset(call.X, X, y, targets, weights)
     if call.X_val is None:
-        if call.y_val is not None or call.sample_weight_val is not None:
-            raise ValueError("y_val and sample_weight_val need X_val.")
-        if model.stopping_metric != "auto" and not (model.early_stopping or call.incremental):
-            raise InvalidArgumentError("stopping_metric needs early_stopping=True, or X_val.")
         return data, None
     try:
         X = rows_to_learn(model, call.X_val, reset=False)
@@ -157,7 +171,7 @@ def _seed(model: MLP) -> int | None:
     return int(model.random_state) if isinstance(model.random_state, (int, np.integer)) else None
 
 
-def _set_up_run(model: MLP, X: Rows, resuming: bool, incremental: bool) -> Run:
+def set_up_run(model: MLP, X: Rows, resuming: bool, incremental: bool) -> Run:
     inputs = X.shape[1]
     hidden = design.hidden_widths(model, inputs)
     network = design.design_network(model, inputs, hidden, model._task.outputs)
@@ -270,4 +284,4 @@ def _report(model: MLP, outcome: Outcome, incremental: bool) -> None:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, ConvergenceWarning, stacklevel=6)
+    warnings.warn(message, ConvergenceWarning, stacklevel=7)
