@@ -16,11 +16,15 @@ if TYPE_CHECKING:
     from ranvier.storage.ensembles import SavedEnsemble
     from ranvier.storage.model_file import SavedModel
 
-_EXTRAS = {"onnx": ("onnx",), "report": ("matplotlib", "jinja2")}
+_EXTRAS = {
+    "dask": ("distributed", "pandas", "pyarrow"),
+    "onnx": ("onnx",),
+    "report": ("matplotlib", "jinja2"),
+}
 
 
 def require_extra(extra: str) -> None:
-    """Raise an `ImportError` that says what to install, unless "onnx" or "report" is installed."""
+    """Raise an `ImportError` that says what to install, unless the extra is installed."""
     for package in _EXTRAS[extra]:
         if find_spec(package) is None:
             raise ImportError(f'{package} is not installed: pip install "ranvier[{extra}]"')

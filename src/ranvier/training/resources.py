@@ -30,6 +30,10 @@ def allowed_threads(n_jobs: int | None) -> int:
         allowed = min(allowed, int(limit))
     elif joblib.parallel.get_active_backend()[0].nesting_level:
         allowed = 1  # Its worker threads are told no share, and their siblings need the cores.
+    return threads_within(allowed, n_jobs)
+
+
+def threads_within(allowed: int, n_jobs: int | None) -> int:
     if n_jobs is None:
         return allowed
     return int(min(n_jobs, allowed) if n_jobs > 0 else max(allowed + 1 + n_jobs, 1))
