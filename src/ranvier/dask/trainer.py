@@ -1,0 +1,132 @@
+"""A `Trainer` whose rows lie on a cluster. In each round every worker trains a copy of the network
+on its own shard, and the copies are averaged."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import cycle, pairwise
+
+import numpy as np
+
+from ranvier.dask import rounds
+from ranvier.dask.dealing import Holding, rehouse
+from ranvier.dask.rounds import Setting, Start, Turn
+from ranvier.dask.team import Errand, Team, large_tasks
+from ranvier.engines.interface import Array, Cost, Examples, Order
+from ranvier.network import Parameters
+from ranvier.training.run import Run
+
+WORK_IN_A_ROUND, FEWEST_ROWS, MOST_ROWS = 10**10, 30_000, 250_000
+"""For each worker. The work is in parameters times rows: some tenths of a second."""
+
+TRIAL_SLACK = 0.02
+"""A higher rate may have this much more loss in its trial, since averaging will take noise out."""
+
+
+class ClusterTrainer:
+    """It trains on all the shards' rows, whatever `examples` and `order` it is given.
+
+    The mean of N copies has taken only one in N of the epoch's steps. So the rate is multiplied by
+    `factor`, which is N if the network can bear that. Unless it is given, trials choose it, and an
+    epoch that goes wrong is taken again at half.
+    """
+
+    def __init__(
+        self,
+        team: Team,
+        holdings: Sequence[Holding],
+        run: Run,
+        setting: Setting,
+        shuffles: bool,
+        rows_per_round: int | None,
+    ) -> None:
+        self._team, self._holdings, self._run, self._setting = team, holdings, run, setting
+        self._shuffles = shuffles
+        usual = min(max(WORK_IN_A_ROUND // setting.network.n_parameters, FEWEST_ROWS), MOST_ROWS)
+        batch_size, sizes = setting.recipe.batch_size, [each.rows for each in holdings]
+        self._rows, self._batches = sum(sizes), [-(-rows // batch_size) for rows in sizes]
+        wanted = round(max(sizes) / (rows_per_round or usual))
+        self._rounds = min(max(wanted, 1), max(self._batches))
+        self.largest_factor = -(-self._rows // batch_size) / max(self._batches)
+        self.factor, self.may_retreat = 1.0, True
+        self._least_loss = math.inf
+
+    def load(self) -> None:
+        """Nothing to do: each round starts from the state, and ends in it."""
+
+    store = load
+
+    def choose_factor(self, rate: float) -> float:
+        """Double it for as long as a short trial, beside one at half the rate, does no worse."""
+        doublings = max(math.ceil(math.log2(self.largest_factor) - 0.25), 0)
+        factors = [self.largest_factor ** (n / doublings) for n in range(1, doublings + 1)]
+        start, seed, chosen = self._start(), self._seed(), 1.0
+        with large_tasks():
+            trials = [
+                self._team.submit(
+                    each.worker, rounds.try_rates, start, each.shard, seed, rate * low, rate * high
+                )
+                for (low, high), each in zip(pairwise([1.0, *factors]), cycle(self._holdings))
+            ]
+        for factor, (slower, faster) in zip(factors, self._team.gather(trials), strict=True):
+            if not faster <= slower + TRIAL_SLACK * abs(slower):
+                break
+            chosen = factor
+        return chosen
+
+    def train(self, examples: Examples, order: Order, rate: float | Array) -> Cost:
+        before, seed, least = self._start(), self._seed(), self._least_loss
+        while True:
+            cost = self._epoch(float(rate) * self.factor, seed)
+            is_sound = cost.loss < least + abs(least) and np.isfinite(self._start().arrays).all()
+            if is_sound or self.factor <= 1 or not self.may_retreat:
+                self._least_loss = min(least, cost.loss)
+                return cost
+            self.factor = max(self.factor / 2, 1.0)
+            self._move_to(before.arrays, before.steps)
+
+    def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
+        rehouse(self._team, self._holdings)
+        errands = [Errand(e.worker, (e.shard, e.rows / self._rows)) for e in self._holdings]
+        out.flat[:], *cost = self._team.add_up(rounds.gradient, self._start(), errands)
+        return Cost(*cost)
+
+    def _epoch(self, rate: float, seed: int) -> Cost:
+        # Each epoch cuts the shards in a new place, so that its rounds hold other rows.
+        shift = np.random.default_rng(seed).random() if self._shuffles else 0.0
+        costs = [self._round(number, rate, seed, shift) for number in range(self._rounds)]
+        return Cost(*map(sum, zip(*costs, strict=True)))
+
+    def _round(self, number: int, rate: float, seed: int, shift: float) -> Cost:
+        rehouse(self._team, self._holdings)
+        batch_size, turns = self._setting.recipe.batch_size, []
+        for place, (each, batches) in enumerate(zip(self._holdings, self._batches, strict=True)):
+            first, stop = (
+                min(batches * at // self._rounds * batch_size, each.rows)
+                for at in (number, number + 1)
+            )
+            shuffle_seed = (seed, number, place) if self._shuffles else None
+            turns.append(Turn(first + int(shift * each.rows), stop - first, shuffle_seed))
+        rows, start = sum(turn.rows for turn in turns), self._start()
+        errands = [
+            Errand(each.worker, (each.shard, place, turn, rate, turn.rows / rows))
+            for place, (each, turn) in enumerate(zip(self._holdings, turns, strict=True))
+            if turn.rows
+        ]
+        arrays, *cost = self._team.add_up(rounds.train, start, errands)
+        self._move_to(arrays, start.steps + -(-max(turn.rows for turn in turns) // batch_size))
+        return Cost(*cost)
+
+    def _seed(self) -> int:
+        return int(self._run.random.randint(2**31 - 1))
+
+    def _start(self) -> Start:
+        state = self._run.state
+        return Start(self._setting, rounds.arrays_of(state), state.steps)
+
+    def _move_to(self, arrays: Array, steps: int) -> None:
+        state = self._run.state
+        for each, row in zip((state.parameters, *state.moments), arrays, strict=True):
+            each.flat[:] = row
+        state.steps = steps
