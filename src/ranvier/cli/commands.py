@@ -126,6 +126,9 @@ def train(
     device: Annotated[
         str, Option(metavar="NAME", help="Where to train: cpu, cuda, or cuda:N for GPU number N.")
     ] = "cpu",
+    scheduler: Annotated[
+        str | None, _option("ADDRESS", "Train on the Dask cluster of this scheduler.")
+    ] = None,
     hidden: Annotated[
         str | None, _option("WIDTHS", "One network: its hidden layers, or none. [default: 128,128]")
     ] = None,
@@ -167,15 +170,17 @@ def train(
         )
         file = FileOptions(decimal, dates, encoding, sheet, no_header)
         recipe = choose_recipe(
-            Recipe(seed, threads, time_limit, device),
+            Recipe(seed, threads, time_limit, device, scheduler),
             {"effort": effort, "metric": metric, "augment": augment or None},
             {"hidden": hidden, "activation": activation, "solver": solver, "epochs": epochs}
             | {"patience": patience, "batch_size": batch_size, "learning_rate": learning_rate}
             | {"holdout": holdout},
         )
+        from ranvier.cli.cluster import connected
         from ranvier.cli.train import train
 
-        train(data, options, file, recipe, out, report, json)
+        with connected(scheduler):
+            train(data, options, file, recipe, out, report, json)
 
 
 @app.command()

@@ -80,6 +80,7 @@ class Recipe:
     threads: int | None
     time_limit: float | None
     device: str
+    scheduler: str | None
 
     def __post_init__(self) -> None:
         if self.time_limit is not None and not self.time_limit > 0:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ranvier.auto.listening import Listener, Progress
+from ranvier.cli.cluster import placed
 from ranvier.cli.data import Data
 from ranvier.cli.models import Model
 from ranvier.cli.options import EnsembleOptions
@@ -21,7 +22,7 @@ from ranvier.features import EmbeddedInputs
 class EnsembleTraining:
     def __init__(self, data: Data, options: EnsembleOptions) -> None:
         self.data, classes = data, data.target.classes
-        kind = AutoClassifier if classes else AutoRegressor
+        kind = placed(AutoClassifier if classes else AutoRegressor, options.scheduler)
         self.estimator: Auto = kind(**options.arguments())
         self.y = data.target.values
         if classes:  # The classifier would take labels such as 0.5 for amounts.

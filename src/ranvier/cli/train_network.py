@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ranvier.cli.cluster import placed
 from ranvier.cli.data import Data
 from ranvier.cli.holdout import split
 from ranvier.cli.mistakes import DIVERGED
@@ -40,7 +41,7 @@ class NetworkTraining:
         self.target = classes or Amount.fit(data.name, values[self.training])
         self.y = self.target.encode(values) if isinstance(self.target, Amount) else values
         self.inputs, (self.X, self.X_held_out) = _fit_inputs(data, self.training, self.held_out)
-        kind = MLPClassifier if classes else MLPRegressor
+        kind = placed(MLPClassifier if classes else MLPRegressor, options.scheduler)
         self.network: MLP = kind(**options.arguments(len(self.training), len(self.held_out) > 0))
 
     @property

@@ -1,0 +1,48 @@
+"""`--scheduler`: the same training, on a Dask cluster's workers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from importlib import import_module
+from typing import TypeVar, cast
+
+from ranvier.cli.terminal import counted, say
+
+CONNECTING_SECONDS = 10
+
+Estimator = TypeVar("Estimator")
+
+
+def placed(kind: type[Estimator], scheduler: str | None) -> type[Estimator]:
+    """The estimator, or its twin that trains on the cluster to which `connected` leads."""
+    if scheduler is None:
+        return kind
+    return cast(type[Estimator], getattr(import_module("ranvier.dask"), f"Dask{kind.__name__}"))
+
+
+@contextmanager
+def connected(scheduler: str | None) -> Iterator[None]:
+    if scheduler is None:
+        yield
+        return
+    import_module("ranvier.dask")  # It names the extra to install.
+    from distributed import Client, KilledWorker
+    from distributed.client import ClosedClientError
+
+    try:
+        client = Client(scheduler, timeout=CONNECTING_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ConnectionError(f"no Dask scheduler answers at {scheduler!r}: {error}") from None
+    with client, client.as_current():
+        say(f"Connected to {scheduler}, with {counted(len(client.nthreads()), 'worker')}")
+        try:
+            yield
+        except KilledWorker:
+            raise ConnectionError(
+                "workers died again and again at one task: they may lack memory, or ranvier"
+            ) from None
+        except (CancelledError, ClosedClientError, RuntimeError) as error:
+            cause = " ".join(str(error).split())
+            raise ConnectionError(f"the cluster at {scheduler} failed: {cause}") from None
