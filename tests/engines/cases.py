@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ranvier.engines.cpu.codegen.target import host_target, host_targets
+from ranvier.engines.codegen.target import host_target, host_targets
 from ranvier.engines.interface import Examples, Recipe, State
 from ranvier.engines.reference import ReferenceEngine
 from ranvier.formulas.activations import ACTIVATIONS

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from ranvier.engines.codegen.target import generic_target
+from ranvier.engines.codegen.values import ELEMENTARY
 from ranvier.engines.cpu import CpuEngine, jit
-from ranvier.engines.cpu.codegen.target import generic_target
-from ranvier.engines.cpu.codegen.values import ELEMENTARY
 from ranvier.engines.cpu.program import Program
 from ranvier.formulas import Activation
 from ranvier.formulas.vocabulary import apply

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from ranvier.engines.codegen.target import host_targets
+from ranvier.engines.codegen.values import ELEMENTARY
 from ranvier.engines.cpu import CpuEngine
-from ranvier.engines.cpu.codegen.target import host_targets
-from ranvier.engines.cpu.codegen.values import ELEMENTARY
 from ranvier.formulas import Activation
 from ranvier.formulas.outputs import Output
 from ranvier.formulas.vocabulary import OPERATIONS, apply, where

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from ranvier.engines.codegen.function import Vectors
+from ranvier.engines.codegen.target import Target, host_target
 from ranvier.engines.cpu import jit, predictor
-from ranvier.engines.cpu.codegen.function import Vectors
-from ranvier.engines.cpu.codegen.target import Target, host_target
 from ranvier.engines.cpu.trainer import CpuTrainer
 from ranvier.engines.interface import Array, Recipe, Rows, State
 from ranvier.formulas.outputs import Output

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
-from ranvier.engines.cpu.codegen.target import Target
+from ranvier.engines.codegen.target import Target
 
 
 class Source(NamedTuple):

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ranvier.engines.cpu.codegen.kernel import Routine
 from ranvier.engines.cpu.kernels import deferred, finishers
 from ranvier.engines.cpu.kernels.operands import Listed
 from ranvier.engines.cpu.kernels.runner import When
 from ranvier.engines.cpu.passes import Passes
 from ranvier.engines.cpu.program import Program
+from ranvier.engines.cpu.routines import Routine
 from ranvier.engines.cpu.tiling import Product
 from ranvier.engines.cpu.workspace import Padded, matrices, round_up
 from ranvier.engines.interface import Array, Examples, Recipe

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ranvier.engines.cpu.codegen.kernel import Routine
 from ranvier.engines.cpu.kernels import finishers, gather, rowwise, tiles
 from ranvier.engines.cpu.kernels.operands import Listed
 from ranvier.engines.cpu.program import Program, Split
+from ranvier.engines.cpu.routines import Routine
 from ranvier.engines.cpu.sources import Form
 from ranvier.engines.cpu.tiling import Product
 from ranvier.engines.cpu.workspace import matrix, round_up, vector

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.cpu import sources
-from ranvier.engines.cpu.codegen.function import Vectors
 from ranvier.engines.cpu.front import Embedding
 from ranvier.engines.cpu.kernels.job import Source
 from ranvier.engines.cpu.passes import Passes

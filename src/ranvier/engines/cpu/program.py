@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.cpu import threads
-from ranvier.engines.cpu.codegen.function import Vectors
-from ranvier.engines.cpu.codegen.kernel import Routine, bind
 from ranvier.engines.cpu.kernels import runner
 from ranvier.engines.cpu.kernels.job import Job
 from ranvier.engines.cpu.kernels.runner import When
 from ranvier.engines.cpu.pacing import Pacer
+from ranvier.engines.cpu.routines import Routine, bind
 from ranvier.engines.cpu.workspace import matrix
 from ranvier.engines.interface import OUT_OF_RANGE
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ranvier.engines.cpu.codegen.function import Vectors
+from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.cpu.kernels.job import SHARING_UNIT
 from ranvier.engines.cpu.pacing import Pacer
 from ranvier.engines.cpu.program import Program, Split

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ranvier.engines.cpu.codegen.function import Vectors
+from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.cpu.front import Embedding, distort
 from ranvier.engines.cpu.kernels import sweeps
 from ranvier.engines.cpu.kernels.runner import When

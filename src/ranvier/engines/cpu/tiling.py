@@ -7,12 +7,12 @@ from itertools import accumulate, zip_longest
 
 import numpy as np
 
-from ranvier.engines.cpu.codegen.kernel import Routine
 from ranvier.engines.cpu.kernels import operands, product, tiles
 from ranvier.engines.cpu.kernels.job import SHARING_UNIT
 from ranvier.engines.cpu.kernels.operands import WORD, Dense, Listed, Marked, Operand
 from ranvier.engines.cpu.kernels.product import Blocks, Extent, Share
 from ranvier.engines.cpu.program import Program, Split
+from ranvier.engines.cpu.routines import Routine
 from ranvier.engines.cpu.workspace import repeated, round_up
 from ranvier.engines.interface import Array
 from ranvier.network.parameters import CACHE_LINE, aligned_zeros

@@ -6,8 +6,8 @@ import functools
 
 import numpy as np
 
+from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.cpu import sources
-from ranvier.engines.cpu.codegen.function import Vectors
 from ranvier.engines.cpu.kernels.job import Job
 from ranvier.engines.cpu.online import basis_for, can_defer
 from ranvier.engines.cpu.step_plan import Purpose, StepPlan

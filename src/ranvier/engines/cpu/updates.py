@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ranvier.engines.cpu.codegen.kernel import Routine
 from ranvier.engines.cpu.front import Embedding
 from ranvier.engines.cpu.kernels import finishers, operands, sweeps
 from ranvier.engines.cpu.kernels.operands import Listed
@@ -16,6 +15,7 @@ from ranvier.engines.cpu.kernels.runner import When
 from ranvier.engines.cpu.kernels.tiles import TALLEST_TILE
 from ranvier.engines.cpu.passes import Passes, empty_lists
 from ranvier.engines.cpu.program import Split
+from ranvier.engines.cpu.routines import Routine
 from ranvier.engines.cpu.tiling import Product
 from ranvier.engines.cpu.workspace import Padded, matrix, repeated, round_up, vector
 from ranvier.engines.interface import Array, Recipe

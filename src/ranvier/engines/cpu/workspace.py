@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ranvier.engines.cpu.codegen.function import Vectors
+from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.cpu.kernels.operands import WORD
 from ranvier.engines.cpu.kernels.tiles import TALLEST_TILE
 from ranvier.engines.interface import Array

@@ -12,13 +12,13 @@ from collections.abc import Sequence
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
-from ranvier.engines.cpu.codegen.control import Variable, loop, when
-from ranvier.engines.cpu.codegen.function import Vectors
-from ranvier.engines.cpu.codegen.kernel import Callee
-from ranvier.engines.cpu.codegen.memory import Matrix, Pointer
-from ranvier.engines.cpu.codegen.values import Value, spread
+from ranvier.engines.codegen.control import Variable, loop, when
+from ranvier.engines.codegen.function import Vectors
+from ranvier.engines.codegen.memory import Matrix, Pointer
+from ranvier.engines.codegen.values import Value, spread
 from ranvier.engines.cpu.kernels.job import Step
 from ranvier.engines.cpu.kernels.operands import Marked, mark_along
+from ranvier.engines.cpu.routines import Callee
 
 SMALLEST_SCALE = 1e-12
 """A stored mode grows as its scale shrinks: fold the scale in long before float32 overflows."""

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ranvier.engines.cpu.codegen.control import loop
-from ranvier.engines.cpu.codegen.function import Vectors
-from ranvier.engines.cpu.codegen.memory import Matrix
-from ranvier.engines.cpu.codegen.values import Value
+from ranvier.engines.codegen.control import loop
+from ranvier.engines.codegen.function import Vectors
+from ranvier.engines.codegen.memory import Matrix
+from ranvier.engines.codegen.values import Value
 from ranvier.engines.cpu.kernels.draws import draws, row_key
 from ranvier.engines.cpu.kernels.job import Step
 from ranvier.formulas import distortion

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ranvier.engines.cpu.codegen.function import Vectors
-from ranvier.engines.cpu.codegen.values import Number, Value, lane_numbers, spread
+from ranvier.engines.codegen.function import Vectors
+from ranvier.engines.codegen.values import Number, Value, lane_numbers, spread
 from ranvier.engines.cpu.kernels.job import Step
 from ranvier.formulas import dropout
 

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from ranvier.engines.cpu.codegen.control import Variable, loop, when
-from ranvier.engines.cpu.codegen.function import Vectors
-from ranvier.engines.cpu.codegen.memory import Matrix, Pointer
-from ranvier.engines.cpu.codegen.values import Value, lane_numbers, spread
+from ranvier.engines.codegen.control import Variable, loop, when
+from ranvier.engines.codegen.function import Vectors
+from ranvier.engines.codegen.memory import Matrix, Pointer
+from ranvier.engines.codegen.values import Value, lane_numbers, spread
 from ranvier.engines.cpu.kernels.draws import draws, row_key
 from ranvier.engines.cpu.kernels.job import Step
 from ranvier.formulas.activations import Activation

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ranvier.engines.cpu.codegen.control import Variable, loop, when
-from ranvier.engines.cpu.codegen.function import Vectors
-from ranvier.engines.cpu.codegen.kernel import element_of
-from ranvier.engines.cpu.codegen.memory import Fields, Matrix, Pointer
-from ranvier.engines.cpu.codegen.values import Value, spread
+from ranvier.engines.codegen.control import Variable, loop, when
+from ranvier.engines.codegen.function import Vectors
+from ranvier.engines.codegen.memory import Fields, Matrix, Pointer
+from ranvier.engines.codegen.values import Value, spread
 from ranvier.engines.cpu.kernels.job import Source, Step
 from ranvier.engines.cpu.kernels.operands import Listed
+from ranvier.engines.cpu.routines import element_of
 from ranvier.formulas.vocabulary import maximum, minimum, where
 from ranvier.network.parameters import CACHE_LINE
 

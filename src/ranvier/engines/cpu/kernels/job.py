@@ -8,8 +8,8 @@ from __future__ import annotations
 from ctypes import POINTER, Structure, c_double, c_int64, c_void_p
 from typing import TYPE_CHECKING
 
-from ranvier.engines.cpu.codegen.memory import Fields
-from ranvier.engines.cpu.codegen.values import Number, Value
+from ranvier.engines.codegen.memory import Fields
+from ranvier.engines.codegen.values import Number, Value
 from ranvier.formulas.vocabulary import minimum
 
 

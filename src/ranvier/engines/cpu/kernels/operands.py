@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
-from ranvier.engines.cpu.codegen.control import Variable, as_long_as, loop, when
-from ranvier.engines.cpu.codegen.function import Vectors
-from ranvier.engines.cpu.codegen.values import Number, Value, intrinsic, spread
+from ranvier.engines.codegen.control import Variable, as_long_as, loop, when
+from ranvier.engines.codegen.function import Vectors
+from ranvier.engines.codegen.values import Number, Value, intrinsic, spread
 from ranvier.engines.cpu.kernels.job import Step, share
 from ranvier.formulas.vocabulary import minimum, where
 

@@ -9,14 +9,14 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from ranvier.engines.cpu.codegen.control import Variable, loop, when
-from ranvier.engines.cpu.codegen.function import Vectors
-from ranvier.engines.cpu.codegen.kernel import Callee
-from ranvier.engines.cpu.codegen.memory import Matrix
-from ranvier.engines.cpu.codegen.values import Value, intrinsic
+from ranvier.engines.codegen.control import Variable, loop, when
+from ranvier.engines.codegen.function import Vectors
+from ranvier.engines.codegen.memory import Matrix
+from ranvier.engines.codegen.values import Value, intrinsic
 from ranvier.engines.cpu.kernels.job import Step, share
 from ranvier.engines.cpu.kernels.operands import WORD
 from ranvier.engines.cpu.kernels.tiles import TALLEST_TILE
+from ranvier.engines.cpu.routines import Callee
 from ranvier.formulas.vocabulary import maximum, minimum, where
 
 

@@ -9,12 +9,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-from ranvier.engines.cpu.codegen.control import Variable, loop
-from ranvier.engines.cpu.codegen.function import Vectors
-from ranvier.engines.cpu.codegen.kernel import Callee
-from ranvier.engines.cpu.codegen.memory import Matrix, Pointer
-from ranvier.engines.cpu.codegen.values import Value, spread
+from ranvier.engines.codegen.control import Variable, loop
+from ranvier.engines.codegen.function import Vectors
+from ranvier.engines.codegen.memory import Matrix, Pointer
+from ranvier.engines.codegen.values import Value, spread
 from ranvier.engines.cpu.kernels.job import Step
+from ranvier.engines.cpu.routines import Callee
 from ranvier.formulas.expression import Expression, merge, operands_of
 from ranvier.formulas.vocabulary import REDUCTIONS, Element, maximum, minimum, where
 

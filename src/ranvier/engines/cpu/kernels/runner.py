@@ -9,13 +9,13 @@ from __future__ import annotations
 
 from enum import IntFlag
 
-from ranvier.engines.cpu.codegen.control import Variable, as_long_as, loop, when
-from ranvier.engines.cpu.codegen.function import Vectors, current
-from ranvier.engines.cpu.codegen.intrinsics import denormals_flushed, pause
-from ranvier.engines.cpu.codegen.kernel import Callee
-from ranvier.engines.cpu.codegen.memory import Fields, Matrix, Pointer
-from ranvier.engines.cpu.codegen.values import Value
+from ranvier.engines.codegen.control import Variable, as_long_as, loop, when
+from ranvier.engines.codegen.function import Vectors, current
+from ranvier.engines.codegen.memory import Fields, Matrix, Pointer
+from ranvier.engines.codegen.values import Value
+from ranvier.engines.cpu.intrinsics import denormals_flushed, pause
 from ranvier.engines.cpu.kernels.job import STEP_LAYOUT, Job, share
+from ranvier.engines.cpu.routines import Callee
 from ranvier.formulas.vocabulary import minimum, where
 
 

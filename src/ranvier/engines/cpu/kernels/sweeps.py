@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from ranvier.engines.cpu.codegen.control import Variable, loop, when
-from ranvier.engines.cpu.codegen.function import Vectors
-from ranvier.engines.cpu.codegen.kernel import Callee
-from ranvier.engines.cpu.codegen.memory import Matrix, Pointer
-from ranvier.engines.cpu.codegen.values import Value, spread
+from ranvier.engines.codegen.control import Variable, loop, when
+from ranvier.engines.codegen.function import Vectors
+from ranvier.engines.codegen.memory import Matrix, Pointer
+from ranvier.engines.codegen.values import Value, spread
 from ranvier.engines.cpu.kernels.job import Step, share
+from ranvier.engines.cpu.routines import Callee
 from ranvier.formulas.optimizers import clipping_factor
 from ranvier.network.parameters import CACHE_LINE
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ranvier.engines.cpu.codegen.control import Variable, loop, when
-from ranvier.engines.cpu.codegen.function import Vectors
-from ranvier.engines.cpu.codegen.memory import Pointer
-from ranvier.engines.cpu.codegen.values import Value, intrinsic, shuffle, spread
+from ranvier.engines.codegen.control import Variable, loop, when
+from ranvier.engines.codegen.function import Vectors
+from ranvier.engines.codegen.memory import Pointer
+from ranvier.engines.codegen.values import Value, intrinsic, shuffle, spread
 from ranvier.engines.cpu.kernels.operands import Operand
 from ranvier.network.parameters import CACHE_LINE
 

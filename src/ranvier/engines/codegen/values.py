@@ -10,7 +10,7 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from ranvier.engines.cpu.codegen.function import current
+from ranvier.engines.codegen.function import current
 from ranvier.formulas.vocabulary import Element, Symbolic
 
 FLOATS = {"float": "f32", "double": "f64"}

@@ -14,7 +14,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 
-from ranvier.engines.cpu.codegen.values import ELEMENTARY, Value, bits, intrinsic, spread
+from ranvier.engines.codegen.values import ELEMENTARY, Value, bits, intrinsic, spread
 from ranvier.formulas.vocabulary import Element, maximum, minimum, where
 
 _LN2 = Fraction("0.693147180559945309417232121458176568")

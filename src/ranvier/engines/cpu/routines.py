@@ -19,11 +19,11 @@ from typing import Any
 
 import numpy as np
 
+from ranvier.engines.codegen import elementary  # noqa: F401 (gives values their exp and log)
+from ranvier.engines.codegen.function import Vectors, current, emitting
+from ranvier.engines.codegen.memory import Fields, Matrix, Pointer
+from ranvier.engines.codegen.values import Value, spread
 from ranvier.engines.cpu import jit
-from ranvier.engines.cpu.codegen import elementary  # noqa: F401 (gives values their exp and log)
-from ranvier.engines.cpu.codegen.function import Vectors, current, emitting
-from ranvier.engines.cpu.codegen.memory import Fields, Matrix, Pointer
-from ranvier.engines.cpu.codegen.values import Value, spread
 
 
 class Routine:
@@ -122,4 +122,8 @@ def _emit(
     with emitting(vectors) as function:
         places = (Pointer("%record", "i64") + word for word in range(1, 1000))
         kernel(vectors, *fixed, *passed, **{key: _read(kind, places) for key, kind in layout})
-    return jit.Source(vectors.target, function.text(name, parameters))
+    width = 8 * vectors.target.vector_bytes
+    attributes = f'nounwind "min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
+    attributes += ' "no-stack-arg-probe"'  # Or Windows wants __chkstk for frames over a page.
+    head = f"define void @{name}({', '.join(parameters)}) {attributes}"
+    return jit.Source(vectors.target, function.text(head))

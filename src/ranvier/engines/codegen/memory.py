@@ -5,8 +5,8 @@ from __future__ import annotations
 import ctypes
 from typing import Any, NamedTuple
 
-from ranvier.engines.cpu.codegen.function import current
-from ranvier.engines.cpu.codegen.values import Number, Value, call, shuffle, spread, type_of
+from ranvier.engines.codegen.function import current
+from ranvier.engines.codegen.values import Number, Value, bits, call, shuffle, spread, type_of
 
 
 class Pointer:
@@ -23,7 +23,8 @@ class Pointer:
     def __add__(self, offset: Number) -> Pointer:
         if isinstance(offset, int) and offset == 0:
             return self
-        place = f"getelementptr {self.element}, {self}, {spread(offset, 'i64')}"
+        index = offset if isinstance(offset, Value) else spread(offset, "i64")
+        place = f"getelementptr {self.element}, {self}, {index}"
         return Pointer(current().compute(place), self.element)
 
     def __getitem__(self, offset: Number) -> Value:
@@ -33,11 +34,15 @@ class Pointer:
         value = number if isinstance(number, Value) else spread(number, self.element)
         if value.element != self.element:
             raise TypeError(f"cannot store {value.type} through a pointer to {self.element}")
-        current().do(f"store {value}, {self + offset}, align 1")
+        current().do(f"store {value}, {self + offset}, {self._aligned(value.lanes)}")
 
     def load(self, offset: Number, lanes: int) -> Value:
-        name = current().compute(f"load {type_of(self.element, lanes)}, {self + offset}, align 1")
-        return Value(name, self.element, lanes)
+        load = f"load {type_of(self.element, lanes)}, {self + offset}, {self._aligned(lanes)}"
+        return Value(current().compute(load), self.element, lanes)
+
+    def _aligned(self, lanes: int) -> str:
+        """A processor reads from any address. A GPU needs a multiple of the size that it reads."""
+        return f"align {lanes * bits(self.element) // 8 if current().vectors.target.is_gpu else 1}"
 
     def vector(self, offset: Number) -> Value:
         """A whole register's worth of elements."""

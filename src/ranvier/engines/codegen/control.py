@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from ranvier.engines.cpu.codegen.function import current
-from ranvier.engines.cpu.codegen.values import Number, Value, spread
+from ranvier.engines.codegen.function import current
+from ranvier.engines.codegen.values import Number, Value, spread
 
 
 class Variable:
@@ -53,8 +53,9 @@ def as_long_as(condition: Callable[[], Value]) -> Iterator[None]:
     _branch(condition(), body, after, after)
 
 
-def loop(start: Number, stop: Number, step: Number = 1) -> Iterator[Value]:
-    index = Variable(spread(start, "i64"))
+def loop(start: Value | int, stop: Number, step: Number = 1) -> Iterator[Value]:
+    """The index has the type of `start`, or 64 bits if that is a Python integer."""
+    index = Variable(start)
     with as_long_as(lambda: index.value < stop):
         position = index.value
         yield position

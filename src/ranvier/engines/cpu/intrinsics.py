@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ranvier.engines.cpu.codegen.function import current
-from ranvier.engines.cpu.codegen.memory import Pointer
-from ranvier.engines.cpu.codegen.values import Value, call, spread
+from ranvier.engines.codegen.function import current
+from ranvier.engines.codegen.memory import Pointer
+from ranvier.engines.codegen.values import Value, call, spread
 
 
 @contextmanager

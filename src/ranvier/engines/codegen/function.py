@@ -1,17 +1,18 @@
 """The text of the LLVM function that is being emitted.
 
 Writing text is several times quicker than building llvmlite's IR objects, and emitting is part of
-every first fit. One function is emitted at a time, under the compile lock, so values and control
-flow find it through `current`.
+every first fit. A thread emits one function at a time, so values and control flow find it through
+`current`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
-from ranvier.engines.cpu.codegen.target import Target
+from ranvier.engines.codegen.target import Target
 
 
 @dataclass(frozen=True)
@@ -56,25 +57,19 @@ class Function:
         self.entry.append(f"{name} = alloca {type_}")
         return name
 
-    def text(self, name: str, parameters: list[str]) -> str:
-        width = 8 * self.vectors.target.vector_bytes
-        attributes = f'nounwind "min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
-        attributes += ' "no-stack-arg-probe"'  # Or Windows wants __chkstk for frames over a page.
-        head = f"define void @{name}({', '.join(parameters)}) {attributes} {{"
-        return "\n".join([*sorted(self.declarations), head, *self.entry, *self.body, "ret void\n}"])
+    def text(self, head: str) -> str:
+        lines = [*sorted(self.declarations), f"{head} {{", *self.entry, *self.body, "ret void\n}"]
+        return "\n".join(lines)
 
 
-_open: list[Function] = []
-
-
-def current() -> Function:
-    return _open[-1]
+_open: ContextVar[Function] = ContextVar("function")
+current = _open.get
 
 
 @contextmanager
 def emitting(vectors: Vectors) -> Iterator[Function]:
-    _open.append(Function(vectors))
+    token = _open.set(Function(vectors))
     try:
-        yield _open[-1]
+        yield current()
     finally:
-        _open.pop()
+        _open.reset(token)

@@ -22,6 +22,10 @@ class Target:
     def is_x86(self) -> bool:
         return self.triple.startswith("x86_64")
 
+    @property
+    def is_gpu(self) -> bool:
+        return self.triple.startswith("nvptx")
+
 
 # Widest first: vector bytes, registers, and the features that the processor must have.
 INSTRUCTION_SETS = {
