@@ -114,6 +114,7 @@ def anneal(monkeypatch):
         )
         while not trainer.is_over:
             assert trainer.train(None, np.arange(30), 2.0).loss == pytest.approx(30)
+            trainer.store()
         return np.array(engine.rates), parameters.flat[0]
 
     return anneal

@@ -236,7 +236,8 @@ MISTAKES = {
     "digits": "t10k-images-idx3-ubyte is truncated",
     "digits --target y": "options for tables do not apply",
     "digits --out digits/train-labels-idx1-ubyte": "would overwrite an input",
-    ".": "no file like train-images",
+    ".": "gap.csv has the column 'the x', which dates.csv lacks",
+    "empty": "no file like train-images",
 }
 
 
@@ -248,6 +249,7 @@ def test_a_mistake_gets_one_line_and_changes_no_file(train, tmp_path, idx_folder
     (tmp_path / "dates.csv").write_text("x,y\n" + "1/2/2024,0\n3/4/2024,1\n" * 9)
     (tmp_path / "latin.csv").write_bytes("é,y\n".encode("latin-1") + rest.encode())
     (tmp_path / "m.ranvier").write_text("an earlier model")
+    (tmp_path / "empty").mkdir()
     os.truncate(idx_folder / "t10k-images-idx3-ubyte", 1000)
 
     def files():

@@ -226,7 +226,7 @@ MISTAKES = [
     ("predict shop.ranvier shop.csv --coverage 0.5", "", "gives intervals"),
     ("predict shop.ranvier shop.csv --out shop.csv", "", "would overwrite an input"),
     ("predict shop.ranvier rows.json", "", "save it as CSV or Parquet"),
-    ("predict shop.ranvier .", "", "the model takes a table"),
+    ("predict shop.ranvier cat.png", "", "the model takes a table"),
     ("evaluate shop.ranvier", "size,zip,day\n1,2,\n", "no column 'kind'.*--target"),
     ("evaluate shop.ranvier shop.csv --target day", "", "none of the model's classes"),
     ("export shop.ranvier --out shop.ranvier", "", "would overwrite an input"),

@@ -75,7 +75,8 @@ ANYTHING = st.one_of(
 @settings(SEEDED, max_examples=300)
 @given(kind=st.sampled_from([MLPClassifier, MLPRegressor]), data=st.data())
 def test_any_argument_trains_or_is_refused_by_name(kind, data):
-    name = data.draw(st.sampled_from(sorted(kind().get_params().keys() - {"batch_size"})))
+    names = kind().get_params().keys() - {"batch_size", "checkpoint"}  # Any word names a file.
+    name = data.draw(st.sampled_from(sorted(names)))
     X = np.random.default_rng(0).normal(size=(30, 2))
     model = kind(hidden_layer_sizes=3, max_iter=2, tol=9, random_state=0)
     model.set_params(**{name: data.draw(ANYTHING)})

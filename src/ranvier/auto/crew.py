@@ -15,10 +15,12 @@ import numpy as np
 from ranvier.auto import networks
 from ranvier.auto.design import Design
 from ranvier.auto.folds import Fold
-from ranvier.auto.members import Member, train_member
+from ranvier.auto.ledger import Ledger
+from ranvier.auto.members import Bookmark, Member, train_member
 from ranvier.auto.problem import Problem
 from ranvier.engines import choose_engine, networks_at_once
 from ranvier.engines.interface import Engine
+from ranvier.network import Parameters
 from ranvier.training.annealing import AnnealingTrainer, Deadline
 
 GLANCE = 0.1
@@ -48,12 +50,13 @@ def train_job(
     engine: Engine,
     deadline: Deadline,
     watch: Callable[[AnnealingTrainer], object] = lambda trainer: None,
+    bookmark: Bookmark | None = None,
 ) -> Member:
     """A member depends on its job and the brief alone, unless time runs short."""
     random, fold = np.random.default_rng([brief.seed, job.design, job.fold]), brief.folds[job.fold]
     start = networks.start_of(brief.designs[job.design], brief.problem, fold.training, random)
     start = replace(start, epochs=math.ceil(start.epochs * job.share))
-    return train_member(brief.problem, fold, start, random, engine, deadline, watch)
+    return train_member(brief.problem, fold, start, random, engine, deadline, watch, bookmark)
 
 
 @dataclass(eq=False)
@@ -64,6 +67,7 @@ class Crew:
 
     members: dict[Job, Member] = field(default_factory=dict)
     interrupt: KeyboardInterrupt | None = None
+    ledger: Ledger | None = None
     _stop: threading.Event = field(default_factory=threading.Event)
     _running: dict[Job, AnnealingTrainer] = field(default_factory=dict)
     _seconds_for_work: list[float] = field(default_factory=list)
@@ -76,6 +80,10 @@ class Crew:
 
         `report` is told the share of the work done. Ctrl-C is kept in `interrupt`, not raised.
         """
+        if self.ledger:
+            self._recall(self.ledger, jobs)
+            if self.ledger.keeper.is_finished:  # Under a time limit, some jobs may never have run.
+                return
         # Finished jobs keep their places: a member's share of a GPU shows in its last bits.
         works = [0.0 if job in self.members else self.work(job) for job in jobs]
         places, at_once = [place for place, work in enumerate(works) if work], self._at_once()
@@ -101,11 +109,19 @@ class Crew:
                     for future in finished:
                         future.result()
                     show()
+                    if self.ledger:
+                        self.ledger.tend(self.members)
             except BaseException as error:
                 self._stop.set()
                 if not isinstance(error, KeyboardInterrupt):
                     raise
                 self.interrupt = error
+
+    def _recall(self, ledger: Ledger, jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            network = networks.network_of(self.brief.designs[job.design], self.brief.problem)
+            if member := ledger.finished(job, Parameters(network, np.float32)):
+                self.members[job] = member
 
     def _progress(self, job: Job) -> float:
         trainer = self._running.get(job)
@@ -130,6 +146,9 @@ class Crew:
     def _train(self, job: Job, ways: int, deadline: Deadline) -> Member:
         """On a thread of its own, as one of `ways` members that train side by side."""
         engine = choose_engine(self.engine, self.threads, ways)
-        return train_job(
-            self.brief, job, engine, deadline, lambda trainer: self._running.update({job: trainer})
-        )
+
+        def watch(trainer: AnnealingTrainer) -> None:
+            self._running[job] = trainer
+
+        bookmark = self.ledger.bookmark(job) if self.ledger else None
+        return train_job(self.brief, job, engine, deadline, watch, bookmark)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from time import perf_counter
 
 import numpy as np
@@ -14,6 +15,7 @@ from ranvier.auto.crew import Brief, Crew
 from ranvier.auto.ensemble import Ensemble
 from ranvier.auto.folds import make_folds
 from ranvier.auto.intervals import Intervals
+from ranvier.auto.ledger import Ledger
 from ranvier.auto.listening import Listener, Progress
 from ranvier.auto.metrics import all_scores
 from ranvier.auto.model import AutoModel, Curve, HeldOut, Sample
@@ -23,6 +25,7 @@ from ranvier.auto.search import train_portfolio
 from ranvier.auto.targets import ClassTarget
 from ranvier.engines.interface import Array
 from ranvier.features import EmbeddedInputs
+from ranvier.training.keeper import Keeper
 
 TIME_FOR_TRAINING = 0.94
 """Of the time left. The rest is for the last importances, and for blending."""
@@ -36,6 +39,7 @@ def fit(
     end: float = math.inf,
     listener: Listener | None = None,
     make_crew: Callable[[Brief], Crew] = Crew,
+    keeper: Keeper | None = None,
 ) -> tuple[AutoModel, KeyboardInterrupt | None]:
     """Finishes by `end`, on `perf_counter`'s clock. An interrupt that comes during training is
     given back beside a model of the members so far."""
@@ -45,7 +49,11 @@ def fit(
     crew = make_crew(Brief(problem, chosen.designs + chosen.candidates, folds, seed))
     training_end = began + (end - began) * TIME_FOR_TRAINING
     report = _reporter(listener.progress, began, end)
-    members = train_portfolio(crew, chosen, training_end, report)
+    crew.ledger = Ledger(keeper) if keeper else None
+    with keeper or nullcontext():
+        members = train_portfolio(crew, chosen, training_end, report)
+        if crew.ledger and not (crew.interrupt or crew.ledger.keeper.is_finished):
+            crew.ledger.save(crew.members, finished=True)
     if crew.interrupt and not members:
         raise crew.interrupt
     if not any(member.is_complete for member in members.values()):

@@ -21,6 +21,8 @@ class Fold(NamedTuple):
 
 def make_folds(problem: Problem, parts: int, used: int, random: np.random.Generator) -> list[Fold]:
     """Up to `used` folds that each hold out about one part in `parts`. None has an empty side."""
+    if problem.streamed:
+        return [Fold(problem.streamed.training, problem.streamed.held_out)] * used
     if problem.split == "given":
         rows = np.arange(len(problem.X))
         return [Fold(rows[: problem.n_rows], rows[problem.n_rows :])] * used

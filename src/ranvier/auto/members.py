@@ -16,11 +16,12 @@ from ranvier.formulas.outputs import OUTPUTS
 from ranvier.formulas.schedules import Schedule, Shape
 from ranvier.network import Parameters
 from ranvier.training.annealing import AnnealingTrainer, Deadline
-from ranvier.training.descent import descend
+from ranvier.training.descent import Pauses, descend
 from ranvier.training.history import Epoch
 from ranvier.training.plan import Outcome, Plan
 from ranvier.training.referee import Referee
 from ranvier.training.run import Run
+from ranvier.training.snapshots import Snapshot, restore, snapshot_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,14 @@ class Member:
         return float(np.nan_to_num(self.validation_losses[self.best_epoch], nan=math.inf))
 
 
+@dataclass(eq=False)
+class Bookmark:
+    """A member starts from the snapshot, and leaves a new one at its next pause when wanted."""
+
+    snapshot: Snapshot | None = None
+    is_wanted: bool = False
+
+
 def train_member(
     problem: Problem,
     fold: Fold,
@@ -70,15 +79,18 @@ def train_member(
     engine: Engine,
     deadline: Deadline,
     watch: Callable[[AnnealingTrainer], object] = lambda trainer: None,
+    bookmark: Bookmark | None = None,
 ) -> Member:
     """Ends with the weights of the best epoch. `watch` is given the trainer before it begins."""
-    parameters, order, rows = start.parameters, fold.training.copy(), fold.held_out
+    parameters, rows = start.parameters, fold.held_out
+    stream = problem.streamed.stream if problem.streamed else None
+    order = stream.first_order() if stream else fold.training.copy()
     trainer = AnnealingTrainer(
         engine,
         parameters,
         start.recipe,
         shape=start.shape,
-        steps=start.epochs * -(-len(order) // start.recipe.batch_size),
+        steps=start.epochs * -(-len(stream or order) // start.recipe.batch_size),
         averaging=start.averaging,
         deadline=deadline,
     )
@@ -93,14 +105,23 @@ def train_member(
     def is_over(epoch: Epoch) -> bool:
         return trainer.is_over
 
+    def pause() -> bool:
+        if bookmark and bookmark.is_wanted and not trainer.is_over:
+            bookmark.snapshot = trainer.snapshot() | snapshot_of(referee, order)
+            bookmark.is_wanted = False
+        return trainer.is_over
+
     weights = problem.weights
-    mean_weight = 1.0 if weights is None else float(weights[order].mean())
+    mean_weight = 1.0 if weights is None else float(weights[fold.training].mean())
     run = Run(State(parameters), np.random.RandomState(random.integers(2**32)))
     schedule = Schedule(start.rate)
     plan = Plan(start.recipe, schedule, start.epochs, patience=start.patience, early_stopping=True)
     referee = Referee(run, plan, trainer, score, is_over)
-    examples = Examples(problem.X, problem.targets, weights, mean_weight)
-    outcome = referee.finish(descend(referee, examples, order))
+    if bookmark and bookmark.snapshot:
+        trainer.restore(bookmark.snapshot)
+        restore(bookmark.snapshot, referee, order)
+    examples = stream or Examples(problem.X, problem.targets, weights, mean_weight)
+    outcome = referee.finish(descend(referee, examples, order, Pauses(pause, trainer.stretch)))
 
     rows_seen = trainer.steps_taken * start.recipe.batch_size
     return Member(

@@ -55,8 +55,8 @@ def choose(effort: Effort, problem: Problem, random: np.random.Generator) -> Por
     bases = table_designs.FOR_AMOUNTS if amounts else table_designs.FOR_CLASSES
     designs = tuple(_fitted_to(problem, each) for each in bases)
     folds = 5 if effort == "default" else 8
-    used = folds if problem.n_rows <= 10 * FULL_ROWS else 2
-    folds = max(folds, problem.n_rows // MOST_HELD_OUT)
+    used = folds if problem.size <= 10 * FULL_ROWS else 2
+    folds = max(folds, problem.size // MOST_HELD_OUT)
     if effort == "default":
         return Portfolio(designs, folds, used)
     varied = (table_designs.variation(base, random) for base in islice(cycle(bases), 15))
@@ -66,20 +66,20 @@ def choose(effort: Effort, problem: Problem, random: np.random.Generator) -> Por
 
 def _quick(problem: Problem) -> Portfolio:
     scale = min(max(problem.target.outputs / 3, 1), 4)
-    passes = scale * QUICK_ROWS / problem.n_rows
+    passes = scale * QUICK_ROWS / problem.size
     members = int(min(max(passes // 50 * 2, 2), 6))
     epochs = int(min(max(passes / members, FEWEST_EPOCHS), 30))
     design = replace(table_designs.QUICK, epochs=epochs, width=64 if scale < 2 else 128)
-    design = _with_enough_steps(design, problem.n_rows)
+    design = _with_enough_steps(design, problem.size)
     assert isinstance(problem.inputs, EmbeddedInputs)
     designs = (design, replace(design, level_pace=1)) if problem.inputs.levels else (design,)
-    return Portfolio(designs, max(6, problem.n_rows // 4000), members // len(designs))
+    return Portfolio(designs, max(6, problem.size // 4000), members // len(designs))
 
 
 def _fitted_to(problem: Problem, design: Design) -> Design:
     """Large tables get fewer epochs of larger batches."""
     assert isinstance(problem.inputs, EmbeddedInputs)
-    rows, curves = problem.n_rows, MOST_CURVES // max(problem.inputs.n_curved, 1)
+    rows, curves = problem.size, MOST_CURVES // max(problem.inputs.n_curved, 1)
     design = replace(design, curve_size=max(1, min(design.curve_size, curves)))
     if rows <= FULL_ROWS:
         return _with_enough_steps(design, rows)
@@ -101,5 +101,5 @@ def _with_enough_steps(design: Design, rows: int, steps: int = FEWEST_STEPS) -> 
 
 def _for_pictures(effort: Effort, problem: Problem) -> Portfolio:
     design, members = picture_designs.choose(effort, problem.augment)
-    folds = min(max(5, problem.n_rows // 2000), 30)
-    return Portfolio((_with_enough_steps(design, problem.n_rows, 1000),), folds, members)
+    folds = min(max(5, problem.size // 2000), 30)
+    return Portfolio((_with_enough_steps(design, problem.size, 1000),), folds, members)

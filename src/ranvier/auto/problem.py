@@ -4,18 +4,29 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ranvier.auto.metrics import metrics_for
 from ranvier.auto.model import Split
 from ranvier.auto.targets import Target
-from ranvier.engines.interface import Array
+from ranvier.engines.interface import Array, Order
 from ranvier.features import EmbeddedInputs, ImageInputs
 from ranvier.formulas.activations import softplus
+from ranvier.training.stream import Stream
 
 QUANTILES = 513
 SAMPLED_ROWS = 20_000
+
+
+class Streamed(NamedTuple):
+    """Every member trains on the stream. The problem's own rows are a sample of the input."""
+
+    stream: Stream
+    training: Order
+    """The sample's rows that are in the stream too."""
+    held_out: Order
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +49,12 @@ class Problem:
     """Both are ranks, from 0."""
     augment: bool = False
     named: bool = False
+    streamed: Streamed | None = None
+
+    @property
+    def size(self) -> int:
+        """How many rows there are to learn from, in memory or not."""
+        return len(self.streamed.stream) if self.streamed else self.n_rows
 
     @property
     def split(self) -> Split:

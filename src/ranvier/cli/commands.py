@@ -54,9 +54,7 @@ def _option(metavar: str | None, help: str, **settings: Any) -> Any:
 
 Data = Annotated[
     Path,
-    Argument(
-        help="CSV or TSV (- is standard input), Parquet, Excel, .npz, or a folder of pictures."
-    ),
+    Argument(help="CSV or TSV (- is standard input), Parquet, Excel, .npz; or a folder of files."),
 ]
 Model = Annotated[Path, Argument(help="A file from `ranvier train` or from `model.save`.")]
 Json = Annotated[bool, Option("--json", help="Give the result as JSON.")]
@@ -126,6 +124,16 @@ def train(
     device: Annotated[
         str, Option(metavar="NAME", help="Where to train: cpu, cuda, or cuda:N for GPU number N.")
     ] = "cpu",
+    max_memory: Annotated[
+        str | None,
+        _option("SIZE", "Stream a table that needs more, such as 2GB. [default: half of all]"),
+    ] = None,
+    checkpoint: Annotated[
+        str | None, _option("PATH", "Save training here, so that the same command can carry on.")
+    ] = None,
+    checkpoint_interval: Annotated[
+        float | None, _option("SECONDS", "Between checkpoints. [default: 10 or more]", min=0)
+    ] = None,
     scheduler: Annotated[
         str | None, _option("ADDRESS", "Train on the Dask cluster of this scheduler.")
     ] = None,
@@ -170,7 +178,16 @@ def train(
         )
         file = FileOptions(decimal, dates, encoding, sheet, no_header)
         recipe = choose_recipe(
-            Recipe(seed, threads, time_limit, device, scheduler),
+            Recipe(
+                seed,
+                threads,
+                time_limit,
+                device,
+                scheduler,
+                max_memory,
+                checkpoint,
+                checkpoint_interval,
+            ),
             {"effort": effort, "metric": metric, "augment": augment or None},
             {"hidden": hidden, "activation": activation, "solver": solver, "epochs": epochs}
             | {"patience": patience, "batch_size": batch_size, "learning_rate": learning_rate}

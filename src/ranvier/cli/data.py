@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -14,15 +14,19 @@ from ranvier.cli.options import DataOptions, FileOptions
 from ranvier.cli.terminal import counted, note, say
 from ranvier.cli.truth import Known, known_pictures, known_rows, rows_without_target, without_totals
 from ranvier.engines.interface import Array
+from ranvier.estimators.parts import Part, Sampled
 from ranvier.features import ColumnError, Hints, Table, as_table
 from ranvier.features.schema import UNKNOWN, CategoryColumn, Column
 from ranvier.features.spelling import plain_number_columns
 from ranvier.features.table import quote
+from ranvier.features.target_reader import TargetReader
 from ranvier.features.targets import TargetColumn, read_target
 from ranvier.features.text import factorise
 from ranvier.storage.files import name_of
 from ranvier.storage.pictures import holds_pictures, read_pictures, read_test_pictures
-from ranvier.storage.tables import read_table
+from ranvier.storage.surveys import Sampling
+from ranvier.storage.tables import survey_table
+from ranvier.training.budget import Budget
 
 _USUAL_TARGETS = {"y", "target", "targets", "label", "labels"}
 """A file of arrays needs no --target if just one of them has such a name."""
@@ -42,6 +46,8 @@ class Data:
     set_aside: dict[str, str] = field(default_factory=dict)
     order: dict[str, Any] = field(default_factory=dict)
     """The rows' `groups` or `times`, if they have either."""
+    whole: Sampled | None = None
+    """If `rows` are only a sample: all of them, with the target's `values` for y."""
 
     def take(self, rows: Array) -> Table | Array:
         return self.rows.take(rows) if isinstance(self.rows, Table) else self.rows[rows]
@@ -66,21 +72,31 @@ class Data:
         }
 
 
-def read_data(path: Path, options: DataOptions, file: FileOptions) -> Data:
-    return _pictures(path, options, file) if holds_pictures(path) else _table(path, options, file)
+def read_data(path: Path, options: DataOptions, file: FileOptions, budget: Budget | None) -> Data:
+    """A table that is beyond the budget gives a sample."""
+    if holds_pictures(path):
+        return _pictures(path, options, file)
+    return _table(path, options, file, budget)
 
 
-def _table(path: Path, options: DataOptions, file: FileOptions) -> Data:
+def _table(path: Path, options: DataOptions, file: FileOptions, budget: Budget | None) -> Data:
     if options.picture_size:
         raise ValueError(f"{name_of(path)} is a table: --picture-size does not apply")
     remarks: list[str] = []
     as_text = list(filter(None, (options.target, options.group)))
     numbers = partial(plain_number_columns, hints=file.hints([*options.categorical, *as_text]))
-    table = read_table(path, file.reading(remarks.append), numbers)
-    try:
-        name = _target_name(table, options.target, path)
-    except ValueError as error:  # The wrong sheet may have been read.
-        raise ValueError("; ".join([str(error), *remarks])) from None
+
+    def labels(block: Table) -> Table | None:
+        name = _target_name(block, options.target, path, remarks)
+        return (
+            None
+            if options.task == "regression"
+            else replace(block, columns={name: block.columns[name]})
+        )
+
+    sampling = Sampling(budget.table_bytes, budget.sample_bytes, labels) if budget else None
+    found = survey_table([path], file.reading(remarks.append), numbers, sampling)
+    table, name = found.table, _target_name(found.table, options.target, path, remarks)
     set_aside = {table.find(each): "dropped" for each in options.drop}
     if options.group:
         set_aside[table.find(options.group)] = "groups, each held out whole"
@@ -89,29 +105,82 @@ def _table(path: Path, options: DataOptions, file: FileOptions) -> Data:
     table = without_totals(table, remarks)
     categorical = list(map(table.find, options.categorical))
     target = read_target(table, name, options.task, file.hints(categorical), remarks.append)
-    if not target.present.all():
-        remarks.append(rows_without_target(table, name, target.present))
-        table = table.take(target.present)
-    order = {"groups": options.group, "times": options.time}
-    inputs = {n: cells for n, cells in table.columns.items() if n != name and n not in set_aside}
+    inputs = [each for each in table.columns if each != name and each not in set_aside]
     if not inputs:
         raise ValueError("no column is left to learn from")
+    given = {"groups": options.group, "times": options.time}
+    order = {role: table.find(column) for role, column in given.items() if column}
+
+    def part_of(block: Table, target: TargetColumn) -> Part:
+        block = block if target.present.all() else block.take(target.present)
+        X = replace(block, columns={each: block.columns[each] for each in inputs})
+        cells = {role: block.columns[column] for role, column in order.items()}
+        return Part(block.row_numbers, X, target.values, **cells)
+
+    whole = None
+    if found.added is None:
+        if not target.present.all():
+            remarks.append(rows_without_target(table, name, target.present))
+        part = part_of(table, target)
+    else:
+        reader = TargetReader.of(table, name, target, file.hints(categorical))
+        last = found.table.row_numbers[-1] - (len(table) < len(found.table))
+        if not target.classes:  # Rows that were added as rare classes would skew the amounts.
+            table = table.take(~found.added[: len(table)])
+        target = reader.read(table)
+        part = part_of(table, target)
+        whole = Sampled(part, found.rows, partial(_parts, found.blocks, last, reader, part_of))
+        remarks.append(
+            f"the rows are streamed from disk, and a sample of {len(part.y):,} shows what their "
+            "columns mean"
+        )
+    test = (
+        _test_table(options.test, name, file, [*categorical, name], budget)
+        if options.test
+        else None
+    )
     return Data(
-        f"Read {counted(len(table), 'row')} from {name_of(path)}",
-        replace(table, columns=inputs),
+        f"Read {counted(whole.rows if whole else len(part.y), 'row')} from {name_of(path)}",
+        part.X,
         name,
         target,
         remarks,
-        _test_table(options.test, name, file, [*categorical, name]) if options.test else None,
+        test,
         file.hints([each for each in categorical if each in inputs]),
         set_aside,
-        {role: table.columns[table.find(column)] for role, column in order.items() if column},
+        {role: getattr(part, role) for role in order},
+        whole,
     )
 
 
-def _target_name(table: Table, target: str | None, path: Path) -> str:
-    if target is not None:
-        return table.find(target)
+def _parts(
+    blocks: Callable[[], Iterator[Table]],
+    last_row: int,
+    reader: TargetReader,
+    part_of: Callable[[Table, TargetColumn], Part],
+) -> Iterator[Part]:
+    """The rows that have a target, but for any totals after `last_row`."""
+    lacking = 0
+    for block in blocks():
+        if block.row_numbers[-1] > last_row:
+            block = block.take(slice(-1))
+        if len(block):
+            target = reader.read(block)
+            lacking += len(block) - len(target.values)
+            if len(target.values):
+                yield part_of(block, target)
+    if lacking:
+        note(f"left out {counted(lacking, 'row')} without a target")
+
+
+def _target_name(table: Table, target: str | None, path: Path, remarks: list[str]) -> str:
+    try:
+        return _usual_target(table, path) if target is None else table.find(target)
+    except ValueError as error:  # The wrong sheet may have been read.
+        raise ValueError("; ".join([str(error), *remarks])) from None
+
+
+def _usual_target(table: Table, path: Path) -> str:
     usual = [name for name in table.columns if name.lower() in _USUAL_TARGETS]
     if path.suffix.lower() == ".npz" and len(usual) == 1:
         return usual[0]
@@ -120,17 +189,20 @@ def _target_name(table: Table, target: str | None, path: Path) -> str:
 
 
 def _test_table(
-    path: Path, name: str, file: FileOptions, as_text: list[str]
+    path: Path, name: str, file: FileOptions, as_text: list[str], budget: Budget | None
 ) -> Callable[[Model], Known]:
     """It is read now, so that most faults show before the training."""
     if holds_pictures(path):
         raise ValueError(f"{path} holds pictures, but the data is a table")
     try:
         numbers = partial(plain_number_columns, hints=file.hints(as_text))
-        table = read_table(path, file.reading(note), numbers)
-        table.find(name)
+        sampling = Sampling(budget.table_bytes, budget.sample_bytes) if budget else None
+        found = survey_table([path], file.reading(note), numbers, sampling)
+        (table := found.table).find(name)
     except ColumnError as error:
         raise ValueError(f"in {name_of(path)}, {error}") from None
+    if found.added is not None:
+        note(f"{path} does not fit in memory: {len(table):,} of its {found.rows:,} rows are scored")
     return lambda model: known_rows(model, table, [name], file)
 
 

@@ -8,6 +8,7 @@ import shlex
 from ranvier.cli.options import OPTION_FOR
 from ranvier.engines.interface import NonFiniteInputError
 from ranvier.features import ColumnError
+from ranvier.storage.checkpoints import CheckpointError
 from ranvier.storage.readers.source import EncodingError
 
 DIVERGED = "training diverged: try a lower --learning-rate"
@@ -22,6 +23,7 @@ _REMEDIES = {
 _ONCE_TRAINED = _REMEDIES | dict.fromkeys(["categorical", "target", "drop"], "correct it")
 _EXTRAS = {"python_calamine": "excel", "PIL": "pictures", "onnx": "onnx"}
 _BAD_ARGUMENT = re.compile(r"The '(\w+)' parameter of \w+ (must be .*)")
+_ARGUMENT = re.compile(r"(?<=[:;] )\w+(?= was )|(?<=which )\w+(?= decides)")
 
 
 def explain(error: Exception, is_training: bool) -> str:
@@ -42,6 +44,12 @@ def _cause(error: Exception, is_training: bool) -> str:
     if (bad := _BAD_ARGUMENT.fullmatch(str(error))) and bad[1] in OPTION_FOR:
         wanted = bad[2].replace(", or an instance of Activation, or a sequence of these", "")
         return f"{OPTION_FOR[bad[1]]} {wanted}"
+    if isinstance(error, CheckpointError):
+        return _ARGUMENT.sub(lambda name: OPTION_FOR.get(name[0], name[0]), str(error))
+    if str(error).startswith("solver='lbfgs' and"):
+        return "--solver lbfgs needs all the rows in memory: raise --max-memory, or take another"
+    if str(error).startswith("checkpoint=") and "lbfgs" in str(error):
+        return "--solver lbfgs cannot carry on from a --checkpoint"
     if str(error).startswith("Solver produced non-finite"):
         return DIVERGED
     if isinstance(error, NonFiniteInputError):

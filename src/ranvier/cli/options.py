@@ -13,14 +13,26 @@ from ranvier.features.dates import DateOrder
 from ranvier.features.numbers import DecimalMark
 from ranvier.features.task_choice import Task
 from ranvier.storage.readers.source import ReadOptions
+from ranvier.training.budget import LEAST_MEMORY, bytes_in
 
 OPTION_FOR = {
     "activation": "--activation",
     "solver": "--solver",
     "learning_rate_init": "--learning-rate",
     "metric": "--metric",
+    "augment": "--augment",
+    "batch_size": "--batch-size",
+    "checkpoint": "--checkpoint",
+    "checkpoint_interval": "--checkpoint-interval",
+    "effort": "--effort",
+    "hidden_layer_sizes": "--hidden",
+    "max_iter": "--epochs",
+    "max_memory": "--max-memory",
+    "n_iter_no_change": "--patience",
+    "random_state": "--seed",
+    "time_limit": "--time-limit",
 }
-"""The options that are left to the estimator to check, by its names for them."""
+"""By an estimator's names for them, which its errors use."""
 
 _DECIMAL_MARKS: dict[str | None, DecimalMark] = {"point": ".", "comma": ","}
 _DATE_ORDERS: dict[str | None, DateOrder] = {"day-first": "day_first", "month-first": "month_first"}
@@ -81,10 +93,24 @@ class Recipe:
     time_limit: float | None
     device: str
     scheduler: str | None
+    max_memory: str | None
+    checkpoint: str | None
+    checkpoint_interval: float | None
 
     def __post_init__(self) -> None:
         if self.time_limit is not None and not self.time_limit > 0:
             raise ValueError(f"--time-limit must be above 0, not {self.time_limit:g}")
+        if self.max_memory is not None and (bytes_in(self.max_memory) or 0) < LEAST_MEMORY:
+            raise ValueError(f"--max-memory takes a size such as 2GB, and not {self.max_memory!r}")
+        if self.max_memory and self.scheduler:
+            raise ValueError("--max-memory is for one machine: --scheduler reads the whole table")
+        if self.checkpoint_interval is not None and not self.checkpoint:
+            raise ValueError("--checkpoint-interval needs --checkpoint")
+
+    def _common_arguments(self) -> dict[str, Any]:
+        shared = ("device", "max_memory", "checkpoint", "checkpoint_interval")
+        named = {name: getattr(self, name) for name in shared}
+        return {"random_state": self.seed, "n_jobs": self.threads, **named}
 
 
 @dataclass(frozen=True)
@@ -99,9 +125,7 @@ class EnsembleOptions(Recipe):
             "time_limit": self.time_limit,
             "augment": self.augment,
             "metric": self.metric,
-            "random_state": self.seed,
-            "n_jobs": self.threads,
-            "device": self.device,
+            **self._common_arguments(),
         }
 
 
@@ -135,9 +159,7 @@ class NetworkOptions(Recipe):
             "n_iter_no_change": self.patience,
             "batch_size": min(batch_size, rows),
             "learning_rate_init": self.learning_rate,
-            "random_state": self.seed,
-            "n_jobs": self.threads,
-            "device": self.device,
+            **self._common_arguments(),
             "precision": "float32",
             "early_stopping": stops_early,
             # Accuracy moves in steps on few rows, and hardly at all when one class is rare.

@@ -15,6 +15,8 @@ from ranvier.cli.terminal import note, show_json, show_lines
 from ranvier.cli.train_ensemble import EnsembleTraining
 from ranvier.cli.train_network import NetworkTraining
 from ranvier.estimators.regressor import MLPRegressor
+from ranvier.storage.checkpoints import Facts, check_early, is_folder
+from ranvier.training.budget import Budget
 
 
 def train(
@@ -28,9 +30,17 @@ def train(
 ) -> None:
     if isinstance(recipe, NetworkOptions):
         MLPRegressor(**recipe.arguments(1, stops_early=True))._check_arguments()
-    check_outputs({"--out": out, "--report": report}, [path, options.test])
+    checkpoint = recipe.checkpoint
+    own_file = Path(checkpoint) if checkpoint and not is_folder(checkpoint) else None
+    check_outputs(
+        {"--out": out, "--report": report, "--checkpoint": own_file}, [path, options.test]
+    )
+    if checkpoint:
+        check_early(checkpoint, Facts({}, {}))
     check_report(report)
-    data = read_data(path, options, file)
+    data = read_data(
+        path, options, file, None if recipe.scheduler else Budget.of(recipe.max_memory)
+    )
     training: NetworkTraining | EnsembleTraining
     if isinstance(recipe, NetworkOptions):
         training = NetworkTraining(data, recipe)
@@ -43,6 +53,9 @@ def train(
             _finish(training, data, out, None, as_json)
         saved = "the model so far is saved" if training.has_model else "there was no model to save"
         note(f"interrupted: {saved}")
+        raise
+    except SystemExit:
+        note(f"terminated: the same command carries on from {checkpoint}")
         raise
     _finish(training, data, out, report, as_json)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from ranvier.cli.options import EnsembleOptions
 from ranvier.cli.progress import Display
 from ranvier.cli.scores import Scores, held_out_scores
 from ranvier.cli.terminal import note, say
+from ranvier.engines.interface import Array
 from ranvier.estimators.auto import Auto, AutoClassifier, AutoRegressor
 from ranvier.features import EmbeddedInputs
 
@@ -24,10 +26,14 @@ class EnsembleTraining:
         self.data, classes = data, data.target.classes
         kind = placed(AutoClassifier if classes else AutoRegressor, options.scheduler)
         self.estimator: Auto = kind(**options.arguments())
-        self.y = data.target.values
-        if classes:  # The classifier would take labels such as 0.5 for amounts.
-            labels = np.array(classes.labels)
-            self.y = (labels.astype(str) if labels.dtype.kind == "f" else labels)[self.y]
+        self.y = self._labelled(data.target.values)
+
+    def _labelled(self, values: Array) -> Array:
+        if not (classes := self.data.target.classes):
+            return values
+        labels = np.array(classes.labels)
+        # The classifier would take labels such as 0.5 for amounts.
+        return np.asarray((labels.astype(str) if labels.dtype.kind == "f" else labels)[values])
 
     @property
     def has_model(self) -> bool:
@@ -51,8 +57,11 @@ class EnsembleTraining:
 
         listener = Listener(hear_note, hear_inputs, hear_progress)
         with Display() as display:
-            y = {data.name: self.y}
-            self.estimator.fit(data.rows, y, hints=data.hints, listener=listener, **data.order)
+            fit = partial(self.estimator.fit, hints=data.hints, listener=listener)
+            if data.whole:
+                fit(data.whole.map(lambda p: p._replace(y={data.name: self._labelled(p.y)})), None)
+            else:
+                fit(data.rows, {data.name: self.y}, **data.order)
 
     def save(self, path: Path) -> None:
         self.estimator.save(path)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 import time
 import warnings
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +24,12 @@ from ranvier.cli.scores import Scores, error_of, score
 from ranvier.cli.terminal import counted, note, say
 from ranvier.cli.truth import Known
 from ranvier.engines.interface import Array
+from ranvier.estimators import fitting
 from ranvier.estimators.base import MLP
 from ranvier.estimators.classifier import MLPClassifier
+from ranvier.estimators.fitting import Call
+from ranvier.estimators.parts import Part
+from ranvier.estimators.pausing import Watch
 from ranvier.estimators.raw import RawDataModel
 from ranvier.estimators.regressor import MLPRegressor
 from ranvier.features import ImageInputs, Table, TableInputs, infer_schema
@@ -31,6 +37,7 @@ from ranvier.features.inputs import encode_complete
 from ranvier.features.schema import Encoded
 from ranvier.features.targets import Amount
 from ranvier.training.history import Epoch
+from ranvier.training.keeper import CheckpointWarning
 
 
 class NetworkTraining:
@@ -39,10 +46,31 @@ class NetworkTraining:
         self.training, self.held_out = split(data, options.holdout, options.seed)
         values, classes = data.target.values, data.target.classes
         self.target = classes or Amount.fit(data.name, values[self.training])
-        self.y = self.target.encode(values) if isinstance(self.target, Amount) else values
+        self.y = self._encoded(values)
         self.inputs, (self.X, self.X_held_out) = _fit_inputs(data, self.training, self.held_out)
         kind = placed(MLPClassifier if classes else MLPRegressor, options.scheduler)
-        self.network: MLP = kind(**options.arguments(len(self.training), len(self.held_out) > 0))
+        rows = data.whole.rows if data.whole else len(self.training)
+        self.network: MLP = kind(**options.arguments(rows, len(self.held_out) > 0))
+
+    def _encoded(self, values: Array) -> Array:
+        return self.target.encode(values) if isinstance(self.target, Amount) else values
+
+    def _call(self) -> Call:
+        held_out = {"X_val": self.X_held_out, "y_val": self.y[self.held_out]}
+        call = Call(self.X, self.y[self.training], **(held_out if len(self.held_out) else {}))
+        if not (whole := self.data.whole):
+            return call
+        # The network needs no more of the sample than its width and its classes.
+        few = np.unique(self.y, return_index=True)[1] if self.data.target.classes else np.arange(1)
+        whole = replace(
+            whole.without(self.held_out, self.data.hints), sample=whole.sample.take(few)
+        )
+        encoded = whole.map(
+            lambda part: Part(
+                part.row_numbers, self.inputs.transform(part.X), self._encoded(part.y)
+            )
+        )
+        return replace(call, X=encoded, y=None)
 
     @property
     def has_model(self) -> bool:
@@ -53,24 +81,35 @@ class NetworkTraining:
         self.data.announce(
             self.inputs.schema.columns if isinstance(self.inputs, TableInputs) else ()
         )
+        rows = "the streamed rows" if self.data.whole else counted(len(self.training), "row")
         say(
-            f"Training on {counted(len(self.training), 'row')}, with {len(self.held_out):,} held "
+            f"Training on {rows}, with {len(self.held_out):,} held "
             f"out: {counted(self.inputs.width, 'input')}, hidden layers "
             f"{network.hidden_layer_sizes}, {network.activation}, {network.solver}"
         )
 
-        def after(network: MLP, epoch: Epoch) -> bool:
+        def resuming(words: str, seconds_before: float) -> None:
+            nonlocal started
+            note(words)
+            started -= seconds_before
+
+        def time_is_up(epochs: float, figures: Callable[[], str]) -> bool:
             spent = time.perf_counter() - started
-            done = min(max(epoch.number / network.max_iter, spent / self.time_limit), 1)
+            done = min(max(epochs / network.max_iter, spent / self.time_limit), 1)
             left = spent / done - spent if spent > 1 else None  # At first, compiling takes it all.
-            display.show(done, left, lambda: self._figures(epoch))
+            display.show(done, left, figures)
             return spent >= self.time_limit
 
-        network.callbacks = after
-        held_out = {"X_val": self.X_held_out, "y_val": self.y[self.held_out]}
-        with Display("at most ") as display, warnings.catch_warnings(record=True) as caught:
-            network.fit(self.X, self.y[self.training], **(held_out if len(self.held_out) else {}))
-        self._explain_ending([str(each.message) for each in caught])
+        def hear_warning(message: Warning | str, *place: object) -> None:
+            (note if isinstance(message, CheckpointWarning) else remarks.append)(str(message))
+
+        remarks: list[str] = []
+        network.callbacks = lambda _, epoch: time_is_up(epoch.number, lambda: self._figures(epoch))
+        watch = Watch(resuming, lambda epochs: time_is_up(epochs, lambda: f"epoch {epochs:.2f}"))
+        with Display("at most ") as display, warnings.catch_warnings():
+            warnings.showwarning = hear_warning  # type: ignore[assignment]
+            fitting.fit(network, replace(self._call(), watch=watch))
+        self._explain_ending(remarks)
 
     def _figures(self, epoch: Epoch) -> str:
         figures = f"epoch {epoch.number}  loss {epoch.loss:.4g}"

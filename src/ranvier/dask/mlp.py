@@ -57,6 +57,10 @@ class DaskMLP(OnCluster, _Network):
     def _check_arguments(self) -> None:
         super()._check_arguments()
         rules.check_values(self, _RULES)
+        if self.checkpoint is not None:
+            raise rules.InvalidArgumentError(
+                "One network on a cluster cannot carry on from a checkpoint. An ensemble can."
+            )
         for name in _RULES:
             if self.solver == "lbfgs" and getattr(self, name) != "auto":
                 rules.refuse(self, name, "solver")

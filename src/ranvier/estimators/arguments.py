@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias
@@ -72,6 +73,14 @@ class Arguments:
     engine : {"auto", "cpu", "reference"}, default="auto"
     device : {"cpu", "cuda", "cuda:N"}, default="cpu"
         Where to train. The model also predicts on a machine without that GPU.
+    max_memory : int, str or None, default=None
+        The most memory for rows from files or memory maps, in bytes or like "2GB". More are
+        streamed from disk. None is half of the machine's, or of the container's.
+    checkpoint : path or None, default=None
+        A file to save training in, from which the same call carries on. In a folder, each fit
+        keeps a file of its own.
+    checkpoint_interval : float or None, default=None
+        Seconds between checkpoints. None is 10, or more where that would cost over 1% of the time.
     """
 
     loss: str | Loss = "squared_error"
@@ -113,3 +122,6 @@ class Arguments:
     n_jobs: int | None = None
     engine: str = "auto"
     device: str = "cpu"
+    max_memory: int | str | None = None
+    checkpoint: str | os.PathLike[str] | None = None
+    checkpoint_interval: float | None = None

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import os
 import warnings
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, nullcontext
 from dataclasses import asdict, dataclass, replace
 from time import perf_counter
 from typing import Any, ClassVar, Self
@@ -23,18 +23,23 @@ from ranvier.auto.listening import Listener, Progress
 from ranvier.auto.metrics import AMOUNT_METRICS, CLASS_METRICS, Metric
 from ranvier.auto.model import AutoModel, matrix_of
 from ranvier.auto.portfolio import Effort
+from ranvier.auto.problem import Problem
 from ranvier.auto.targets import AmountTarget, ClassTarget, Target
 from ranvier.engines.interface import Array
-from ranvier.estimators import auto_data, auto_rows, rules
+from ranvier.estimators import auto_data, auto_files, auto_rows, checkpointing, rules
 from ranvier.estimators.auto_data import Call, Given
+from ranvier.estimators.inputs import is_path
 from ranvier.estimators.labels import class_indices, distinct_labels, weight_of_each_class
 from ranvier.estimators.prediction import FEW_ROWS
 from ranvier.estimators.presenting import Presenting
 from ranvier.estimators.tasks import finite_numbers
 from ranvier.features import EmbeddedInputs, Hints, Table
 from ranvier.features.table import quote
+from ranvier.training.budget import Budget
+from ranvier.training.keeper import Keeper
 from ranvier.training.progress import show_fraction
 from ranvier.training.resources import allowed_threads
+from ranvier.training.spill import Spill
 
 _COLUMN = rules.Rule("a column's name or position", lambda x: isinstance(x, str | int | np.integer))
 _RULES = {
@@ -43,6 +48,7 @@ _RULES = {
     "augment": rules.BOOLEAN,
     "categorical_features": rules.NONE | rules.one_or_several(_COLUMN | rules.BOOLEAN),
     **{name: rules.RULES[name] for name in ("random_state", "n_jobs", "device", "verbose")},
+    **{name: rules.RULES[name] for name in ("max_memory", "checkpoint", "checkpoint_interval")},
 }
 
 
@@ -67,6 +73,14 @@ class Auto(Presenting, BaseEstimator):  # type: ignore[misc]
         The most threads. None and -1 are all that are allowed.
     device : {"cpu", "cuda", "cuda:N"}, default="cpu"
         Where to train. The model also predicts on a machine without that GPU.
+    max_memory : int, str or None, default=None
+        The most memory for rows from files or memory maps, in bytes or like "2GB". More are
+        streamed from disk. None is half of the machine's, or of the container's.
+    checkpoint : path or None, default=None
+        A file to save training in, from which the same call carries on. In a folder, each fit
+        keeps a file of its own.
+    checkpoint_interval : float or None, default=None
+        Seconds between checkpoints. None is 10, or more where that would cost over 1% of the time.
     verbose : bool, default=False
         Show notes, progress and the held-out score.
     """
@@ -79,6 +93,9 @@ class Auto(Presenting, BaseEstimator):  # type: ignore[misc]
     random_state: int | np.random.RandomState | None = None
     n_jobs: int | None = None
     device: str = "cpu"
+    max_memory: int | str | None = None
+    checkpoint: str | os.PathLike[str] | None = None
+    checkpoint_interval: float | None = None
     verbose: bool = False
 
     _METRICS: ClassVar[Mapping[str, Metric]]
@@ -104,6 +121,9 @@ class Auto(Presenting, BaseEstimator):  # type: ignore[misc]
         Parameters
         ----------
         X : data frame, dict of columns, 2-D array, or pictures of shape (n, height, width)
+            Or the path of a Parquet or CSV file, of a folder of them, or a list of paths. Then y,
+            `sample_weight`, `groups` and `times` name columns. Files and memory maps may be larger
+            than memory.
         y : array of shape (rows,) or (rows, targets), or a dict from names to columns
         sample_weight : array of shape (rows,), optional
             Rows of weight zero count as absent.
@@ -129,6 +149,8 @@ class Auto(Presenting, BaseEstimator):  # type: ignore[misc]
                 print(f"Note: {remark}", flush=True)
 
         call = Call(X, y, sample_weight, groups, times, X_val, y_val, sample_weight_val, hints)
+        arguments = checkpointing.check_early(self)
+        call, whole = auto_files.open_rows(self, call, note)
         problem, parts = auto_data.pose(self, call, note)
         heard.inputs(problem.inputs)
         rows = parts[0].rows
@@ -138,18 +160,17 @@ class Auto(Presenting, BaseEstimator):  # type: ignore[misc]
             if listener is None:
                 warnings.warn(_known_values(name), KnownValuesWarning, stacklevel=2)
         positions = np.concatenate([part.positions for part in parts])
-        del parts, rows  # A table may hold a copy of the user's columns.
+        del parts, rows, call  # A table may hold a copy of the user's columns.
 
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        with show_fraction() if self.verbose else nullcontext() as show:
-
-            def progress(news: Progress) -> None:
-                heard.progress(news)
-                if show:
-                    show(*news)
-
-            relay = Listener(note=note, progress=progress)
-            model, interrupt = fitting.fit(problem, self.effort, seed, end, relay, self._crew)
+        with ExitStack() as files:
+            if whole:
+                spill = files.enter_context(Spill(Budget.of(self.max_memory).block_bytes, True))
+                problem = auto_files.stream_rows(self, problem, positions, whole, hints, spill)
+                if whole is not X and problem.split != "given":
+                    positions = whole.sample.row_numbers[positions] - 1
+                del whole
+            keeper = checkpointing.for_ensemble(self, arguments, problem)
+            model, interrupt = self._train(problem, end, note, heard, keeper)
         assert model.sample is not None
         self._publish(
             replace(
@@ -167,6 +188,29 @@ class Auto(Presenting, BaseEstimator):  # type: ignore[misc]
                 f"baseline's {self.baseline_score_:.4g}"
             )
         return self
+
+    def _train(
+        self,
+        problem: Problem,
+        end: float,
+        note: Callable[[str], None],
+        heard: Listener,
+        keeper: Keeper | None,
+    ) -> tuple[AutoModel, KeyboardInterrupt | None]:
+        state = keeper.seed if keeper and self.random_state is None else self.random_state
+        seed = int(check_random_state(state).randint(2**31 - 1))
+        if keeper and keeper.resumes:
+            note(checkpointing.resuming_words(self, keeper))
+            end -= keeper.seconds_before
+        with show_fraction() if self.verbose else nullcontext() as show:
+
+            def progress(news: Progress) -> None:
+                heard.progress(news)
+                if show:
+                    show(*news)
+
+            relay = Listener(note=note, progress=progress)
+            return fitting.fit(problem, self.effort, seed, end, relay, self._crew, keeper)
 
     def predict(self, X: Any) -> Array:
         """The class, the labels or the amounts of each row."""
@@ -186,6 +230,8 @@ class Auto(Presenting, BaseEstimator):  # type: ignore[misc]
 
     def _scores(self, X: Any) -> Array:
         model = self._fitted_model()
+        if type(X) is not np.ndarray and is_path(X):
+            return np.concatenate(list(map(self._scores, auto_files.rows_in_files(model, X))))
         X = auto_rows.rows_to_predict(self, model.inputs, model.named, X)
         rows = matrix_of(model.inputs, X)
         if len(rows) <= FEW_ROWS:

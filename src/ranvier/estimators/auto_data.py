@@ -64,7 +64,7 @@ def pose(model: Auto, call: Call, note: Callable[[str], object]) -> tuple[Proble
     """The problem, and the rows behind it: those to learn from, then any for validation."""
     _check_combination(call)
     rows = read_rows(model, call.X)
-    data = _given(model, rows, call.y, call.sample_weight, "")
+    data = given_rows(model, rows, call.y, call.sample_weight, "")
     target = model._target_of(_target_names(call.y, data.y.shape[1]), data.y)
     by_class = model._class_weights(target, data)
 
@@ -87,7 +87,8 @@ def pose(model: Auto, call: Call, note: Callable[[str], object]) -> tuple[Proble
     if call.X_val is not None:
         try:
             other = read_rows(model, rows_to_predict(model, inputs, named, call.X_val), inputs)
-            parts.append(counted(_given(model, other, call.y_val, call.sample_weight_val, "_val")))
+            given = given_rows(model, other, call.y_val, call.sample_weight_val, "_val")
+            parts.append(counted(given))
             matrices.append(matrix_of(inputs, parts[1].rows))
             truths.append(model._truth(target, parts[1].y))
         except ValueError as error:
@@ -110,7 +111,7 @@ def _check_combination(call: Call) -> None:
         raise ValueError("y_val and sample_weight_val need X_val.")
 
 
-def _given(model: Auto, rows: Table | Array, y: Any, weights: Any, suffix: str) -> Given:
+def given_rows(model: Auto, rows: Table | Array, y: Any, weights: Any, suffix: str) -> Given:
     name, positions = f"y{suffix}", np.arange(len(rows))
     weights = check_weights(model, weights, len(rows), f"sample_weight{suffix}")
     y = _target_values(y)

@@ -57,6 +57,8 @@ class MLP(Arguments, Presenting, BaseEstimator):  # type: ignore[misc]
         Parameters
         ----------
         X : array, sparse matrix or data frame of shape (rows, features)
+            Or the path of a Parquet or CSV file, of a folder of them, or a list of paths. Then y
+            and `sample_weight` name columns. Files and memory maps may be larger than memory.
         y : array of shape (rows,) or (rows, outputs)
         sample_weight : array of shape (rows,), optional
             Rows of weight zero count as absent.

@@ -34,7 +34,7 @@ _THEIR_CHOICES = {
     "learning_rate": ("constant", "invscaling", "adaptive"),
     "loss": ("squared_error", "poisson"),
 }
-_ONLY_FOR_SPEED = ("engine", "device", "n_jobs")
+_ONLY_FOR_SPEED = ("engine", "device", "n_jobs", "max_memory", "checkpoint", "checkpoint_interval")
 _FITTED = (
     *("coefs_", "intercepts_", "n_layers_", "n_outputs_", "out_activation_", "classes_"),
     *("n_features_in_", "feature_names_in_", "n_iter_", "t_", "loss_", "loss_curve_"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -14,20 +14,32 @@ from sklearn.utils import check_random_state
 
 from ranvier.engines import choose_engine
 from ranvier.engines.interface import Array, Examples, Order, Recipe, Rows, State, Trainer
-from ranvier.estimators import design, holdout
+from ranvier.estimators import checkpointing, design, holdout, network_files
 from ranvier.estimators.holdout import Dataset
-from ranvier.estimators.inputs import PRECISION_FOR, check_targets, check_weights, rows_to_learn
+from ranvier.estimators.inputs import (
+    PRECISION_FOR,
+    check_targets,
+    check_weights,
+    is_mapped,
+    is_path,
+    rows_to_learn,
+)
+from ranvier.estimators.parts import Sampled
+from ranvier.estimators.pausing import Watch, descend_with_pauses
 from ranvier.estimators.prediction import Cache, engine_name, threads_for
 from ranvier.estimators.rules import InvalidArgumentError, check_incremental
 from ranvier.estimators.weights import current_parameters
 from ranvier.network import Network, Parameters
-from ranvier.training.descent import descend
+from ranvier.training.budget import Budget
 from ranvier.training.history import Epoch
+from ranvier.training.keeper import Keeper
 from ranvier.training.lbfgs import lbfgs
 from ranvier.training.plan import Outcome, Plan
 from ranvier.training.progress import show_progress
 from ranvier.training.referee import Referee
 from ranvier.training.run import Run
+from ranvier.training.spill import Spill
+from ranvier.training.stream import Stream
 
 if TYPE_CHECKING:
     from ranvier.estimators.base import MLP
@@ -45,6 +57,7 @@ class Call:
     sample_weight_val: Any = None
     classes: Any = None
     incremental: bool = False
+    watch: Watch | None = None
 
 
 def fit(model: MLP, call: Call) -> None:
@@ -75,32 +88,53 @@ def fit(model: MLP, call: Call) -> None:
 
 def learn(model: MLP, call: Call, resuming: bool) -> KeyboardInterrupt | None:
     """Gives back an interrupt that came during training, once the model is fit to use."""
+    arguments, whole = checkpointing.check_early(model), None
+    if is_path(call.X) or is_mapped(call.X) or isinstance(call.X, Sampled):
+        call, whole = network_files.open_rows(model, call, resuming)
     X = rows_to_learn(model, call.X, reset=not resuming)
     y = check_targets(model, call.y, X)
     model._task = task = model._design_task(y, call, model._task if resuming else None)
     data, validation = _datasets(model, call, X, y)
 
-    run = set_up_run(model, X, resuming, call.incremental)
-    order = data.order
-    if model.early_stopping and validation is None:
-        order, held_out = holdout.split(run, task, data, model.validation_fraction)
-        validation = replace(data, order=held_out)
-    examples = _with_mean_weight(run, data.examples, order)
-    plan = design.design_plan(model, task, len(order), run.dropout_seed or 0, call.incremental)
-    run.use(plan.recipe.optimizer)
-    trainer = _trainer(model, plan.recipe, keep=call.incremental)
-    score = holdout.scorer(model, validation) if validation else None
-    return train(model, plan, trainer, examples, order, score, call.incremental)
+    with ExitStack() as files:
+        stream = None
+        if whole:
+            spill = Spill(Budget.of(model.max_memory).block_bytes, bool(model.shuffle))
+            stream = network_files.stream_rows(model, whole, files.enter_context(spill))
+        keeper = checkpointing.for_network(model, arguments, stream or data, validation, resuming)
+        run = set_up_run(model, X, resuming, call.incremental, keeper.seed if keeper else None)
+        splits = model.early_stopping and validation is None
+        examples: Examples | Stream
+        if stream:
+            if splits:
+                stream, validation = network_files.hold_out(model, stream)
+            rows, order = len(stream), stream.first_order()
+            examples = replace(stream, mean_weight=run.mean_weight(stream.mean_weight * rows, rows))
+        else:
+            order = data.order
+            if splits:
+                order, held_out = holdout.split(run, task, data, model.validation_fraction)
+                validation = replace(data, order=held_out)
+            rows, examples = len(order), _with_mean_weight(run, data.examples, order)
+        plan = design.design_plan(model, task, rows, run.dropout_seed or 0, call.incremental)
+        run.use(plan.recipe.optimizer)
+        trainer = _trainer(model, plan.recipe, keep=call.incremental)
+        score = holdout.scorer(model, validation) if validation else None
+        return train(
+            model, plan, trainer, examples, order, score, call.incremental, keeper, call.watch
+        )
 
 
 def train(
     model: MLP,
     plan: Plan,
     trainer: Trainer,
-    examples: Examples,
+    examples: Examples | Stream,
     order: Order,
     score: Callable[[], float] | None,
     incremental: bool,
+    keeper: Keeper | None = None,
+    watch: Watch | None = None,
 ) -> KeyboardInterrupt | None:
     """Run the epochs, wherever `trainer` does its work, and publish what they leave."""
     run = model._run
@@ -110,9 +144,10 @@ def train(
         referee = Referee(run, plan, trainer, score, _callback(model), progress)
         try:
             if model.solver == "lbfgs":
+                assert isinstance(examples, Examples)
                 outcome = lbfgs(referee, examples, order, int(model.max_fun))
             else:
-                outcome = descend(referee, examples, order)
+                outcome = descend_with_pauses(model, referee, examples, order, keeper, watch)
         except KeyboardInterrupt as error:
             interrupt = error
     outcome = referee.finish(outcome)
@@ -139,6 +174,8 @@ def _datasets(model: MLP, call: Call, X: Rows, y: Array) -> tuple[Dataset, Datas
     if call.X_val is None:
         return data, None
     try:
+        if is_path(call.X_val):
+            call = network_files.open_validation(model, call)
         X = rows_to_learn(model, call.X_val, reset=False)
         y = check_targets(model, call.y_val, X, "y_val")
         weights = check_weights(model, call.sample_weight_val, len(y), "sample_weight_val")
@@ -171,7 +208,10 @@ def _seed(model: MLP) -> int | None:
     return int(model.random_state) if isinstance(model.random_state, (int, np.integer)) else None
 
 
-def set_up_run(model: MLP, X: Rows, resuming: bool, incremental: bool) -> Run:
+def set_up_run(
+    model: MLP, X: Rows, resuming: bool, incremental: bool, spare_seed: int | None = None
+) -> Run:
+    """`spare_seed` stands in for a `random_state` of None."""
     inputs = X.shape[1]
     hidden = design.hidden_widths(model, inputs)
     network = design.design_network(model, inputs, hidden, model._task.outputs)
@@ -181,12 +221,15 @@ def set_up_run(model: MLP, X: Rows, resuming: bool, incremental: bool) -> Run:
         dtype = model._run.state.parameters.dtype if resuming else PRECISION_FOR[X.dtype]
     design.check_memory(model, network, dtype)
 
+    seed = spare_seed if model.random_state is None else model.random_state
     if resuming:
         _resume(model, network, dtype)
+        if seed is not model.random_state:
+            model._run.random = check_random_state(seed)
         if not incremental:
             model._run.restart()
     else:
-        random = check_random_state(model.random_state)
+        random = check_random_state(seed)
         model._run = new_run(model, design.first_weights(model, network, dtype, random), random)
         model._cache = Cache()
     run = model._run

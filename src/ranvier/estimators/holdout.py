@@ -14,6 +14,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils import _safe_indexing
 
 from ranvier.engines.interface import Array, Examples, Order, Rows
+from ranvier.estimators.inputs import NamedRows
 from ranvier.estimators.prediction import run_network
 from ranvier.estimators.tasks import Classification, Task
 from ranvier.formulas.outputs import OUTPUTS, Output
@@ -51,16 +52,21 @@ def split(run: Run, task: Task, data: Dataset, fraction: float) -> tuple[Order, 
                 "The least populated classes in y have only 1 member, so early_stopping cannot "
                 f"hold any out. Classes with too few members are: {list(map(str, lonely))}"
             )
-    held_out = math.ceil(fraction * len(data.order))
-    if not 2 <= held_out <= len(data.order) - (1 if strata is None else 2):
-        raise ValueError(
-            f"The validation set is too {'small' if held_out < 2 else 'large'}: "
-            f"validation_fraction={fraction} holds out {held_out} of {len(data.order)} rows."
-        )
+    held_out = count_held_out(len(data.order), fraction, 1 if strata is None else 2)
     training, validation = train_test_split(
         data.order, test_size=held_out, random_state=random, stratify=strata
     )
     return training, validation
+
+
+def count_held_out(rows: int, fraction: float, fewest_left: int) -> int:
+    held_out = math.ceil(fraction * rows)
+    if not 2 <= held_out <= rows - fewest_left:
+        raise ValueError(
+            f"The validation set is too {'small' if held_out < 2 else 'large'}: "
+            f"validation_fraction={fraction} holds out {held_out} of {rows} rows."
+        )
+    return held_out
 
 
 def scorer(model: MLP, data: Dataset) -> Callable[[], float]:
@@ -107,8 +113,8 @@ def _mean_loss(task: Task, z: Array, targets: Array, weights: Array | None) -> f
 
 def _scikit_learn_scorer(model: MLP, data: Dataset, weights: Array | None) -> Callable[[], float]:
     metric = check_scoring(model, model.stopping_metric)
-    named = hasattr(model, "feature_names_in_")
-    X = _safe_indexing(data.given_X if named else data.examples.X, data.order)
+    X = data.given_X if hasattr(model, "feature_names_in_") else data.examples.X
+    X = _safe_indexing(X.as_frame() if isinstance(X, NamedRows) else X, data.order)
     y, options = data.y[data.order], {} if weights is None else {"sample_weight": weights}
     raw_scores = _predictor(model, data, OUTPUTS["identity"])
 

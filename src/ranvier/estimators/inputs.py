@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+import mmap
+import os
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -23,6 +25,39 @@ PRECISION_FOR: dict[np.dtype[Any], np.dtype[Any]] = {
 """The types that engines read, each with the precision that suits it. Others become the first."""
 
 
+def is_path(X: Any) -> bool:
+    """Whether X names a file, a folder, or several."""
+    names = X if isinstance(X, list | tuple) and X else [X]
+    return all(isinstance(name, str | os.PathLike) for name in names)
+
+
+def is_mapped(X: Any) -> bool:
+    """A view of a map is one, even as a plain array. A copy is none, even as an `np.memmap`."""
+    while isinstance(X, np.ndarray):
+        X = X.base
+    return isinstance(X, mmap.mmap)
+
+
+class NamedRows(NamedTuple):
+    """Finite rows from a file. For a model that knows names, the columns were picked by those."""
+
+    rows: Array
+    names: list[str]
+
+    def checked(self, model: Any) -> Array:
+        if len(self.names) != model.n_features_in_:
+            raise ValueError(
+                f"The file has {len(self.names)} columns of inputs, but {type(model).__name__} "
+                f"knows no names, and takes {model.n_features_in_} in order."
+            )
+        return self.rows
+
+    def as_frame(self) -> Any:
+        import pyarrow  # Only a scorer needs it.
+
+        return pyarrow.table(list(self.rows.T), self.names)
+
+
 def rows_to_predict(model: Any, X: Any) -> Rows:
     """Rows of the fitted width. They may hold NaN: a predictor finds that as it reads them."""
     if (
@@ -36,6 +71,10 @@ def rows_to_predict(model: Any, X: Any) -> Rows:
 
 def rows_to_learn(model: Any, X: Any, reset: bool) -> Rows:
     """Finite rows. With `reset`, the model takes on their width and their names."""
+    if isinstance(X, NamedRows):
+        if reset:
+            model.n_features_in_, model.feature_names_in_ = len(X.names), np.array(X.names, object)
+        return X.checked(model)
     if not _is_plain(X):
         # Frames are column-major, and gathering shuffled rows from columns is slow.
         X = _convert(model, X, reset, order=None if isinstance(X, np.ndarray) else "C")

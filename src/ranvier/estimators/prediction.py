@@ -8,7 +8,7 @@ import numpy as np
 
 from ranvier.engines import choose_engine, name_for_predicting
 from ranvier.engines.interface import Array, NonFiniteInputError, Predictor, Rows, Trainer
-from ranvier.estimators.inputs import FLOAT64, PRECISION_FOR, check_finite, rows_to_predict
+from ranvier.estimators.inputs import FLOAT64, PRECISION_FOR, check_finite, is_path, rows_to_predict
 from ranvier.estimators.rules import RULES, check_values
 from ranvier.estimators.weights import are_views, assigned_arrays, fill, resized
 from ranvier.formulas.outputs import Output
@@ -98,6 +98,15 @@ def run_network(
 
 
 def forward(model: MLP, X: Any, output: Output, depth: int | None = None) -> Array:
+    if type(X) is not np.ndarray and is_path(X):
+        from ranvier.estimators.network_files import rows_in_files  # It imports this module.
+
+        return np.concatenate(
+            [
+                run_network(model, parameters_for(model, rows), rows, output, depth)
+                for rows in rows_in_files(model, X)
+            ]
+        )
     X = rows_to_predict(model, X)
     return run_network(model, parameters_for(model, X), X, output, depth)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from sklearn.metrics import get_scorer_names
 from ranvier.estimators.arguments import Arguments
 from ranvier.formulas.activations import ACTIVATIONS, Activation
 from ranvier.network.initial import INITS
+from ranvier.training.budget import LEAST_MEMORY, bytes_in
 
 _WHOLE = (int, np.integer)
 _REAL = (float, np.floating, *_WHOLE)
@@ -109,6 +111,10 @@ RULES = {
     "precision": one_of("auto", "float32", "float64"),
     "n_jobs": NONE | Rule("an integer other than 0", lambda x: isinstance(x, _WHOLE) and x != 0),
     "engine": one_of("auto", "cpu", "reference"),
+    "max_memory": NONE
+    | Rule("a size of at least 66kB, such as 2GB", lambda x: (bytes_in(x) or 0) >= LEAST_MEMORY),
+    "checkpoint": NONE | Rule("a path", lambda x: isinstance(x, str | os.PathLike) and x != ""),
+    "checkpoint_interval": NONE | NOT_NEGATIVE,
     "device": Rule(
         "'cpu', 'cuda', or 'cuda:N' for GPU number N",
         lambda x: isinstance(x, str) and re.fullmatch("cpu|cuda(:[0-9]{1,4})?", x),
@@ -155,11 +161,18 @@ def check_solver(model: Arguments) -> None:
             refuse(model, "dropout", "solver")
         if model.max_gradient_norm is not None:
             refuse(model, "max_gradient_norm", "solver")
+        if model.checkpoint is not None:  # SciPy keeps its past steps to itself.
+            refuse(model, "checkpoint", "solver")
 
 
 def check_incremental(model: Arguments) -> None:
     if model.early_stopping:
         raise InvalidArgumentError("partial_fit does not support early_stopping=True")
+    if model.checkpoint is not None:
+        raise InvalidArgumentError(
+            "partial_fit does not support checkpoint: between calls, `save` keeps all that it "
+            "takes to carry on."
+        )
     if model.learning_rate == "cosine":
         raise InvalidArgumentError(
             "partial_fit does not support learning_rate='cosine', which falls to zero at the last "

@@ -33,6 +33,9 @@ from ranvier.training.run import Run
 
 Estimator = TypeVar("Estimator", bound=MLP | Auto)
 
+_OF_THIS_MACHINE = ("checkpoint", "checkpoint_interval", "max_memory")
+"""A model file must not name a place for `fit` to write to."""
+
 
 def save(model: MLP | RawDataModel | Auto, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to one file. If that fails, the path keeps what it held.
@@ -77,7 +80,7 @@ def load(
 def _construct(
     kind: type[Estimator], settings: dict[str, Any], path: str | os.PathLike[str]
 ) -> Estimator:
-    if unknown := settings.keys() - {field.name for field in fields(kind)}:
+    if unknown := settings.keys() - _settings(kind(), kind).keys():
         raise ModelFileError(path, f"its setting {min(unknown)!r} is unknown: upgrade ranvier")
     model = kind(**settings)
     try:  # These are the settings that predicting reads. Training checks the rest.
@@ -89,8 +92,9 @@ def _construct(
 
 
 def _settings(model: MLP | Auto, kind: type[MLP | Auto]) -> dict[str, Any]:
-    """A subclass's own arguments stay behind with its code."""
-    return {field.name: getattr(model, field.name) for field in fields(kind)}
+    """A subclass's own arguments stay behind with its code, and others with this machine."""
+    names = [field.name for field in fields(kind) if field.name not in _OF_THIS_MACHINE]
+    return {name: getattr(model, name) for name in names}
 
 
 def _describe(model: MLP, preprocessing: Preprocessing | None) -> SavedModel:

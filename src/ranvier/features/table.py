@@ -50,6 +50,8 @@ class Table:
     """The columns that a frame declares to be categories."""
     delimiter: str | None = None
     """What separated the cells, if they came from a file of text."""
+    files: Sequence[tuple[int, str]] = ()
+    """If the source is several files: how many rows come before each, and its name."""
 
     def __len__(self) -> int:
         return len(self.row_numbers)
@@ -89,7 +91,12 @@ class Table:
         cell = self.columns[name][row]
         value = "an empty cell" if isinstance(cell, str) and not cell.strip() else quote(cell)
         more = f" (and {others:,} more)" if others else ""
-        return f"column {quote(name)} has {value} in data row {self.row_numbers[row]}{more}"
+        return f"column {quote(name)} has {value} in {self.place_of(row)}{more}"
+
+    def place_of(self, row: int) -> str:
+        number = self.row_numbers[row]
+        before, file = max((each for each in self.files if each[0] < number), default=(0, ""))
+        return f"data row {number - before}" + (f" of {file}" if file else "")
 
 
 def _folded(name: str) -> str:

@@ -74,10 +74,20 @@ def read_target(
     task: Task | None = None,
     hints: Hints | None = None,
     note: Callable[[str], object] = lambda remark: None,
+    needs_variety: bool = True,
 ) -> TargetColumn:
     """Without a `task`, text is classes, and `choose_task` judges numbers."""
     name = table.find(name)
-    hints = hints or Hints()
+    target = _read_target(table, name, task, hints or Hints(), note)
+    if needs_variety:
+        distinct = target.classes.labels if target.classes else np.unique(target.values)[:2]
+        _check_variety(name, list(distinct))
+    return target
+
+
+def _read_target(
+    table: Table, name: str, task: Task | None, hints: Hints, note: Callable[[str], object]
+) -> TargetColumn:
     numbers = read_amounts(table, name, hints) if task == "regression" else None
     if numbers is None and (numbers := _numbers(table, name, task, hints, note)) is None:
         return _classes(name, table.columns[name], label_of, note)
@@ -88,7 +98,6 @@ def read_target(
             other = "classification" if task == "regression" else "regression"
             note(f"{task} is chosen for {quote(name)}, since {reason}: or pass --task {other}")
     if task == "regression":
-        _check_variety(name, np.unique(numbers[present]).tolist())
         return TargetColumn(present, numbers[present], None)
     if _are_exact(numbers):
         kind = float if np.any(numbers[present] % 1) else int
@@ -151,7 +160,6 @@ def _classes(
     if {str(label).lower() for label in labelled if label is not None} == {"true", "false"}:
         labelled = [None if each is None else str(each).lower() == "true" for each in labelled]
     labels = sorted({label for label in labelled if label is not None})
-    _check_variety(name, labels)
     index_of = {label: index for index, label in enumerate(labels)}
     values = np.array([-1 if each is None else index_of[each] for each in labelled])[indices]
     present = values >= 0

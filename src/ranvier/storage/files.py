@@ -61,10 +61,21 @@ def check_writable(path: str | os.PathLike[str]) -> None:
         pass
 
 
+def remove_drafts(path: str | os.PathLike[str]) -> None:
+    """Those that a process left of this one file, by being killed while it wrote."""
+    target = Path(os.path.realpath(path))
+    for draft in target.parent.glob(_draft_name(target, "*")):
+        draft.unlink(missing_ok=True)
+
+
+def _draft_name(target: Path, token: str) -> str:
+    return f".ranvier-{zlib.crc32(os.fsencode(target.name)):08x}-{token}.tmp"
+
+
 @contextmanager
 def _draft_beside(path: str | os.PathLike[str]) -> Iterator[tuple[IO[bytes], Path]]:
     target = Path(os.path.realpath(path))  # A link stays, and what it points to is replaced.
-    draft = target.parent / f".ranvier-{secrets.token_hex(6)}.tmp"
+    draft = target.parent / _draft_name(target, secrets.token_hex(6))
     try:
         if target.exists() and not target.is_file():
             raise OSError(errno.EINVAL, "It is a folder or a device, not a file")

@@ -19,7 +19,7 @@ from ranvier.features.table import quote
 from ranvier.features.targets import Amount, Classes
 from ranvier.formulas import Loss
 from ranvier.formulas.outputs import OUTPUTS, Output
-from ranvier.storage import container
+from ranvier.storage import checkpoints, container
 from ranvier.storage.ensembles import EnsembleDocument, SavedEnsemble, describe_ensemble
 from ranvier.storage.files import write_atomically
 from ranvier.storage.formulas import LossRecord
@@ -159,6 +159,8 @@ def read_model(path: str | os.PathLike[str]) -> SavedModel | SavedEnsemble:
 
 
 def _restore(data: Any, tensors: Tensors) -> SavedModel | SavedEnsemble:
+    if isinstance(data, dict) and data.get("model") == checkpoints.KIND:
+        raise ValueError("it is a checkpoint: run its fit to the end, and save the model")
     version = data.get("format_version") if isinstance(data, dict) else None
     if type(version) is not int or version < 1:
         raise ValueError("it states no format version")

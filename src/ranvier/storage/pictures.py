@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -22,6 +21,7 @@ from ranvier.storage.idx import (
     read_idx_folder,
 )
 from ranvier.storage.readers.arrays import Arrays, array_shapes, listed, read_arrays, split_parts
+from ranvier.storage.readers.folders import files_under, is_table_file, table_files
 
 _PHOTOS = (".png", ".jpg", ".jpeg")
 _IDX_FILE = re.compile(r".*[-.]idx\d?(-\w+)?(\.gz)?", re.IGNORECASE)
@@ -36,14 +36,17 @@ class PictureBlock(NamedTuple):
 def holds_pictures(path: Path) -> bool:
     if _is_numpy(path):
         return any(len(shape) > 2 for shape in array_shapes(path))
-    return path.is_dir() or _is_photo(path) or bool(_IDX_FILE.fullmatch(path.name))
+    if path.is_dir():  # Pictures often come with a table of labels, but never the other way round.
+        return not table_files(path) or bool(find_idx_files(path) or any(_photos_under(path)))
+    return _is_photo(path) or bool(_IDX_FILE.fullmatch(path.name))
 
 
 def is_part_of(file: Path, data: Path) -> bool:
-    """Whether an existing file is the data, or one of the pictures' files in a folder."""
+    """Whether an existing file is the data, or one of its files in a folder."""
     if not data.is_dir():
         return data.exists() and file.samefile(data)
-    inside = _is_photo(file.resolve()) and data.resolve() in file.resolve().parents
+    real = file.resolve()
+    inside = (_is_photo(real) or is_table_file(real)) and data.resolve() in real.parents
     return inside or any(map(file.samefile, find_idx_files(data).values()))
 
 
@@ -139,20 +142,17 @@ def _parts(folder: Path) -> tuple[Path, Path | None]:
 
 
 def _photos_in(folder: Path) -> list[Path]:
-    """At any depth, in order of their paths, and without hidden files."""
-    files: list[Path] = []
-    for parent, subfolders, names in os.walk(folder, onerror=_raise, followlinks=True):
-        subfolders[:] = [name for name in subfolders if not name.startswith((".", "__MACOSX"))]
-        files += filter(_is_photo, (Path(parent, name) for name in names if name[0] != "."))
-    if not files:
+    """In order of their paths."""
+    if not (files := sorted(_photos_under(folder))):
         raise ValueError(
-            f"{folder} has no PNG or JPEG file, and no file like train-images-idx3-ubyte"
+            f"{folder} has no PNG or JPEG file, no file like train-images-idx3-ubyte, and no "
+            "Parquet or CSV file"
         )
-    return sorted(files)
+    return files
 
 
-def _raise(error: OSError) -> None:
-    raise error
+def _photos_under(folder: Path) -> Iterator[Path]:
+    return filter(_is_photo, files_under(folder, lambda name: name.startswith((".", "__MACOSX"))))
 
 
 def _by_class(folder: Path, shape: tuple[int, ...]) -> LabelledImages:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
@@ -13,16 +13,27 @@ import numpy as np
 from ranvier.features.numbers import are_plain, read_numbers
 from ranvier.features.spelling import plain_number_columns
 from ranvier.features.table import TEXT, Cells, Table
-from ranvier.features.text import factorise, text_of
+from ranvier.features.text import factorise
 from ranvier.storage.files import name_of
+from ranvier.storage.readers.folders import PARQUET, open_files
 from ranvier.storage.readers.source import ReadOptions, Source
+from ranvier.storage.surveys import Sampling, Survey, survey
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _NOT_READ = (".json", ".jsonl", ".zip", ".bz2", ".xz", ".zst", ".feather", ".arrow", ".pkl", ".h5")
 
 
+def open_tables(paths: Sequence[Path], options: ReadOptions) -> AbstractContextManager[Source]:
+    """Files and folders, end to end."""
+    if len(paths) == 1 and not paths[0].is_dir():
+        return open_table(paths[0], options)
+    return open_files(paths, lambda file: open_table(file, options))
+
+
 def open_table(path: Path, options: ReadOptions) -> AbstractContextManager[Source]:
     """The name's ending shows the format. Any other file is delimited text, as is "-"."""
+    if path.is_dir():
+        return open_tables([path], options)
     suffix = path.suffix.lower()
     # Each reader's library is slow to import, or is an extra.
     if suffix in _WORKBOOKS:
@@ -33,7 +44,7 @@ def open_table(path: Path, options: ReadOptions) -> AbstractContextManager[Sourc
         raise ValueError(f"{path} is not of a kind that is read: save it as CSV or Parquet")
     if options.sheet is not None:
         raise ValueError(f"{name_of(path)} is not a workbook, and has no sheets")
-    if suffix in (".parquet", ".parq", ".pq"):
+    if suffix in PARQUET:
         from ranvier.storage.readers.parquet import open_parquet
 
         return open_parquet(path)
@@ -56,24 +67,57 @@ def read_table(
     In a large file of text, the columns that `choose_numbers` picks from the first rows come as
     floats, provided that all their cells are plain. That is far quicker and smaller.
     """
-    path, options = Path(path), options or ReadOptions()
-    with open_table(path, options) as source:
+    return survey_table([Path(path)], options or ReadOptions(), choose_numbers, None).table
+
+
+def survey_table(
+    paths: Sequence[Path],
+    options: ReadOptions,
+    choose_numbers: Callable[[Table], Collection[str]],
+    sampling: Sampling | None,
+) -> Survey:
+    """As `read_table`, but a table that is too large for `sampling` gives a sample."""
+    # An odd cell means reading again, and so does a sample. A pipe does not allow that.
+    may_reread, odd = all(path.is_file() or path.is_dir() for path in paths), set[str]()
+    with open_tables(paths, options) as source:
         first = source.first.written()
-        # An odd cell means reading again, which a pipe does not allow.
-        may_cast = first.delimiter and path.is_file()
-        numbers = set(choose_numbers(first) if may_cast else ())
+        numbers = set(choose_numbers(first) if first.delimiter and may_reread else ())
         numbers -= {name for name in numbers if not are_plain(first.columns[name])}
-        parts = [first, *(_compact(block.written()) for block in source.rest(numbers))]
-    if odd := {name for name in numbers for part in parts[1:] if part.columns[name].dtype == TEXT}:
-        del parts
-        return read_table(path, options, lambda start: numbers - odd)
-    if len(parts) > 1:
-        floats = {name: read_numbers(first.columns[name]).values for name in numbers}
-        parts[0] = replace(first, columns={**first.columns, **floats})
-    table = _joined(parts) if len(parts) > 1 else first
-    if not len(table):
-        raise ValueError(f"{name_of(path)} has no rows of data")
-    return table
+
+        def blocks() -> Iterator[Table]:
+            for place, block in enumerate(_written(source, numbers)):
+                odd.update(name for name in numbers if place and block.columns[name].dtype == TEXT)
+                yield _compact(block) if place else block
+
+        found = survey(blocks(), sampling if may_reread else None)
+    if odd:
+        del found
+        return survey_table(paths, options, lambda start: numbers - odd, sampling)
+    if not (rows := found.rows):
+        raise ValueError(f"{name_of(paths[0])} has no rows of data")
+
+    def again() -> Iterator[Table]:
+        count = 0
+        with open_tables(paths, replace(options, note=ReadOptions().note)) as source:
+            for block in filter(len, _written(source, numbers)):
+                count += len(block)
+                yield block
+        if count != rows:
+            raise ValueError(f"{paths[0]} changed while it was read: {rows:,} rows, then {count:,}")
+
+    return replace(found, blocks=again)
+
+
+def _written(source: Source, numbers: Collection[str]) -> Iterator[Table]:
+    """The first block comes as text. If more follow, it is brought into line with them."""
+    first, rest = source.first.written(), source.rest(numbers)
+    if (second := next(rest, None)) is None:
+        yield first
+        return
+    floats = {name: read_numbers(first.columns[name]).values for name in numbers}
+    yield replace(first, columns={**first.columns, **floats})
+    yield second.written()
+    yield from (block.written() for block in rest)
 
 
 def _compact(table: Table) -> Table:
@@ -85,17 +129,3 @@ def _compact(table: Table) -> Table:
 
     columns = {name: shared(c) if c.dtype == TEXT else c for name, c in table.columns.items()}
     return replace(table, columns=columns)
-
-
-def _joined(parts: list[Table]) -> Table:
-    """It empties `parts`, so that the cells are never all held twice."""
-    table = replace(parts[0], row_numbers=np.concatenate([part.row_numbers for part in parts]))
-    pieces = {name: [part.columns[name] for part in parts] for name in table.columns}
-    parts.clear()
-    return replace(table, columns={name: _one_column(pieces.pop(name)) for name in table.columns})
-
-
-def _one_column(pieces: list[Cells]) -> Cells:
-    if any(piece.dtype == TEXT for piece in pieces):
-        pieces = [p if p.dtype == TEXT else np.array(list(map(text_of, p)), TEXT) for p in pieces]
-    return np.concatenate(pieces)

@@ -12,12 +12,15 @@ import numpy as np
 from ranvier.engines.interface import Array, Cost, Engine, Examples, Order, Recipe, State
 from ranvier.formulas.schedules import Shape
 from ranvier.network import Parameters
+from ranvier.training.snapshots import Snapshot, restore_state, snapshot_of_state
 
 WORK_IN_A_STRETCH, FEWEST_STEPS = 10**8, 4
 """The clock is read after about this many parameters times rows: some ten milliseconds."""
 
 LEAST_SHARE = 1 / 3
 """Rather than take fewer than this share of its steps, training runs on past its due time."""
+
+_COUNTERS = ("_epochs", "steps_taken", "progress", "is_over")
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,8 @@ class AnnealingTrainer:
     """Scales the rate by `shape` over `steps` steps. If time is short it goes through the rest of
     the shape in fewer steps, so that training still ends at a low rate.
 
-    The weights to use are `self.parameters`. With `averaging`, they are a moving average over
-    epochs, of which that share is kept each time.
+    The weights to use are `self.parameters`, as `store` leaves them at the end of an epoch. With
+    `averaging`, they are a moving average over epochs, of which that share is kept each time.
     """
 
     def __init__(
@@ -51,24 +54,25 @@ class AnnealingTrainer:
         averaging: float = 0.0,
         deadline: Deadline | None = None,
     ) -> None:
-        self.parameters, self._trained = parameters, parameters.copy()
-        self._trainer = engine.trainer(State.start(self._trained, recipe.optimizer), recipe)
+        self.parameters, self._state = parameters, State.start(parameters.copy(), recipe.optimizer)
+        self._trainer = engine.trainer(self._state, recipe)
         self._batch_size, self._shape, self._steps = recipe.batch_size, shape, steps
         self._averaging, self._deadline = averaging, deadline or Deadline()
         step_work = parameters.network.n_parameters * recipe.batch_size
-        self._stretch = max(FEWEST_STEPS, WORK_IN_A_STRETCH // step_work)
+        self.stretch = max(FEWEST_STEPS, WORK_IN_A_STRETCH // step_work)
+        """In steps. Cutting an epoch after a multiple of this changes no rate."""
         self._timed_from: tuple[float, int] | None = None
         self._epochs = self.steps_taken = 0
         self.progress = 0.0
         """How far along the shape training is, from 0 to 1."""
-        self.is_over = False
+        self.is_over = self._is_ahead = False
 
     def train(self, examples: Examples, order: Order, rate: float | Array) -> Cost:
-        """One epoch at the peak rate `rate`. If it is cut short, its cost is scaled to all rows."""
-        done, cost = 0, np.zeros(2)
+        """At the peak rate `rate`. If it is cut short, the cost is scaled to all of `order`."""
+        done, cost, self._is_ahead = 0, np.zeros(2), True
         while done < len(order) and not self.is_over:
             left = self._steps_left()
-            rows = order[done : done + min(self._stretch, left) * self._batch_size]
+            rows = order[done : done + min(self.stretch, left) * self._batch_size]
             steps, stride = -(-len(rows) // self._batch_size), (1 - self.progress) / left
             rates = rate * self._shape(self.progress + stride * (np.arange(steps) + 0.5))
             cost += self._trainer.train(examples, rows, rates)
@@ -78,7 +82,6 @@ class AnnealingTrainer:
             self.is_over = steps == left or self._deadline.has_passed()
             # The first stretch is not timed, since it may include compiling.
             self._timed_from = self._timed_from or (perf_counter(), self.steps_taken)
-        self._publish()
         return Cost(*(cost * len(order) / max(done, 1)).tolist())
 
     def _steps_left(self) -> int:
@@ -91,19 +94,31 @@ class AnnealingTrainer:
         on_time, at_most = speed * (self._deadline.due - now), speed * (self._deadline.latest - now)
         return max(1, int(min(planned, max(on_time, least), at_most)))
 
-    def _publish(self) -> None:
+    def store(self) -> None:
+        """End the epoch, if one is under way."""
+        if not self._is_ahead:
+            return
         self._trainer.store()
         # At first the average is short, so that it forgets the random start.
         kept = min(self._averaging, self._epochs / (self._epochs + 3))
-        weights, latest = self.parameters.flat, self._trained.flat
+        weights, latest = self.parameters.flat, self._state.parameters.flat
         with np.errstate(all="ignore"):  # Divergence shows in the cost.
             weights[:] = kept * weights + (1 - kept) * latest if kept else latest
-        self._epochs += 1
+        self._epochs, self._is_ahead = self._epochs + 1, False
 
-    def store(self) -> None:
-        """Nothing to do: each epoch ends with `parameters` up to date, and they are never read."""
+    def load(self) -> None:
+        """Nothing to do: training never reads `parameters`."""
 
-    load = store
+    def snapshot(self) -> Snapshot:
+        """All but `parameters`, which are the run's. It may be taken within an epoch."""
+        self._trainer.store()
+        counters = {f"annealing.{name}": getattr(self, name) for name in _COUNTERS}
+        return snapshot_of_state(self._state, "annealing") | counters
+
+    def restore(self, snapshot: Snapshot) -> None:
+        restore_state(snapshot, self._state, "annealing")
+        vars(self).update({name: snapshot[f"annealing.{name}"] for name in _COUNTERS})
+        self._trainer.load()
 
     def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
         return self._trainer.gradient(examples, order, out)

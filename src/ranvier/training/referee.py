@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,14 @@ from ranvier.engines.interface import Cost, State, Trainer
 from ranvier.training.history import Epoch
 from ranvier.training.plan import Outcome, Plan
 from ranvier.training.run import Run
+
+
+class Place(NamedTuple):
+    """How much of an epoch is done."""
+
+    rows: int = 0
+    cost: Cost = Cost(0.0, 0.0)
+    seconds: float = 0.0
 
 
 @dataclass
@@ -27,11 +36,11 @@ class Referee:
 
     def __post_init__(self) -> None:
         run = self.run
-        run.iterations = 0
+        run.iterations, self.place = 0, Place()
         run.best_score = None if self.score is None else -math.inf
         if self.plan.early_stopping:
             run.best_loss = None
-            self._best_weights = run.state.parameters.flat.copy()
+            self.best_weights = run.state.parameters.flat.copy()
         elif run.best_loss is None:
             run.best_loss = math.inf
 
@@ -79,7 +88,7 @@ class Referee:
             # Written so that NaN is a stall.
             run.stalls = 0 if score >= run.best_score + self.plan.tolerance else run.stalls + 1
             if score > run.best_score:
-                self._best_weights[:] = run.state.parameters.flat
+                self.best_weights[:] = run.state.parameters.flat
         if score > run.best_score:
             run.best_score = score
 
@@ -95,5 +104,5 @@ class Referee:
         if self.plan.early_stopping and (
             run.best_score != -math.inf or outcome is Outcome.DIVERGED
         ):
-            weights[:] = self._best_weights
+            weights[:] = self.best_weights
         return outcome

@@ -1,76 +1,108 @@
-"""Parquet files, whose columns come with types."""
+"""Parquet files, whose columns come with types. Even a huge row group is read a page at a time."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import numpy as np
+import pyarrow as pa
+from pyarrow import types
+from pyarrow.parquet import ParquetFile
 
 from ranvier.features.table import TEXT, Cells, Table, check_distinct
 from ranvier.features.text import tidy
-from ranvier.storage.readers.database import connect, file_literal, gist, run
 from ranvier.storage.readers.source import Block, Source, check_width
 
-CELLS_IN_A_BLOCK = 1 << 19
+CELLS_IN_A_BLOCK = 1 << 20
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
-_AS_CELLS = {
-    r"U?(TINY|SMALL|BIG)INT|U?INTEGER": "{}",
-    r"FLOAT|DOUBLE|DECIMAL\(.*\)": "coalesce({}::DOUBLE, 'nan')",
-    r"DATE|TIMESTAMP[\w ]*": "make_timestamp(epoch_us({}))",
-    r"INTERVAL": "coalesce(epoch({}), 'nan')",
-    r".*": "coalesce({}::VARCHAR, '')",
-}
+_SECONDS_IN_AN_INTERVAL = (30 * 86_400, 86_400, 0.001)
+"""Parquet's INTERVAL counts months, days and milliseconds."""
 
 
 @contextmanager
 def open_parquet(path: Path) -> Iterator[Source]:
     path.open("rb").close()  # The system says best why a file cannot be opened.
-    file = f"read_parquet({file_literal(path)}, hive_partitioning = false)"
-    with connect() as database:
-
-        def ask(query: str) -> list[Any]:
-            try:
-                return run(database, query)
-            except duckdb.Error as error:
-                raise ValueError(f"cannot read {path} as Parquet: {gist(error)}") from error
-
-        names, types, *_ = ask(f"DESCRIBE FROM {file}")
-        check_width(len(names), path)
-        places = [place for place, name in enumerate(names) if not _PANDAS_INDEX.fullmatch(name)]
-        names = [tidy(names[place]) for place in places]
+    with pa.OSFile(str(path)) as file:  # Given a name, pyarrow would take some for addresses.
+        with _explaining(path):
+            parquet = ParquetFile(
+                file, pre_buffer=False, buffer_size=1 << 14, page_checksum_verification=True
+            )
+            schema = parquet.schema_arrow
+            intervals = {each.path for each in parquet.schema if each.converted_type == "INTERVAL"}
+        check_width(len(schema), path)
+        places = [at for at, name in enumerate(schema.names) if not _PANDAS_INDEX.fullmatch(name)]
+        names = [tidy(schema.names[place]) for place in places]
         check_distinct(names)
-        columns = ", ".join(f"{_as_cells(types[p]).format(f'#{p + 1}')} AS r{p}" for p in places)
-        size = CELLS_IN_A_BLOCK // min(len(types), 200)  # Each query plans for every column.
+        readers = [_seconds if schema.names[place] in intervals else _cells for place in places]
 
-        def block_from(start: int) -> Block:
-            found = ask(f"SELECT {columns} FROM {file} LIMIT {size} OFFSET {start}")
-            row_numbers = start + np.arange(1, len(found[0]) + 1)
-            cells = dict(zip(names, map(_unmasked, found), strict=True))
-            return Block.filled(Table(cells, row_numbers))
+        def block_of(batch: Any, before: int) -> Block:
+            cells = (read(batch.column(place)) for read, place in zip(readers, places, strict=True))
+            columns = dict(zip(names, cells, strict=True))
+            return Block.filled(Table(columns, before + np.arange(1, len(batch) + 1)))
 
-        def rest(numbers: Collection[str]) -> Iterator[Block]:
-            n_rows = int(ask(f"SELECT count(*) FROM {file}")[0][0])
-            return map(block_from, range(size, n_rows, size))
+        def read_blocks() -> Iterator[Block]:
+            # Each block costs some Python for every column, so a wide table gets larger ones.
+            size, rows = CELLS_IN_A_BLOCK // min(max(len(schema), 1), 400), 0
+            with _explaining(path):
+                for batch in filter(len, parquet.iter_batches(size, use_threads=False)):
+                    yield block_of(batch, rows)
+                    rows += len(batch)
+                if rows != parquet.metadata.num_rows:
+                    raise ValueError(f"it has {rows:,} of its {parquet.metadata.num_rows:,} rows")
+                if not rows:
+                    yield block_of(pa.RecordBatch.from_pylist([], schema), 0)
 
-        yield Source(block_from(0), rest)
+        blocks = read_blocks()
+        yield Source(next(blocks), lambda numbers: blocks)
 
 
-def _as_cells(column_type: str) -> str:
-    return next(sql for kind, sql in _AS_CELLS.items() if re.fullmatch(kind, column_type, re.S))
+@contextmanager
+def _explaining(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise ValueError(f"cannot read {path} as Parquet: {cause}") from error
 
 
-def _unmasked(column: Any) -> Cells:
-    if not np.ma.is_masked(column):
-        return np.asarray(column)
-    if column.dtype.kind == "M":
-        return np.asarray(column.filled(np.datetime64("NaT")))
-    floats = column.astype(np.float64)
-    if np.any(abs(floats.filled(0)) >= 2**53):  # As floats, long identifiers would lose digits.
-        return np.array(["" if each is None else str(each) for each in column.tolist()], TEXT)
-    return np.asarray(floats.filled(np.nan))
+def _cells(column: Any) -> Cells:
+    kind = column.type
+    if types.is_dictionary(kind):
+        return _cells(column.dictionary_decode())
+    if types.is_decimal(kind):  # By way of text, since a direct cast may miss the nearest float.
+        return _cells(column.cast(pa.string()).cast(pa.float64()))
+    if types.is_integer(kind) or types.is_floating(kind):
+        numbers = np.asarray(column.to_numpy(zero_copy_only=False))
+        # As floats, which is how a gap makes them come, long identifiers would lose digits.
+        if not (types.is_integer(kind) and column.null_count and np.any(abs(numbers) >= 2**53)):
+            return numbers
+    elif types.is_timestamp(kind) or types.is_date(kind):
+        return np.asarray(column.to_numpy(zero_copy_only=False), "datetime64[us]")
+    elif types.is_duration(kind):
+        return np.asarray(column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
+    elif types.is_boolean(kind) or types.is_string(kind) or types.is_large_string(kind):
+        coded = column.dictionary_encode("encode")
+        return np.asarray(_texts(coded.dictionary)[coded.indices.to_numpy()])
+    return _texts(column)
+
+
+def _texts(column: Any) -> Cells:
+    def text(cell: object) -> str:
+        if isinstance(cell, bytes):
+            return cell.decode(errors="backslashreplace")
+        return "" if cell is None else str(cell).lower() if isinstance(cell, bool) else str(cell)
+
+    return np.array(list(map(text, column.to_pylist())), TEXT)
+
+
+def _seconds(intervals: Any) -> Cells:
+    cells = intervals.to_pylist()
+    parts = np.frombuffer(b"".join(cell or bytes(12) for cell in cells), "<u4").reshape(-1, 3)
+    return np.where([cell is None for cell in cells], np.nan, parts @ _SECONDS_IN_AN_INTERVAL)

@@ -1,0 +1,65 @@
+"""What an MLP estimator does at the pauses of its descent: save checkpoints, and tell a watcher."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, NamedTuple
+
+from ranvier.engines.interface import Examples, Order
+from ranvier.estimators.checkpointing import resuming_words
+from ranvier.training.descent import Pauses, descend
+from ranvier.training.keeper import Keeper
+from ranvier.training.plan import Outcome
+from ranvier.training.referee import Referee
+from ranvier.training.snapshots import Snapshot, restore, snapshot_of
+from ranvier.training.stream import Stream
+
+if TYPE_CHECKING:
+    from ranvier.estimators.base import MLP
+
+
+class Watch(NamedTuple):
+    resuming: Callable[[str, float], object]
+    """Told of a checkpoint that is taken up: in words, and the seconds that went into it."""
+    within_epoch: Callable[[float], bool]
+    """Told how many epochs of a stream are done. Returns whether to end this one now."""
+
+
+def descend_with_pauses(
+    model: MLP,
+    referee: Referee,
+    examples: Examples | Stream,
+    order: Order,
+    keeper: Keeper | None,
+    watch: Watch | None,
+) -> Outcome:
+    if keeper is None and not (watch and isinstance(examples, Stream)):
+        return descend(referee, examples, order)
+
+    def take(outcome: Outcome | None = None) -> dict[str, Snapshot]:
+        referee.trainer.store()
+        return {"network": snapshot_of(referee, order) | {"outcome": outcome and outcome.name}}
+
+    def pause() -> bool:
+        if keeper and keeper.is_due():
+            keeper.save(take)
+        if watch and isinstance(examples, Stream) and referee.place.rows:
+            return watch.within_epoch(referee.run.iterations + referee.place.rows / len(examples))
+        return False
+
+    if keeper and keeper.resumes:
+        saved, words = keeper.saved["network"], resuming_words(model, keeper)
+        restore(saved, referee, order)
+        model._publish()
+        if watch:
+            watch.resuming(words, keeper.seconds_before)
+        if model.verbose:
+            print(f"Note: {words}", flush=True)
+        if keeper.is_finished:
+            return Outcome[saved["outcome"]]
+    with keeper or nullcontext():
+        outcome = descend(referee, examples, order, Pauses(pause))
+        if keeper:
+            keeper.save(lambda: take(outcome), finished=True)
+    return outcome
