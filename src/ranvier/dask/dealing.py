@@ -74,7 +74,7 @@ class Dealer:
     ) -> tuple[list[Holding], list[Holding]]:
         """At most `shards` shards, and at most `held` of the rows that `holdout` picks."""
         pieces: list[list[Pending]] = [[] for _ in range(shards + held)]
-        hands = zip(_hands(data.spans, shards), _hands(data.spans, held), strict=True)
+        hands = zip(hands_of(data.spans, shards), hands_of(data.spans, held), strict=True)
         chunks = zip(data.parts, data.spans, team.holders(data.parts), hands, strict=True)
         for part, span, worker, (hand, other) in chunks:
             other = shards + other
@@ -137,7 +137,7 @@ class Dealer:
         return Shard(X, targets, weights, y, order)
 
 
-def _hands(spans: Sequence[range], shards: int) -> list[Array]:
+def hands_of(spans: Sequence[range], shards: int) -> list[Array]:
     """For each chunk, the shards that it is dealt to. Neighbours take turns round them all."""
     hands, turn = [], 0
     for span in spans:

@@ -71,7 +71,7 @@ def _deal(
     by_class = model._class_weights(task.encode(data.y), data.totals, call.incremental)
     run = fitting.set_up_run(model, X, resuming, call.incremental)
 
-    workers, fraction = len(team.threads()), float(model.validation_fraction)
+    workers, fraction = team.size, float(model.validation_fraction)
     splits = model.early_stopping and call.X_val is None
     picks = Holdout(fraction, _split_seed(run)) if splits and fraction else None
     dealer = Dealer(task, by_class, int(run.random.randint(2**31 - 1)), bool(model.shuffle))

@@ -32,7 +32,9 @@ class Team:
     def __init__(self, client: Client) -> None:
         self.client = client
         self._tasks: WeakSet[Pending] = WeakSet()
-        if not self.threads():
+        self.size = len(self.threads())
+        """The workers at the start, so that what becomes of them later changes no result."""
+        if not self.size:
             raise ValueError("The Dask cluster has no workers: start some, or wait for them.")
 
     def __enter__(self) -> Self:

@@ -1,0 +1,79 @@
+"""Clusters on loopback. The tests share them, since a worker takes seconds to start."""
+
+import logging
+import os
+import signal
+from unittest.mock import patch
+
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from sklearn.datasets import load_digits
+
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "threads_per_worker": 1,
+    "dashboard_address": "127.0.0.1:0",
+    "scheduler_kwargs": {"dashboard": False},
+    "silence_logs": logging.CRITICAL,
+}
+
+
+def pytest_collection_modifyitems(items):
+    ignore = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+    for item in items:
+        if item.path.parent.name == "cluster":
+            item.add_marker(ignore, append=False)
+
+
+@pytest.fixture(scope="package")
+def processes():
+    # Dask limits its workers' threads through this process's own environment.
+    with patch.dict(os.environ), LocalCluster(n_workers=2, **LOOPBACK) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(processes):
+    """Of two worker processes. It is the current client."""
+    with Client(processes) as client:
+        client.wait_for_workers(2)
+        yield client
+
+
+@pytest.fixture(scope="session")
+def in_threads():
+    """Makes a client of any number of workers, all within this process."""
+    return lambda workers: Client(
+        n_workers=workers, processes=False, set_as_default=False, protocol="tcp", **LOOPBACK
+    )
+
+
+@pytest.fixture
+def kill_a_worker(client):
+    """Its nanny starts another, in a second or two."""
+    process = max(client.run(os.getpid).values())
+    yield lambda: os.kill(process, signal.SIGKILL)
+    client.wait_for_workers(2)
+    assert process not in client.run(os.getpid).values()
+
+
+@pytest.fixture(scope="session")
+def digits():
+    """1,400 rows sorted by their label, and 397 others."""
+    X, y = load_digits(return_X_y=True)
+    X, order = (X / 16).astype(np.float32), np.random.default_rng(0).permutation(len(y))
+    known, new = order[:1400], order[1400:]
+    known = known[np.argsort(y[known], kind="stable")]
+    return X[known], y[known], X[new], y[new]
+
+
+@pytest.fixture(scope="session")
+def chunked():
+    """Arrays as Dask's, in chunks of so many rows."""
+
+    def chunked(*arrays, rows=350):
+        return [da.from_array(each, (rows, *each.shape[1:]), asarray=False) for each in arrays]
+
+    return chunked
