@@ -70,7 +70,7 @@ class NetworkTraining:
                 part.row_numbers, self.inputs.transform(part.X), self._encoded(part.y)
             )
         )
-        return replace(call, X=encoded, y=None)
+        return replace(call, whole=encoded)
 
     @property
     def has_model(self) -> bool:

@@ -200,7 +200,7 @@ class Auto(Presenting, BaseEstimator):  # type: ignore[misc]
         state = keeper.seed if keeper and self.random_state is None else self.random_state
         seed = int(check_random_state(state).randint(2**31 - 1))
         if keeper and keeper.resumes:
-            note(checkpointing.resuming_words(self, keeper))
+            note(keeper.resuming_words(self.checkpoint))
             end -= keeper.seconds_before
         with show_fraction() if self.verbose else nullcontext() as show:
 

@@ -50,14 +50,11 @@ def check_early(model: MLP | Auto) -> Facts | None:
 
 def for_network(
     model: MLP,
-    arguments: Facts | None,
+    arguments: Facts,
     data: Dataset | Stream,
     validation: Dataset | None,
     is_warm: bool,
-) -> Keeper | None:
-    if arguments is None:
-        return None
-
+) -> Keeper:
     def arrays_of(rows: Dataset | None) -> tuple[Any, ...]:
         return (rows.examples.X, rows.examples.targets, rows.examples.weights) if rows else ()
 
@@ -104,12 +101,6 @@ def _keeper(
         digests["the rows, their targets or their weights"] = stream.spill.digest
     file = CheckpointFile(model.checkpoint, Facts(values, digests))
     return Keeper(file.open(), file.write, model.checkpoint_interval)
-
-
-def resuming_words(model: MLP | Auto, keeper: Keeper) -> str:
-    if keeper.is_finished:
-        return f"the checkpoint {model.checkpoint} holds this fit, already finished"
-    return f"carrying on from {model.checkpoint}, after {keeper.seconds_before:,.0f} s of training"
 
 
 def _words(value: Any, name: str) -> str:

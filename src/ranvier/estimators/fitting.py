@@ -14,7 +14,7 @@ from sklearn.utils import check_random_state
 
 from ranvier.engines import choose_engine
 from ranvier.engines.interface import Array, Examples, Order, Recipe, Rows, State, Trainer
-from ranvier.estimators import checkpointing, design, holdout, network_files
+from ranvier.estimators import design, holdout
 from ranvier.estimators.holdout import Dataset
 from ranvier.estimators.inputs import (
     PRECISION_FOR,
@@ -24,7 +24,6 @@ from ranvier.estimators.inputs import (
     is_path,
     rows_to_learn,
 )
-from ranvier.estimators.parts import Sampled
 from ranvier.estimators.pausing import Watch, descend_with_pauses
 from ranvier.estimators.prediction import Cache, engine_name, threads_for
 from ranvier.estimators.rules import InvalidArgumentError, check_incremental
@@ -43,6 +42,7 @@ from ranvier.training.stream import Stream
 
 if TYPE_CHECKING:
     from ranvier.estimators.base import MLP
+    from ranvier.estimators.parts import Sampled
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +57,8 @@ class Call:
     sample_weight_val: Any = None
     classes: Any = None
     incremental: bool = False
+    whole: Sampled | None = None
+    """Rows to stream, in place of X and y."""
     watch: Watch | None = None
 
 
@@ -88,20 +90,28 @@ def fit(model: MLP, call: Call) -> None:
 
 def learn(model: MLP, call: Call, resuming: bool) -> KeyboardInterrupt | None:
     """Gives back an interrupt that came during training, once the model is fit to use."""
-    arguments, whole = checkpointing.check_early(model), None
-    if is_path(call.X) or is_mapped(call.X) or isinstance(call.X, Sampled):
-        call, whole = network_files.open_rows(model, call, resuming)
+    arguments = keeper = stream = None
+    if model.checkpoint is not None:
+        from ranvier.estimators import checkpointing  # With the next, a tenth of a small script.
+
+        arguments = checkpointing.check_early(model)
+    if call.whole or is_path(call.X) or is_mapped(call.X):
+        from ranvier.estimators import network_files
+
+        call = network_files.open_rows(model, call, resuming)
     X = rows_to_learn(model, call.X, reset=not resuming)
     y = check_targets(model, call.y, X)
     model._task = task = model._design_task(y, call, model._task if resuming else None)
     data, validation = _datasets(model, call, X, y)
 
     with ExitStack() as files:
-        stream = None
-        if whole:
+        if call.whole:
             spill = Spill(Budget.of(model.max_memory).block_bytes, bool(model.shuffle))
-            stream = network_files.stream_rows(model, whole, files.enter_context(spill))
-        keeper = checkpointing.for_network(model, arguments, stream or data, validation, resuming)
+            stream = network_files.stream_rows(model, call.whole, files.enter_context(spill))
+        if arguments:
+            keeper = checkpointing.for_network(
+                model, arguments, stream or data, validation, resuming
+            )
         run = set_up_run(model, X, resuming, call.incremental, keeper.seed if keeper else None)
         splits = model.early_stopping and validation is None
         examples: Examples | Stream
@@ -175,7 +185,9 @@ def _datasets(model: MLP, call: Call, X: Rows, y: Array) -> tuple[Dataset, Datas
         return data, None
     try:
         if is_path(call.X_val):
-            call = network_files.open_validation(model, call)
+            from ranvier.estimators.network_files import open_validation
+
+            call = open_validation(model, call)
         X = rows_to_learn(model, call.X_val, reset=False)
         y = check_targets(model, call.y_val, X, "y_val")
         weights = check_weights(model, call.sample_weight_val, len(y), "sample_weight_val")

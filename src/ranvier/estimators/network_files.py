@@ -41,19 +41,20 @@ if TYPE_CHECKING:
 _USE_AUTO = "AutoClassifier, AutoRegressor and `ranvier train` read text, dates and gaps"
 
 
-def open_rows(model: MLP, call: Call, resuming: bool) -> tuple[Call, Sampled | None]:
-    """A call whose rows are in memory. If they are only a sample, also the way to all of them."""
-    budget, found = Budget.of(model.max_memory), call.X
+def open_rows(model: MLP, call: Call, resuming: bool) -> Call:
+    """A call whose rows are in memory. If they are only a sample, its `whole` has them all."""
+    found: Part | Sampled | None
+    budget, found = Budget.of(model.max_memory), call.whole
     takes_all_at_once = model.solver == "lbfgs" or model.batch_size == "full"
     if is_path(call.X):
         if is_path(call.X_val) and call.y_val is None:
             call = replace(call, y_val=call.y)
         known = getattr(model, "feature_names_in_", None) if resuming else None
         found = _read(model, call.X, call.y, call.sample_weight, known, budget.block_bytes)
-    elif not isinstance(found, Sampled):
+    elif found is None:
         # All at once they are read in order, which is the best way through a map.
         if takes_all_at_once or call.X.nbytes <= budget.total:
-            return call, None
+            return call
         others = {"sample_weight": call.sample_weight}
         found = sample_mapped(call.X, call.y, others, is_classifier(model), budget.block_bytes)
     whole, part = (found, found.sample) if isinstance(found, Sampled) else (None, found)
@@ -62,7 +63,7 @@ def open_rows(model: MLP, call: Call, resuming: bool) -> tuple[Call, Sampled | N
             f"solver='lbfgs' and batch_size='full' need all {whole.rows:,} rows in memory at once: "
             "raise max_memory, or train in batches."
         )
-    return replace(call, X=part.X, y=part.y, sample_weight=part.sample_weight), whole
+    return replace(call, X=part.X, y=part.y, sample_weight=part.sample_weight, whole=whole)
 
 
 def open_validation(model: MLP, call: Call) -> Call:

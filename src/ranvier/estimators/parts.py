@@ -46,7 +46,7 @@ def _take(values: Any, rows: Array | slice) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Sampled:
-    """`fit` takes one of these as X, with no y."""
+    """An Auto estimator takes one of these as X, with no y."""
 
     sample: Part
     """Spread over all the rows, with every class in it."""

@@ -7,7 +7,6 @@ from contextlib import nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
 from ranvier.engines.interface import Examples, Order
-from ranvier.estimators.checkpointing import resuming_words
 from ranvier.training.descent import Pauses, descend
 from ranvier.training.keeper import Keeper
 from ranvier.training.plan import Outcome
@@ -49,7 +48,7 @@ def descend_with_pauses(
         return False
 
     if keeper and keeper.resumes:
-        saved, words = keeper.saved["network"], resuming_words(model, keeper)
+        saved, words = keeper.saved["network"], keeper.resuming_words(model.checkpoint)
         restore(saved, referee, order)
         model._publish()
         if watch:

@@ -49,6 +49,11 @@ class Keeper:
     def __exit__(self, *error: object) -> None:
         self._release_signals()
 
+    def resuming_words(self, path: object) -> str:
+        if self.is_finished:
+            return f"the checkpoint {path} holds this fit, already finished"
+        return f"carrying on from {path}, after {self.seconds_before:,.0f} s of training"
+
     def is_due(self) -> bool:
         return bool(self._signals) or perf_counter() >= self._due
 

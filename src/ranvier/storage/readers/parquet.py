@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from ranvier.features.table import TEXT, Cells, Table, check_distinct
 from ranvier.features.text import tidy
 from ranvier.storage.readers.source import Block, Source, check_width
 
-CELLS_IN_A_BLOCK = 1 << 20
+CELLS_IN_A_BLOCK = 1 << 19
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 _SECONDS_IN_AN_INTERVAL = (30 * 86_400, 86_400, 0.001)
@@ -45,9 +45,9 @@ def open_parquet(path: Path) -> Iterator[Source]:
             columns = dict(zip(names, cells, strict=True))
             return Block.filled(Table(columns, before + np.arange(1, len(batch) + 1)))
 
-        def read_blocks() -> Iterator[Block]:
+        def read_blocks() -> Generator[Block, None, None]:
             # Each block costs some Python for every column, so a wide table gets larger ones.
-            size, rows = CELLS_IN_A_BLOCK // min(max(len(schema), 1), 400), 0
+            size, rows = CELLS_IN_A_BLOCK // min(max(len(schema), 1), 200), 0
             with _explaining(path):
                 for batch in filter(len, parquet.iter_batches(size, use_threads=False)):
                     yield block_of(batch, rows)
@@ -57,8 +57,9 @@ def open_parquet(path: Path) -> Iterator[Source]:
                 if not rows:
                     yield block_of(pa.RecordBatch.from_pylist([], schema), 0)
 
-        blocks = read_blocks()
-        yield Source(next(blocks), lambda numbers: blocks)
+        with closing(read_blocks()) as blocks:
+            yield Source(next(blocks), lambda numbers: blocks)
+    pa.default_memory_pool().release_unused()  # Or it keeps some 2 MB for each column.
 
 
 @contextmanager
