@@ -35,6 +35,8 @@ class Function:
     def __init__(self, vectors: Vectors) -> None:
         self.vectors = vectors
         self.declarations: set[str] = set()
+        self.parameters: dict[str, str] = {}
+        """The types of those that are declared by their first use, by name."""
         self.entry: list[str] = []
         self.body: list[str] = []
         self._names = 0

@@ -6,7 +6,7 @@ import ctypes
 from typing import Any, NamedTuple
 
 from ranvier.engines.codegen.function import current
-from ranvier.engines.codegen.values import Number, Value, bits, call, shuffle, spread, type_of
+from ranvier.engines.codegen.values import Number, Value, bits, call, join, split, spread, type_of
 
 
 class Pointer:
@@ -50,11 +50,7 @@ class Pointer:
 
     def gather(self, offsets: Value) -> Value:
         """The element at each lane's offset."""
-        vector, gathered = type_of(self.element, offsets.lanes), "poison"
-        for lane in range(offsets.lanes):
-            number = self[shuffle(offsets, offsets, [lane]).to("i64")]
-            gathered = current().compute(f"insertelement {vector} {gathered}, {number}, i64 {lane}")
-        return Value(gathered, self.element, offsets.lanes)
+        return join([self[offset.to("i64")] for offset in split(offsets)])
 
     def every(self, stride: Value, count: int) -> list[Pointer]:
         """This address, and others after it at equal strides."""

@@ -75,8 +75,14 @@ class Value(Symbolic):
         """For integers that are not negative."""
         return self.apply("divide", self, other)
 
+    def __mod__(self, other: Element) -> Value:
+        remainder: Value = self - self // other * other
+        return remainder
+
     def __xor__(self, other: Element) -> Value:
         return self.apply("bitwise_xor", self, other)
+
+    __rxor__ = __xor__
 
     def __lshift__(self, other: Element) -> Value:
         return self.apply("left_shift", self, other)
@@ -169,10 +175,10 @@ def _select(condition: Number, if_true: Number, if_false: Number) -> Value:
 
 def lane_numbers(lanes: int) -> Value:
     """The 32-bit integers 0, 1, 2 and so on."""
-    return _integers(range(lanes))
+    return integers(range(lanes))
 
 
-def _integers(numbers: Sequence[int]) -> Value:
+def integers(numbers: Sequence[int]) -> Value:
     return Value(f"<{', '.join(f'i32 {number}' for number in numbers)}>", "i32", len(numbers))
 
 
@@ -180,12 +186,24 @@ def shuffle(a: Value, b: Value, picks: Sequence[int]) -> Value:
     """The chosen lanes of a, then b, counted through both."""
     if len(picks) == 1:
         return Value(current().compute(f"extractelement {a}, i64 {picks[0]}"), a.element)
-    name = current().compute(f"shufflevector {a}, {b}, {_integers(picks)}")
+    name = current().compute(f"shufflevector {a}, {b}, {integers(picks)}")
     return Value(name, a.element, len(picks))
 
 
+def join(scalars: Sequence[Value]) -> Value:
+    """A vector of these lanes."""
+    vector, name = type_of(scalars[0].element, len(scalars)), "poison"
+    for lane, scalar in enumerate(scalars):
+        name = current().compute(f"insertelement {vector} {name}, {scalar}, i64 {lane}")
+    return Value(name, scalars[0].element, len(scalars))
+
+
+def split(vector: Value) -> list[Value]:
+    return [shuffle(vector, vector, [lane]) for lane in range(vector.lanes)]
+
+
 def call(function: str, result: str, *operands: Value) -> str:
-    """Call one of LLVM's own functions, and give the name of its result."""
+    """Call a function that is defined elsewhere, and give the name of its result."""
     current().declarations.add(
         f"declare {result} @{function}({', '.join(operand.type for operand in operands)})"
     )

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ranvier.engines.checks import check_array, check_indices, check_rows
 from ranvier.engines.cpu.kernels.job import Source
 from ranvier.engines.interface import Array, Rows
 from ranvier.network import Network
@@ -23,43 +24,21 @@ class Form(NamedTuple):
     """For a sparse matrix, a bound on the entries in a row."""
 
 
-def _check_numbers(array: Array, name: str) -> None:
-    dtype = array.dtype
-    if dtype.kind not in "biuf" or dtype.itemsize > 8 or not dtype.isnative:
-        raise TypeError(f"{name} must hold numbers of up to 64 bits in native order, not {dtype}")
-
-
 def index_type(indices: Array, name: str) -> str:
-    if (
-        indices.dtype not in (np.int32, np.int64)
-        or indices.ndim != 1
-        or not indices.flags.c_contiguous
-    ):
-        raise TypeError(f"{name} must be a contiguous vector of 32- or 64-bit integers")
+    check_indices(indices, name)
     return f"i{8 * indices.itemsize}"
 
 
 def describe(array: Array, shape: tuple[int, ...], name: str) -> Source:
-    _check_numbers(array, name)
-    if array.shape != shape:
-        raise ValueError(f"{name} has shape {array.shape}, not {shape}")
+    check_array(array, shape, name)
     return Source(array.ctypes.data, array.strides[0], array.strides[-1])
 
 
 def describe_rows(X: Rows, network: Network) -> tuple[Form, Source]:
-    width = network.inputs
     if isinstance(X, np.ndarray):
-        return Form(X.dtype), describe(X, (len(X), width), "X")
-    if getattr(X, "format", None) != "csr":
-        raise TypeError(f"X must be an array or a CSR matrix, not {type(X).__name__}")
-    if network.embedding:
-        raise TypeError("a network with an embedding takes dense rows")
-    rows, entries = X.shape[0], min(len(X.data), len(X.indices))
-    if X.shape != (rows, width) or X.indptr.shape != (rows + 1,):
-        raise ValueError(
-            f"X has shape {X.shape} and {len(X.indptr)} row pointers; need {width} columns"
-        )
-    source = describe(X.data, (len(X.data),), "X")
+        return Form(X.dtype), describe(X, (len(X), network.inputs), "X")
+    check_rows(X, network)
+    source, entries = describe(X.data, X.data.shape, "X"), min(len(X.data), len(X.indices))
     source.indptr, source.indices, source.entries = (
         X.indptr.ctypes.data,
         X.indices.ctypes.data,

@@ -6,6 +6,7 @@ import functools
 
 import numpy as np
 
+from ranvier.engines.checks import check_recipe
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.cpu import sources
 from ranvier.engines.cpu.kernels.job import Job
@@ -21,8 +22,7 @@ PLANS_KEPT = 4
 class CpuTrainer:
     def __init__(self, v: Vectors, threads: int, state: State, recipe: Recipe) -> None:
         parameters = state.parameters
-        if len(state.moments) != recipe.optimizer.n_moments or recipe.batch_size < 1:
-            raise ValueError("the recipe needs a batch size, and the state its optimiser's moments")
+        check_recipe(state, recipe)
         self.v, self.threads, self.state, self.recipe = v, threads, state, recipe
         self.network, self._arrays = parameters.network, [parameters, *state.moments]
         self.padded = Padded(v, self.network, len(self._arrays))

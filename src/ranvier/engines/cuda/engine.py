@@ -1,0 +1,36 @@
+"""The engine's face."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ranvier.engines.cuda import driver
+from ranvier.engines.cuda.launching import Share
+from ranvier.engines.cuda.predictor import CudaPredictor
+from ranvier.engines.cuda.trainer import CudaTrainer
+from ranvier.engines.interface import Array, Recipe, Rows, State
+from ranvier.formulas.outputs import Output
+from ranvier.network import Parameters
+
+
+@dataclass(frozen=True)
+class CudaEngine:
+    share: Share
+
+    @classmethod
+    def on(cls, device: str, ways: int = 1) -> CudaEngine:
+        """For one of `ways` networks on "cuda" or "cuda:N". Raises `DeviceError`."""
+        return cls(Share(driver.open_gpu(int(device.partition(":")[2] or 0)), ways))
+
+    def trainer(self, state: State, recipe: Recipe) -> CudaTrainer:
+        return CudaTrainer(self.share, state, recipe)
+
+    def predictor(
+        self, parameters: Parameters, output: Output, depth: int | None = None
+    ) -> CudaPredictor:
+        return CudaPredictor(self.share, parameters, output.value, depth)
+
+    def input_gradient(
+        self, parameters: Parameters, output: Output, X: Rows, upstream: Array
+    ) -> Array:
+        return CudaPredictor(self.share, parameters, output.backward)(X, upstream)

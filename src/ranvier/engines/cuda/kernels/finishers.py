@@ -1,0 +1,131 @@
+"""What becomes of a quad of sums. This is where the formulas enter the kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+from ranvier.engines.codegen.values import Value, shuffle
+from ranvier.engines.cuda.kernels.machine import argument, real
+from ranvier.engines.cuda.kernels.matrix import Matrix, quad_columns, quad_rows
+from ranvier.engines.cuda.kernels.turn import Turn
+from ranvier.formulas.activations import Activation
+from ranvier.formulas.expression import Expression
+from ranvier.formulas.optimizers import Optimizer
+from ranvier.formulas.vocabulary import Element, where
+from ranvier.network.layers import Key
+
+
+def _store(turn: Turn, out: Matrix, row: Value, column: Value, quad: Element) -> None:
+    inside = (quad_rows(row) < turn.rows) & (quad_columns(column) < out.columns)
+    turn.open(out).at(row, column)[0] = where(inside, real(quad, 4), 0)
+
+
+@dataclass(frozen=True)
+class Activate:
+    """The forward pass. It keeps any slopes that the backward pass could not tell from `out`."""
+
+    activation: Activation
+    bias: Matrix
+    out: Matrix
+    slopes: Matrix | None = None
+    dropped_layer: int | None = None
+
+    @property
+    def instructions(self) -> int:
+        return 8 * len(self.activation.value.steps) + 80 * (self.slopes is not None)
+
+    def fetch(self, turn: Turn, row: Value, column: Value) -> Sequence[Value]:
+        return [turn.open(self.bias).at(0, column).load(0, 2)]
+
+    def finish(
+        self, turn: Turn, row: Value, column: Value, sums: Value, fetched: Sequence[Value]
+    ) -> None:
+        z = sums + shuffle(fetched[0], fetched[0], [0, 1, 0, 1])
+        a, kept, layer = real(self.activation.value(z), 4), 1, self.dropped_layer
+        if layer is not None:
+            drawn = turn.draw(layer, quad_rows(row), quad_columns(column))
+            kept = where(drawn >= argument(f"drop.{layer}", "i32"), argument(f"boost.{layer}"), 0)
+        _store(turn, self.out, row, column, a * kept)
+        if self.slopes:
+            _store(turn, self.slopes, row, column, self.activation.slope(z, a) * kept)
+
+
+@dataclass(frozen=True)
+class Blame:
+    """The backward pass. `kept` holds the activations, or the slopes if there is no formula."""
+
+    deltas: Matrix
+    kept: Matrix | None = None
+    slope: Expression | None = None
+    instructions = 16
+
+    def fetch(self, turn: Turn, row: Value, column: Value) -> Sequence[Value]:
+        return [turn.open(self.kept).quad(row, column)] if self.kept else []
+
+    def finish(
+        self, turn: Turn, row: Value, column: Value, sums: Value, fetched: Sequence[Value]
+    ) -> None:
+        for factor in fetched:
+            sums *= self.slope(None, factor) if self.slope else factor
+        _store(turn, self.deltas, row, column, sums)
+
+
+@dataclass(frozen=True)
+class Descend:
+    """The optimiser's step on one array of parameters."""
+
+    key: Key
+    values: Matrix
+    optimizer: type[Optimizer]
+    instructions = 80
+
+    def _planes(self) -> list[Matrix]:
+        moments = (self.values.within(f"moment{i}") for i in range(self.optimizer.n_moments))
+        return [self.values, *moments]
+
+    def fetch(self, turn: Turn, row: Value, column: Value, lanes: int = 4) -> Sequence[Value]:
+        return [turn.open(plane).at(row, column).load(0, lanes) for plane in self._planes()]
+
+    def finish(
+        self, turn: Turn, row: Value, column: Value, sums: Value, fetched: Sequence[Value]
+    ) -> None:
+        count_squares(turn, self.key, fetched[0])
+        self.step(turn, row, column, gradient(turn, self.key, sums, fetched[0]), fetched)
+
+    def step(
+        self, turn: Turn, row: Value, column: Value, g: Value, fetched: Sequence[Value]
+    ) -> None:
+        (w, *moments), name = fetched, "{}.{}".format(*self.key)
+        optimizer = self.optimizer(*(argument(field.name) for field in fields(self.optimizer)))
+        change, news = optimizer.change(g, moments, turn.size * argument(f"pace.{name}"))
+        w = w * (1 - turn.rate * argument(f"decay.{name}")) + change
+        for plane, new in zip(self._planes(), (w, *news), strict=True):
+            turn.open(plane).at(row, column)[0] = new
+
+
+@dataclass(frozen=True)
+class Accumulate:
+    """For a gradient that is needed whole, or that comes from several chunks."""
+
+    sums: Matrix
+    instructions = 8
+
+    def fetch(self, turn: Turn, row: Value, column: Value, lanes: int = 4) -> Sequence[Value]:
+        return [turn.open(self.sums).at(row, column).load(0, lanes)]
+
+    def finish(
+        self, turn: Turn, row: Value, column: Value, sums: Value, fetched: Sequence[Value]
+    ) -> None:
+        turn.open(self.sums).at(row, column)[0] = fetched[0] + sums
+
+
+def gradient(turn: Turn, key: Key, sums: Value, w: Value) -> Value:
+    """Only weights are penalised."""
+    g: Value = (sums + argument("alpha") * w if key[0] == "weights" else sums) * turn.scale
+    return g
+
+
+def count_squares(turn: Turn, key: Key, w: Value) -> None:
+    if key[0] == "weights":
+        turn.count("squares", w * w)

@@ -1,0 +1,215 @@
+"""One block's tile of a matrix product, on the tensor cores.
+
+Warps divide the tile's rows, its columns and the terms of its sums. They read quads straight into
+registers, some steps ahead of their use. Their sums meet in shared memory, for a finisher.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from ranvier.engines.codegen.control import Variable, loop, when
+from ranvier.engines.codegen.values import Value, call, join, shuffle, split
+from ranvier.engines.cuda.kernels.machine import (
+    LANES,
+    THREADS,
+    argument,
+    index,
+    load_now,
+    real,
+    shared_memory,
+    thread,
+    wait_for_block,
+)
+from ranvier.engines.cuda.kernels.matrix import PATCH, Matrix, View, pieces
+from ranvier.engines.cuda.kernels.turn import Turn
+from ranvier.formulas.vocabulary import Element, minimum, where
+
+SIDE = 16
+"""In a step, a warp multiplies two fragments of this many rows or columns, each a patch deep."""
+
+
+HIGH_BITS = 0xFFFF_E000
+
+
+class Operand(NamedTuple):
+    matrix: Matrix
+    sums_rows: bool
+    """Whether the product's terms run down its rows, or else along its columns."""
+
+    @property
+    def length(self) -> int:
+        return self.matrix.columns if self.sums_rows else self.matrix.rows
+
+    @property
+    def steps(self) -> int:
+        return pieces(self.matrix.rows if self.sums_rows else self.matrix.columns, PATCH)
+
+
+class Finisher(Protocol):
+    """What becomes of each quad of sums."""
+
+    @property
+    def instructions(self) -> int:
+        """Roughly, for a quad."""
+
+    def fetch(self, turn: Turn, row: Value, column: Value) -> Sequence[Value]:
+        """Load what `finish` will need. This happens early, so that nothing waits for it."""
+
+    def finish(
+        self, turn: Turn, row: Value, column: Value, sums: Value, fetched: Sequence[Value]
+    ) -> None: ...
+
+
+class Tile(NamedTuple):
+    """All but `parts` are powers of two."""
+
+    warp_height: int
+    warp_width: int
+    down: int
+    across: int
+    parts: int
+    """Warps that share the terms of the same sums."""
+
+    @property
+    def height(self) -> int:
+        return self.warp_height * self.down
+
+    @property
+    def width(self) -> int:
+        return self.warp_width * self.across
+
+    @property
+    def scratch(self) -> Matrix:
+        return Matrix("shared", 0, self.parts * self.height, self.width)
+
+    def steps_ahead(self, itemsize: int) -> int:
+        """As many as a thread's 128 registers have room for."""
+        return {32: 8, 48: 4, 64: 2}[self.warp_height + self.warp_width] * 4 // itemsize
+
+
+def product(
+    turn: Turn,
+    operands: tuple[Operand, Operand],
+    finisher: Finisher,
+    tile: Tile,
+    corner: tuple[Value, Value],
+    itemsize: int,
+) -> None:
+    (top, left), (height, width) = corner, (operand.length for operand in operands)
+    scratch, quads = View(tile.scratch, shared_memory()), tile.height * tile.width // 4
+
+    def place(quad: Value) -> tuple[Value, Value]:
+        """Neighbouring threads take the quads of one patch."""
+        patch, patches = quad // 16, tile.width // PATCH
+        return patch // patches * PATCH + quad // 4 % 4 * 2, patch % patches * PATCH + quad % 4 * 2
+
+    def fetch(quad: Value) -> Sequence[Value]:
+        row, column = place(quad % quads)
+        last_row, last_column = (height - 1) & -2, (width - 1) & -2
+        return finisher.fetch(
+            turn, minimum(top + row, last_row), minimum(left + column, last_column)
+        )
+
+    fetched = list(map(Variable, fetch(thread())))
+    load_now()
+    warp, lane = thread() // LANES, thread() % LANES
+    row = warp // tile.across % tile.down * tile.warp_height
+    column, part = warp % tile.across * tile.warp_width, warp // (tile.down * tile.across)
+    with when((part < tile.parts) & (top + row < height) & (left + column < width)):
+        totals = _sums(turn, operands, tile, (top + row, left + column), part, itemsize)
+        for (below, beside), total in totals.items():
+            own = part * tile.height + row + below + lane // 4 * 2, column + beside + lane % 4 * 4
+            scratch.at(*own)[0] = shuffle(total, total, [0, 4, 2, 6])
+            scratch.at(own[0], own[1] + 2)[0] = shuffle(total, total, [1, 5, 3, 7])
+    wait_for_block()
+
+    for quad in loop(thread(), quads, THREADS):
+        own_values, (row, column) = [variable.value for variable in fetched], place(quad)
+        if quads > THREADS:
+            with when(quad + THREADS < quads):
+                _assign(fetched, fetch(quad + THREADS))
+        with when((top + row < height) & (left + column < width)):
+            first, gap = scratch.at(row, column), tile.height * scratch.matrix.stride
+            parts = [first.load(part * gap, 4) for part in range(tile.parts)]
+            finisher.finish(turn, top + row, left + column, sum(parts[1:], parts[0]), own_values)
+    wait_for_block()
+
+
+def _assign(variables: Sequence[Variable], values: Sequence[Value]) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.value = value
+
+
+def _sums(
+    turn: Turn,
+    operands: tuple[Operand, Operand],
+    tile: Tile,
+    corner: tuple[Value, Value],
+    part: Value,
+    itemsize: int,
+) -> dict[tuple[int, int], Value]:
+    """One warp's sums, for each pair of fragments."""
+    steps, lane = operands[0].steps, thread() % LANES
+    offsets = range(0, tile.warp_height, SIDE), range(0, tile.warp_width, SIDE)
+
+    def load(step: Value) -> list[Value]:
+        """Each quad holds two terms of one row or column, then the same terms of the next."""
+        quads, step = [], minimum(step, steps - 1)
+        for operand, first, fragments in zip(operands, corner, offsets, strict=True):
+            view, turned = turn.open(operand.matrix), -1 if operand.sums_rows else 1
+            start = view.at(*(first + lane // 4 * 2, lane % 4 * 2)[::turned])
+            start += step * view.matrix.offset(*(0, PATCH)[::turned])
+            for fragment in fragments:
+                quad = start.load(view.matrix.offset(*(fragment, 0)[::turned]), 4)
+                quads.append(shuffle(quad, quad, [0, 2, 1, 3]) if operand.sums_rows else quad)
+        return quads
+
+    own_steps = pieces(steps, tile.parts)
+    rounds = pieces(own_steps, tile.steps_ahead(itemsize))
+    ahead = pieces(own_steps, rounds)
+    stride = ahead * tile.parts
+    ring = [list(map(Variable, load(part + slot * tile.parts))) for slot in range(ahead)]
+    totals = {(i, j): Variable(real(0, 8)) for i in offsets[0] for j in offsets[1]}
+    for first in loop(index(0), rounds * stride, stride) if rounds > 1 else [index(0)]:
+        for slot, variables in enumerate(ring):
+            step = first + part + slot * tile.parts
+            quads = [variable.value for variable in variables]
+            lefts, rights = quads[: len(offsets[0])], quads[len(offsets[0]) :]
+            if (rounds - 1) * stride + (slot + 1) * tile.parts > steps:
+                lefts = [
+                    where(step < steps, quad, 0) for quad in lefts
+                ]  # A branch would delay loads.
+            for (i, j), total in totals.items():
+                total.value += _multiply(lefts[i // SIDE], rights[j // SIDE])
+            if rounds > 1:
+                _assign(variables, load(step + stride))
+    return {place: total.value for place, total in totals.items()}
+
+
+def _multiply(a: Value, b: Value) -> Value:
+    """A lane's share of two fragments' product: two rows by two even columns, then two odd."""
+    a, multiply = shuffle(a, a, [0, 2, 1, 3]), _in_float32 if a.element == "float" else _in_float64
+    even, odd = (multiply(a, shuffle(b, b, terms)) for terms in ([0, 1], [2, 3]))
+    return shuffle(even, odd, range(8))
+
+
+def _in_float32(a: Value, b: Value) -> Value:
+    """Tensor cores read 11 bits of a float, so each is cut in two, for three products. They also
+    round towards zero, which would build up if the running total went through them."""
+    # Were the mask a constant, the driver would drop it for a copy to the registers that it needs.
+    mask = argument("high_bits", "i32")
+    a_high, b_high = ((each.view("i32") & mask).view("float") for each in (a, b))
+    total = real(0, 4)
+    for pair in ((a - a_high, b_high), (a_high, b - b_high), (a_high, b_high)):
+        total = Value(call("gpu.multiply.float", total.type, *pair, total), "float", 4)
+    return total
+
+
+def _in_float64(a: Value, b: Value) -> Value:
+    halves: list[Element] = [real(0, 2), real(0, 2)]
+    for place, factor in enumerate(split(a)):
+        pair, half = (factor, split(b)[place // 2]), halves[place % 2]
+        halves[place % 2] = Value(call("gpu.multiply.double", half.type, *pair, half), "double", 2)
+    return join([*split(halves[0]), *split(halves[1])])

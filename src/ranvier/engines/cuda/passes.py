@@ -1,0 +1,162 @@
+"""The operations that take a chunk of rows forward through a network, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from ranvier.engines.cuda.kernels import embedding, rows, scores
+from ranvier.engines.cuda.kernels.finishers import Activate, Blame
+from ranvier.engines.cuda.kernels.machine import LANES, THREADS
+from ranvier.engines.cuda.kernels.matrix import Matrix, pieces
+from ranvier.engines.cuda.kernels.product import Finisher, Operand
+from ranvier.engines.cuda.layout import Layout
+from ranvier.engines.cuda.operations import Operation, Product, Rowwise, Way
+from ranvier.engines.cuda.tiling import LATENCY
+from ranvier.formulas.activations import ACTIVATIONS
+from ranvier.formulas.distortion import Distortion
+from ranvier.formulas.expression import Expression
+from ranvier.network import Network
+from ranvier.network.embedding import Block, Curves, tables_of
+
+MOST_CODES = 1 << 24
+"""In one block of lookups: float32 counts exactly this far."""
+
+
+class Form(NamedTuple):
+    """What a kernel must know beforehand of the caller's arrays."""
+
+    has_bytes: bool = False
+    is_sparse: bool = False
+    one_hot: bool = False
+    is_weighted: bool = False
+
+
+class Passes:
+    """Each method adds to `operations`, and the matrices that they need to `layout`."""
+
+    def __init__(
+        self, network: Network, capacity: int, itemsize: int, form: Form, is_ordered: bool
+    ) -> None:
+        self.network, self.capacity, self.itemsize, self.form = network, capacity, itemsize, form
+        self.layout, self.is_ordered = Layout(network), is_ordered
+        self.gathers: list[Rowwise] = []
+        self.operations: list[Operation] = []
+        self.x = self._gather("X", network.inputs, form.has_bytes, form.is_sparse)
+        """What the latest operation gave."""
+        self.inputs: list[Matrix] = []
+        self.deltas: list[Matrix] = []
+        """Both have an entry for each layer."""
+        self._blames: list[Blame] = []
+        self._wirings: list[tuple[Block, embedding.Wiring, Matrix | None]] = []
+
+    def _matrix(self, columns: int) -> Matrix:
+        return self.layout.matrix(self.capacity, columns)
+
+    def _gather(
+        self, name: str, columns: int, has_bytes: bool = False, is_sparse: bool = False
+    ) -> Matrix:
+        out = self.layout.matrix(self.capacity, columns, region="batch")
+        source = rows.Source(name, self.is_ordered, has_bytes)
+        emit = partial(rows.scatter if is_sparse else rows.gather, source, out)
+        threads = pieces(columns, 2) / 2 / rows.FETCHED_TOGETHER
+        self.gathers.append(Rowwise(emit, self.capacity, threads, 150, loads_in_a_row=3))
+        return out
+
+    def _multiply(self, left: Matrix, right: Matrix, finisher: Finisher, backward: bool) -> None:
+        operands = Operand(left, False), Operand(right, not backward)
+        self.operations.append(Product(operands, finisher, self.itemsize))
+
+    def distort(self, warps: Distortion) -> None:
+        pixels, constant = self.network.inputs, self.layout.constant
+        if len(warps.places) != 2 * pixels:
+            raise ValueError("distortion needs rows that each hold one picture")
+        mixtures, places, out = map(self._matrix, (len(warps.fields), 2 * pixels, pixels))
+        draw = partial(rows.draw_mixtures, mixtures)
+        self.operations.append(Rowwise(draw, self.capacity, mixtures.columns, 40, 0))
+        moved = Activate(ACTIVATIONS["identity"], constant([warps.places]), places)
+        self._multiply(mixtures, constant(warps.fields, in_patches=True), moved, backward=False)
+        resample = partial(rows.resample, self.x, places, (warps.height, warps.width), out)
+        self.operations.append(Rowwise(resample, self.capacity, pixels, 100))
+        self.x = out
+
+    def _embed(self) -> None:
+        out, first_input, first_output = self._matrix(self.network.layers[0].inputs), 0, 0
+        for i, block in enumerate(self.network.embedding):
+            tables = tables_of(block, i, self.layout.parameters)
+            wiring, ranges = embedding.Wiring(self.x, first_input, first_output, tables), None
+            if isinstance(block, Curves):
+                emit, work = partial(embedding.curves, block, wiring, out), 1 + block.units
+            elif block.starts[-1] > MOST_CODES:
+                raise ValueError(f"the GPU engine takes at most {MOST_CODES:,} categories")
+            else:
+                ranges = self.layout.constant([block.starts[:-1], block.counts])
+                emit, work = partial(embedding.lookups, block, wiring, ranges, out), 2
+            self.operations.append(Rowwise(emit, self.capacity, block.inputs, 25 * work))
+            self._wirings.append((block, wiring, ranges))
+            first_input, first_output = first_input + block.inputs, first_output + block.outputs
+        self.x = out
+
+    def forward(self, learning: bool = False, depth: int | None = None) -> None:
+        """Layers drop units if their rate of dropout is not zero."""
+        if self.network.embedding:
+            self._embed()
+        parameters = self.layout.parameters
+        for i, layer in enumerate(self.network.layers[:depth]):
+            out, slope = self._matrix(layer.outputs), layer.activation.slope
+            keeps_slopes = learning and (layer.dropout or slope.reads(0))
+            slopes = self._matrix(layer.outputs) if keeps_slopes else None
+            dropped = i if layer.dropout else None
+            activate = Activate(layer.activation, parameters["bias", i], out, slopes, dropped)
+            self._multiply(self.x, parameters["weights", i], activate, backward=False)
+            if learning:
+                self.deltas.append(self._matrix(layer.outputs))
+                self._blames.append(Blame(self.deltas[i], slopes or out, None if slopes else slope))
+            self.inputs.append(self.x)
+            self.x = out
+
+    def score(self, value_and_slope: tuple[Expression, Expression], n_settings: int) -> Matrix:
+        """Gives the place for the loss's settings."""
+        width, form = self.x.columns, self.form
+        targets = self._gather("targets", 1 if form.one_hot else width)
+        weights = self._gather("weights", 1) if form.is_weighted else None
+        settings = self.layout.matrix(n_settings, width, in_patches=False)
+        deltas = self.deltas[-1]
+        self._by_rows_of_scores(
+            scores.Score(value_and_slope, self.x, targets, form.one_hot, weights, settings, deltas)
+        )
+        return settings
+
+    def answer(self, output: Expression) -> None:
+        self._by_rows_of_scores(partial(scores.answer, output, self.x))
+
+    def _by_rows_of_scores(self, emit: scores.Score | partial[None]) -> None:
+        lanes = scores.lanes_for(self.x.columns)
+        instructions = 150 * pieces(self.x.columns, lanes)
+        self.operations.append(Rowwise(emit, self.capacity, lanes, instructions))
+
+    def backward(self, to_inputs: bool) -> None:
+        """With `to_inputs`, `x` becomes the gradient by the first layer's inputs."""
+        for i in reversed(range(0 if to_inputs else 1, len(self.deltas))):
+            blame = self._blames[i - 1] if i else Blame(self._matrix(self.inputs[0].columns))
+            weights = self.layout.parameters["weights", i]
+            self._multiply(self.deltas[i], weights, blame, backward=True)
+            self.x = blame.deltas
+
+    def embedding_gradients(self) -> Iterator[list[Way]]:
+        """The ways for each block, after `backward` has reached the inputs."""
+        for block, wiring, ranges in self._wirings:
+            if isinstance(block, Curves):
+                yield [self._curves_gradient(block, wiring, lanes) for lanes in (8, 16, LANES)]
+            else:
+                assert ranges
+                emit = partial(embedding.lookups_gradient, block, wiring, ranges, self.x)
+                yield [Way(pieces(block.outputs, THREADS), 60 * self.capacity, emit)]
+
+    def _curves_gradient(self, block: Curves, wiring: embedding.Wiring, lanes: int) -> Way:
+        threads = max(block.units, 1) * block.columns * lanes
+        instructions = pieces(self.capacity, lanes) * (20 + 6 * block.size) + 25 * block.size
+        cycles = 2 * LATENCY + max(min(threads, THREADS) // 128, 2) * instructions
+        emit = partial(embedding.curves_gradient, block, wiring, self.x, lanes)
+        return Way(pieces(threads, THREADS), cycles, emit)

@@ -1,0 +1,161 @@
+"""Training: the rows and the state stay on the GPU, and a launch takes many steps."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ranvier.engines.checks import check_indices, check_recipe
+from ranvier.engines.cuda.driver import Memory
+from ranvier.engines.cuda.kernels.matrix import pieces
+from ranvier.engines.cuda.launching import Launcher, Share
+from ranvier.engines.cuda.passes import Form
+from ranvier.engines.cuda.planes import Planes
+from ranvier.engines.cuda.programs import Training, chunk_capacity, without_rates
+from ranvier.engines.cuda.sources import Uploaded, upload_rows
+from ranvier.engines.cuda.updates import Goal
+from ranvier.engines.interface import OUT_OF_RANGE, Array, Cost, Examples, Order, Recipe, State
+from ranvier.formulas.dropout import DRAWS
+from ranvier.network import Parameters
+
+CYCLES_IN_A_LAUNCH = 10**8
+"""Some 60 ms. Ctrl-C takes effect between launches."""
+
+
+class CudaTrainer:
+    """It copies each `Examples` once, and drops the copy when the `Examples` is gone."""
+
+    def __init__(self, share: Share, state: State, recipe: Recipe) -> None:
+        check_recipe(state, recipe)
+        self.share, self.state, self.recipe = share, state, recipe
+        self.network, self.dtype = state.parameters.network, state.parameters.dtype
+        self._arrays = [state.parameters, *state.moments]
+        self._uploaded: WeakKeyDictionary[Examples, Uploaded] = WeakKeyDictionary()
+        self._launchers: dict[tuple[Form, int | None], Launcher] = {}
+        self._agenda: tuple[int, Memory] | None = None
+        with share.gpu.active():
+            self._queue = share.queue()
+            self._planes = Planes(share, self._queue, state.parameters, len(self._arrays))
+            self._planes.load(self._arrays)
+
+    def load(self) -> None:
+        with self.share.gpu.active():
+            self._planes.clear()
+            self._planes.load(self._arrays)
+
+    def store(self) -> None:
+        with self.share.gpu.active():
+            for plane, array in zip(self._planes.addresses.values(), self._arrays, strict=True):
+                self._planes.store(plane, array)
+
+    def train(self, examples: Examples, order: Order, rate: float | Array) -> Cost:
+        batch_size, before = self.recipe.batch_size, self.state.steps
+        rates = np.empty((pieces(len(order), batch_size), 2), self.dtype)
+        numbers = np.arange(before + 1, before + len(rates) + 1)
+        rates[:, 0], rates[:, 1] = rate, self.recipe.optimizer.step_size(rate, numbers)
+        with self.share.gpu.active():
+            launcher = self._prepare(examples, order, rates, gradient_rows=None)
+            return self._run(launcher, examples, len(order), batch_size, takes_steps=True)
+
+    def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
+        rows = len(order)
+        with self.share.gpu.active():
+            # Powers of two, so that a few kernels serve every number of rows.
+            room = 1 << (rows - 1).bit_length()
+            launcher = self._prepare(examples, order, np.zeros((1, 2), self.dtype), room)
+            cost = self._run(launcher, examples, rows, rows, takes_steps=False)
+            self._planes.store(launcher["gradient"], out)
+        return cost
+
+    def _run(
+        self, launcher: Launcher, examples: Examples, rows: int, batch_size: int, takes_steps: bool
+    ) -> Cost:
+        program, before, mean_weight = launcher.program, self.state.steps, examples.mean_weight
+        in_batch, (batches, left) = pieces(batch_size, program.capacity), divmod(rows, batch_size)
+        chunks = batches * in_batch + pieces(left, program.capacity)
+        launcher.set({"rows": rows, "batch_size": batch_size, "chunks_in_batch": in_batch})
+        launcher.set({"steps_before": before, "mean_weight": mean_weight})
+        stretch, loss, squares = int(CYCLES_IN_A_LAUNCH / program.cycles) + 1, 0.0, 0.0
+        try:
+            for start in range(0, chunks, stretch):
+                stop = min(start + stretch, chunks)
+                if takes_steps:  # Count first: Ctrl-C does not stop a launch.
+                    taken = stop // in_batch if stop < chunks else batches + bool(left)
+                    self.state.steps = before + taken
+                launcher.launch(start=start, stop=stop)
+                more_loss, more_squares = launcher.tallies()
+                loss, squares = loss + more_loss, squares + more_squares
+        except BaseException:
+            self._queue.wait()
+            self._launchers = {}  # The workspace may hold part of a batch's sums.
+            raise
+        return Cost(loss / mean_weight, self.recipe.alpha / 2 * squares / mean_weight)
+
+    def _prepare(
+        self, examples: Examples, order: Order, rates: Array, gradient_rows: int | None
+    ) -> Launcher:
+        check_indices(order, "the order")
+        X, queue = examples.X, self._queue
+        if examples not in self._uploaded:
+            self._uploaded.clear()
+            self._uploaded[examples] = upload_rows(
+                self.share, queue, X, self.network, self.dtype, examples.targets, examples.weights
+            )
+        if not len(order) or not X.shape[0]:
+            raise ValueError("there are no rows to train on")
+        agenda = np.concatenate([order, rates.view(np.int64).ravel()])
+        if agenda[: len(order)].view(np.uint64).max() >= X.shape[0]:
+            raise ValueError(OUT_OF_RANGE)
+        if not self._agenda or self._agenda[0] < agenda.nbytes:
+            self._agenda = agenda.nbytes, queue.allocate(agenda.nbytes, "the order of the rows")
+        address, uploaded = self._agenda[1].address, self._uploaded[examples]
+        queue.upload(address, agenda)
+        key = uploaded.form, gradient_rows
+        if key not in self._launchers:
+            self._launchers[key] = self._launcher(*key)
+        launcher = self._launchers[key]
+        launcher.set(uploaded.addresses | {"order": address, "rates": address + 8 * len(order)})
+        return launcher
+
+    def _launcher(self, form: Form, gradient_rows: int | None) -> Launcher:
+        recipe, loss, noisy = self.recipe, self.recipe.loss, gradient_rows is None
+        capacity = chunk_capacity(self.network, gradient_rows or recipe.batch_size)
+        if gradient_rows:
+            goal = Goal.GRADIENT
+        elif recipe.max_gradient_norm is not None:
+            goal = Goal.CLIPPED_STEP
+        else:
+            goal = Goal.STEP if recipe.batch_size <= capacity else Goal.STEP_IN_CHUNKS
+        wanted = Training(
+            without_rates(self.network, drops=noisy),
+            form,
+            (loss.value, loss.slope),
+            len(loss.settings),
+            type(recipe.optimizer),
+            recipe.distortion if noisy else None,
+            goal,
+            capacity,
+        )
+        launcher = Launcher(self.share, self._queue, wanted, self.dtype)
+        launcher.set(self._planes.addresses | self._hyperparameters())
+        if loss.settings and (place := launcher.program.settings):
+            each = [np.broadcast_to(setting, place.columns) for _, setting in loss.settings]
+            address = launcher["work"] + place.start * self.dtype.itemsize
+            self._queue.upload(address, np.array(each, self.dtype))
+        return launcher
+
+    def _hyperparameters(self) -> dict[str, Any]:
+        recipe = self.recipe
+        found = asdict(recipe.optimizer) | {"alpha": recipe.alpha, "seed": recipe.dropout_seed}
+        found["max_gradient_norm"] = recipe.max_gradient_norm
+        for kind, i in self.network.shapes:
+            pace = recipe.pace((kind, i))
+            found[f"pace.{kind}.{i}"] = pace.rate
+            found[f"decay.{kind}.{i}"] = recipe.weight_decay * pace.decay
+        for i, layer in enumerate(self.network.layers):
+            found[f"drop.{i}"] = int(layer.dropout * DRAWS)
+            found[f"boost.{i}"] = 1 / (1 - layer.dropout)
+        return found

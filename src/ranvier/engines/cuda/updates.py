@@ -1,0 +1,83 @@
+"""The phases that turn a chunk's deltas into new parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from enum import Enum, auto
+from functools import partial
+
+from ranvier.engines.codegen.control import when
+from ranvier.engines.codegen.values import Value, spread
+from ranvier.engines.cuda.kernels import sweeps
+from ranvier.engines.cuda.kernels.finishers import Accumulate, Descend
+from ranvier.engines.cuda.kernels.matrix import pieces
+from ranvier.engines.cuda.kernels.product import Operand
+from ranvier.engines.cuda.kernels.turn import Turn
+from ranvier.engines.cuda.operations import Product, Way
+from ranvier.engines.cuda.passes import Passes
+from ranvier.engines.cuda.schedule import Phase, side_by_side
+from ranvier.engines.cuda.tiling import BYTES_A_CYCLE, LATENCY
+from ranvier.formulas.optimizers import Optimizer
+
+
+class Goal(Enum):
+    STEP = auto()
+    STEP_IN_CHUNKS = auto()
+    CLIPPED_STEP = auto()
+    GRADIENT = auto()
+
+
+def updates(
+    passes: Passes, optimizer: type[Optimizer], goal: Goal, team: int, beside: Sequence[list[Way]]
+) -> list[Phase]:
+    """A plain step updates each tile of weights where its gradient is made, and stores none. All
+    else adds to the sums, which a sweep reads at the batch's end. `beside` joins the first phase."""
+    layers, layout = passes.network.layers, passes.layout
+    arrays = {
+        key: Descend(key, matrix, optimizer)
+        for key, matrix in layout.parameters.items()
+        if matrix.rows and (key[0] != "bias" or layers[key[1]].has_bias)
+    }
+    take = arrays.pop if goal is Goal.STEP else lambda key: _sums_of(arrays[key])
+    choices = [*beside, *passes.embedding_gradients()]
+    for i, (x, deltas) in enumerate(zip(passes.inputs, passes.deltas, strict=True)):
+        operands = Operand(x, True), Operand(deltas, True)
+        choices.append(Product(operands, take(("weights", i)), passes.itemsize).ways())
+        if layers[i].has_bias:
+            columns = min(deltas.columns, sweeps.COLUMNS_IN_A_TASK)
+            cycles = 2 * LATENCY + deltas.rows * columns * passes.itemsize / BYTES_A_CYCLE
+            emit = partial(sweeps.sum_columns, deltas, take(("bias", i)))
+            choices.append([Way(pieces(deltas.columns, sweeps.COLUMNS_IN_A_TASK), cycles, emit)])
+    phases = [side_by_side(choices, team)]
+    if goal is Goal.CLIPPED_STEP:
+        lengths = layout.matrix(1, team, in_patches=False)
+        # An operation with a task for each block reaches them all.
+        share = Way(team, LATENCY, partial(sweeps.share_length, lengths))
+        find = Way(team, LATENCY, partial(sweeps.find_clipping, lengths, team))
+        phases.append(_at_batch_end([*_sweeps(arrays.values(), sweeps.measure, False), share]))
+        return [*phases, _at_batch_end([find, *_sweeps(arrays.values(), sweeps.descend_clipped)])]
+    visit = sweeps.keep if goal is Goal.GRADIENT else sweeps.descend
+    return [*phases, _at_batch_end(_sweeps(arrays.values(), visit))] if arrays else phases
+
+
+def _sums_of(array: Descend) -> Accumulate:
+    return Accumulate(array.values.within("sums"))
+
+
+def _sweeps(arrays: Iterable[Descend], visit: sweeps.Visit, is_last: bool = True) -> list[Way]:
+    return [
+        Way(
+            pieces(array.values.size, sweeps.NUMBERS_IN_A_TASK),
+            2 * LATENCY,
+            partial(sweeps.sweep, array, visit, is_last),
+        )
+        for array in arrays
+    ]
+
+
+def _at_batch_end(ways: Sequence[Way]) -> Phase:
+    def emit(way: Way, turn: Turn, task: Value) -> None:
+        with when(spread(turn.ends_batch, "i1")):
+            way.emit(turn, task)
+
+    return Phase(tuple(way._replace(emit=partial(emit, way)) for way in ways))
