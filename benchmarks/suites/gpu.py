@@ -1,0 +1,137 @@
+"""On one GPU: single networks and 64 at once against the peers, and the ensemble against two cores."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from benchmarks.contest import mean_row
+from benchmarks.fits import our_fit
+from benchmarks.options import Options
+from benchmarks.peers import at_its_best
+from benchmarks.suites import race
+from benchmarks.suites.accuracy.splits import chosen_splits
+from benchmarks.tables import Number, Row, Seconds, Table, Times, at_least, show_progress
+from benchmarks.timing import interleaved, timed
+from benchmarks.workload import ALPHA, RATE, Workload
+from ranvier import AutoClassifier
+from ranvier.engines import choose_engine
+from ranvier.engines.cuda.driver import open_gpu
+from ranvier.engines.interface import Examples, Recipe, State
+from ranvier.formulas.activations import ACTIVATIONS
+from ranvier.formulas.losses import LOSSES
+from ranvier.formulas.optimizers import Adam
+from ranvier.network import Layer, Network, Parameters
+
+IN_MEAN, TABLES = ("small", "table", "image", "deep"), ("covertype", "adult")
+CASES = (*IN_MEAN, "wide", "many", *TABLES)
+MEMBERS = 64
+
+
+def run(options: Options) -> Iterator[Table]:
+    card = open_gpu(0).name
+    if names := options.chosen([*IN_MEAN, "wide"]):
+        rows = [_single(name, options) for name in names]
+        if ratios := [row["over the fastest"] for row in rows if row["case"] in IN_MEAN]:
+            rows.append(mean_row("case", ratios, 3))
+        note = "Ours is the public `fit`, with its checks and its upload. Peers' rows start on the GPU."
+        yield Table(f"One network, on {card}", rows, note)
+    if options.chosen(["many"]):
+        yield Table(f"{MEMBERS} networks at once, on {card}", [_many(options)])
+    if names := options.chosen(TABLES):
+        yield Table(f"AutoClassifier, on {card}", [_ensemble(name, options) for name in names])
+
+
+def _with_peers(peers: list[str], workload: Workload, **fixed) -> tuple[dict[str, Callable], str]:
+    """Each at its best in float32, and with the same tweaks in the GPU's coarser TF32."""
+    fits, tweaks = {}, []
+    for peer in peers:
+        fits[peer], settings = at_its_best(f"{peer}_cuda", workload, **fixed)
+        module = importlib.import_module(f"benchmarks.peers.{peer}_cuda_fit")
+        fits[f"{peer}, TF32"] = module.prepare(workload, tf32=True, **settings)
+        tweaks += [f"{peer} {key}={value}" for key, value in settings.items() if key not in fixed]
+    return fits, ", ".join(tweaks)
+
+
+def _race(name: str, ours: Callable, peers: dict[str, Callable], repeats: int) -> Row:
+    timings = interleaved({"ranvier": ours} | peers, repeats)
+    seconds = {contender: Seconds(timing.seconds) for contender, timing in timings.items()}
+    in_float32 = min(seconds[peer] for peer in peers if "TF32" not in peer)
+    losses = (getattr(timing.result, "loss_", timing.result) for timing in timings.values())
+    return {
+        "case": name,
+        **seconds,
+        "over the fastest": Times(min(seconds[peer] for peer in peers) / seconds["ranvier"]),
+        "over float32": Times(in_float32 / seconds["ranvier"]),
+        "last losses": ", ".join(str(Number(loss)) for loss in losses),
+    }
+
+
+def _single(name: str, options: Options) -> Row:
+    workload = race.workload(name, options)
+    peers, tweaks = _with_peers([peer for peer in options.peers if peer != "sklearn"], workload)
+    row = _race(name, our_fit(workload, device="cuda"), peers, options.repeats) | {"tweaks": tweaks}
+    show_progress(row)
+    return row | (at_least(1, row["over float32"]) if name == "wide" else {})
+
+
+def _many(options: Options) -> Row:
+    workload = race.workload("deep", options)
+    peers, tweaks = _with_peers(["torch"], workload, members=MEMBERS)
+    ours = _members_fit(workload)
+    ours()
+    row = _race("many", ours, peers, options.repeats) | {"tweaks": tweaks}
+    show_progress(row)
+    return row | at_least(2, row["over float32"])
+
+
+def _members_fit(workload: Workload) -> Callable[[], float]:
+    """The engine as an ensemble uses it: a thread for each member, with its own order of rows."""
+    weights, biases = zip(*workload.initial_layers(), strict=True)
+    hidden = (Layer(*w.shape, ACTIVATIONS[workload.activation]) for w in weights[:-1])
+    network = Network((*hidden, Layer(*weights[-1].shape)))
+    flat = np.concatenate([each.ravel() for each in (*weights, *biases)])
+    recipe = Recipe(LOSSES["softmax_log_loss"], Adam(), workload.batch, ALPHA)
+
+    def member(examples: Examples, seed: int) -> float:
+        state = State.start(Parameters(network, np.float32, flat), recipe.optimizer)
+        trainer = choose_engine("cuda", ways=MEMBERS).trainer(state, recipe)
+        random = np.random.default_rng(seed)
+        for _ in range(workload.epochs):
+            cost = trainer.train(examples, random.permutation(workload.rows), RATE)
+        trainer.store()
+        return sum(cost) / workload.rows
+
+    def fit() -> float:
+        X = workload.X.view()
+        X.flags.writeable = False
+        with ThreadPoolExecutor(MEMBERS) as pool:
+            losses = pool.map(member, [Examples(X, workload.y)] * MEMBERS, range(MEMBERS))
+            return float(np.mean(list(losses)))
+
+    return fit
+
+
+def _ensemble(name: str, options: Options) -> Row:
+    (split,) = chosen_splits(Options(**vars(options) | {"tables": [name], "splits": [0]}))
+
+    def fit(**where) -> Callable[[], AutoClassifier]:
+        return lambda: AutoClassifier(random_state=0, **where).fit(split.X, split.y)
+
+    first = timed(fit(device="cuda"))
+    on_gpu = interleaved({"GPU": fit(device="cuda")}, options.repeats)["GPU"]
+    on_cores = timed(fit(n_jobs=2))  # Its compiling is a fiftieth of this.
+    row = {
+        "table": name,
+        "two cores": Seconds(on_cores.seconds),
+        "GPU": Seconds(on_gpu.seconds),
+        "GPU, first fit": Seconds(first.seconds),
+        "error, two cores": f"{split.error_of(on_cores.result, split.X_test):.4f}",
+        "error, GPU": f"{split.error_of(on_gpu.result, split.X_test):.4f}",
+        **at_least(20, Times(on_cores.seconds / on_gpu.seconds)),
+    }
+    show_progress(row)
+    return row
