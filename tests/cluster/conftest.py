@@ -5,6 +5,7 @@ import os
 import signal
 from unittest.mock import patch
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -29,8 +30,12 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="package")
 def processes():
-    # Dask limits its workers' threads through this process's own environment.
-    with patch.dict(os.environ), LocalCluster(n_workers=2, **LOOPBACK) as cluster:
+    with (
+        patch.dict(os.environ),  # Dask limits its workers' threads through this process's own.
+        # Or 15 s after one kill, a worker that is down from the next would be given up for good.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        LocalCluster(n_workers=2, **LOOPBACK) as cluster,
+    ):
         yield cluster
 
 

@@ -17,6 +17,7 @@ from ranvier.auto.listening import Listener
 from ranvier.auto.portfolio import Portfolio, Round
 from ranvier.cli.commands import app
 from ranvier.dask import DaskAutoClassifier, DaskAutoRegressor
+from ranvier.dask.crew import ClusterCrew
 
 TINY = Design(width=16, depth=1, epochs=6, curve_units=4)
 
@@ -78,6 +79,22 @@ def test_a_time_limit_and_ctrl_c_end_members_that_would_take_hours(client, table
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y, listener=Listener(progress=interrupt))
     assert "before any network was finished" in model.notes_[-1]
+
+
+def test_a_checkpoint_keeps_the_finished_members(client, table, use, tmp_path, monkeypatch):
+    use(Portfolio((TINY,), 3, 3))
+    X, y, saved = table[["size", "town"]], table.price, {"checkpoint": tmp_path / "c"}
+    expected = DaskAutoRegressor(random_state=0, **saved).fit(X, y).predict(X)
+    monkeypatch.delattr(ClusterCrew, "_seat")
+    for kind in (DaskAutoRegressor, AutoRegressor):
+        assert_array_equal(kind(random_state=0, **saved).fit(X, y).predict(X), expected)
+
+
+def test_rows_that_would_be_streamed_are_refused(client, tmp_path):
+    rows = np.random.default_rng(0).normal(size=(40_000, 9))
+    pd.DataFrame(rows).add_prefix("x").to_parquet(tmp_path / "t.parquet")
+    with pytest.raises(ValueError, match="cannot be sent to the cluster"):
+        DaskAutoRegressor(max_memory="4MB").fit(tmp_path / "t.parquet", "x0")
 
 
 def train(table, folder, *options):

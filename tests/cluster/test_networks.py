@@ -1,6 +1,7 @@
 """The cluster's MLP estimators, held to the ordinary ones and to scikit-learn's metrics."""
 
 import copy
+import os
 import pickle
 
 import dask.array as da
@@ -16,6 +17,7 @@ from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
 from ranvier import Activation, MLPClassifier, MLPRegressor, load
 from ranvier.dask import DaskMLPClassifier, DaskMLPRegressor, fitting
 from ranvier.dask.trainer import ClusterTrainer
+from ranvier.engines.codegen.target import host_targets
 
 SMALL = {"hidden_layer_sizes": (16,), "random_state": 0, "max_iter": 3}
 EXACT = SMALL | {"solver": "lbfgs", "alpha": 3.0, "max_iter": 4, "precision": "float64"}
@@ -34,7 +36,7 @@ def test_rows_sorted_by_label_learn_as_well_as_on_one_machine(client, digits, ch
     settings = {"max_iter": 20, "batch_size": 20, "random_state": 0}
     model = DaskMLPClassifier(**settings).fit(*chunked(X, y, rows=175))
     local = MLPClassifier(**settings).fit(X, y)
-    assert (model.n_workers_, model.rate_factor_, model.t_) == (2, 2, local.t_)
+    assert (model.n_shards_, model.rate_factor_, model.t_) == (2, 2, local.t_)
     assert model.score(new_X, new_y) > local.score(new_X, new_y) - 0.015
     assert model.loss_ == pytest.approx(local.loss_, rel=0.25)
 
@@ -84,11 +86,10 @@ def test_full_batches_of_sparse_rows_are_plain_gradient_descent(client, digits, 
     assert_alike(model, MLPClassifier(**settings).fit(X, labels))
 
 
-def test_a_tree_of_many_workers_adds_up_right(in_threads, digits, chunked):
+def test_a_tree_of_many_shards_adds_up_right(client, digits, chunked):
     X, y, _, _ = digits
-    with in_threads(6) as client:
-        model = DaskMLPClassifier(client=client, **EXACT).fit(*chunked(X, y))
-    assert model.n_workers_ == 6
+    model = DaskMLPClassifier(n_shards=6, **EXACT).fit(*chunked(X, y))
+    assert model.n_shards_ == 6
     assert_alike(model, MLPClassifier(**EXACT).fit(X, y))
 
 
@@ -137,7 +138,10 @@ def test_validation_rows_are_scored_on_the_workers(
 def test_early_stopping_by_a_scorer_keeps_the_best_epoch_and_learns_no_held_out_row(client):
     """The labels are noise, which the network learns by heart."""
     random = np.random.default_rng(0)
-    X, y = pd.DataFrame(random.normal(size=(600, 100))).add_prefix("x"), random.integers(2, size=600)
+    X, y = (
+        pd.DataFrame(random.normal(size=(600, 100))).add_prefix("x"),
+        random.integers(2, size=600),
+    )
     seen = []
 
     def metric(model, X, y):
@@ -226,12 +230,52 @@ def test_no_rows_reach_the_client_and_they_move_only_once(client, monkeypatch):
         return results
 
     def moved():
-        return sum(client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
+        return sum(
+            client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values()
+        )
 
     gather = client.gather
     to_client, between = traffic(8)
     assert to_client < 100_000
     assert 0.4 * 16e6 < between < 1.6 * 16e6
+
+
+def test_a_checkpoint_carries_on_within_an_epoch_and_on_fewer_workers(
+    client, in_threads, digits, chunked, tmp_path, monkeypatch
+):
+    X, y = chunked(*digits[:2])
+    settings = SMALL | {"early_stopping": True, "dropout": 0.2, "rows_per_round": 300}
+    whole = DaskMLPClassifier(**settings).fit(X, y)
+    model = DaskMLPClassifier(checkpoint=tmp_path / "c", checkpoint_interval=1e-9, **settings)
+    train, rounds = ClusterTrainer.train, []
+
+    def fail_at_the_fourth(*arguments):
+        rounds.append(None)
+        if len(rounds) == 4:
+            raise ConnectionError
+        return train(*arguments)
+
+    monkeypatch.setattr(ClusterTrainer, "train", fail_at_the_fourth)
+    with pytest.raises(ConnectionError):
+        model.fit(X, y)
+    with pytest.raises(ValueError, match="the chunks of X, y or the weights"):
+        model.fit(X / 2, y)
+    with in_threads(1) as other:
+        model.set_params(client=other).fit(X, y)
+    assert len(rounds) == 4 + 3
+    assert (model.loss_curve_, model.rate_factor_) == (whole.loss_curve_, whole.rate_factor_)
+    assert_array_equal(weights_of(model), weights_of(whole))
+
+
+def test_workers_may_have_different_processors(client, digits, chunked):
+    lesser = list(host_targets())[-1]
+    one = [min(client.nthreads())]
+    client.run(lambda: os.environ.update(RANVIER_ISA=lesser), workers=one)
+    try:
+        model = DaskMLPClassifier(**EXACT).fit(*chunked(*digits[:2]))
+    finally:
+        client.run(lambda: os.environ.pop("RANVIER_ISA"), workers=one)
+    assert_alike(model, MLPClassifier(**EXACT).fit(*digits[:2]))
 
 
 def test_a_killed_worker_changes_no_bit(client, digits, chunked, kill_a_worker):

@@ -43,6 +43,11 @@ class DaskAuto(OnCluster, _Ensemble):
                 del self._team
 
     def _crew(self, brief: Brief) -> Crew:
+        if brief.problem.streamed:
+            raise ValueError(
+                "The rows do not fit in max_memory, so they cannot be sent to the cluster, where "
+                "each worker needs them all. Raise it, or let one machine stream them."
+            )
         return ClusterCrew(brief, self._team, self.n_jobs)
 
     def _for_workers(self) -> Auto:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
@@ -18,6 +17,7 @@ from sklearn.utils import _safe_indexing
 
 from ranvier.dask.team import Pending, Team
 from ranvier.estimators.auto_rows import keeping_cells
+from ranvier.estimators.inputs import is_path
 
 
 class Chunk(NamedTuple):
@@ -45,8 +45,9 @@ def row_blocks(values: Any, name: str) -> list[Any]:
         whole = {axis: -1 for axis in range(1, values.ndim) if values.numblocks[axis] > 1}
         return list((values.rechunk(whole) if whole else values).to_delayed().ravel())
     is_array = isinstance(values, list | tuple) or hasattr(values, "__array__")
-    if is_dask_collection(values) or not (is_array or sparse.issparse(values)):
-        advice = ": open files with dask.dataframe" if isinstance(values, str | os.PathLike) else ""
+    names_files = name == "X" and is_path(values)
+    if names_files or is_dask_collection(values) or not (is_array or sparse.issparse(values)):
+        advice = ": open files with dask.dataframe" if names_files else ""
         raise TypeError(
             f"{name} must be an array or a frame, Dask's or in memory, and not a "
             f"{type(values).__name__}{advice}."

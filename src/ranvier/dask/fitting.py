@@ -6,94 +6,142 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import TYPE_CHECKING, cast
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ranvier.dask.dealing import Dealer, Holding, Holdout, Shard, rehouse
 from ranvier.dask.rounds import Setting
-from ranvier.dask.survey import named, survey
+from ranvier.dask.survey import Part, Survey, named, survey
 from ranvier.dask.team import Errand, Team
-from ranvier.dask.trainer import ClusterTrainer
-from ranvier.engines.interface import Examples, Order
-from ranvier.estimators import design, fitting, holdout
+from ranvier.dask.trainer import ClusterTrainer, stand_ins
+from ranvier.engines.interface import Array, Examples, Order
+from ranvier.estimators import checkpointing, design, fitting, holdout
 from ranvier.estimators.base import MLP
 from ranvier.estimators.fitting import Call
 from ranvier.estimators.inputs import rows_to_learn
+from ranvier.estimators.tasks import Task
+from ranvier.estimators.weights import current_parameters
+from ranvier.storage.checkpoints import Facts
+from ranvier.training.digests import digest_of
+from ranvier.training.keeper import Keeper
 from ranvier.training.plan import Plan
+from ranvier.training.remote import Remote
 from ranvier.training.run import Run
+from ranvier.training.snapshots import Snapshot
+from ranvier.training.stream import Stream
 
 if TYPE_CHECKING:
     from ranvier.dask.mlp import DaskMLP
 
 FEWEST_ROWS = 100
-"""In a shard. Fewer rows than this for each worker are dealt to fewer workers."""
+"""In a shard. A smaller table is dealt into fewer."""
 MOST_SCORED_TOGETHER = 10_000
 """One worker scores this many held-out rows. More are shared out, and the scores averaged."""
 
 
 def learn(model: DaskMLP, call: Call, resuming: bool) -> KeyboardInterrupt | None:
+    arguments = checkpointing.check_early(model)
     with Team(model._client()) as team:
-        holdings, held_out = _deal(model, team, call, resuming)
-        run, rows = model._run, sum(each.rows for each in holdings)
+        data = survey(team, model._LOCAL, call.X, call.y, call.sample_weight)
+        X = rows_to_learn(model, data.X, reset=not resuming)
+        model._task = task = model._design_task(data.y, call, model._task if resuming else None)
+        by_class = model._class_weights(task.encode(data.y), data.totals, call.incremental)
+        validation = _survey_validation(model, team, call)
+        keeper = _keeper(model, team, arguments, data, validation, resuming) if arguments else None
+        saved = keeper.saved["remote"] if keeper and keeper.resumes else None
+
+        run = fitting.set_up_run(
+            model, X, resuming, call.incremental, keeper.seed if keeper else None
+        )
+        shards = saved["shards"] if saved else int(model.n_shards or team.size)
+        holdings, held_out = _deal(model, team, shards, data, validation, by_class)
+        del data, validation  # The workers then keep only their shards.
+
+        rows = sum(each.rows for each in holdings)
         mean_weight = run.mean_weight(sum(each.weight for each in holdings), rows)
-        plan = design.design_plan(model, model._task, rows, run.dropout_seed or 0, call.incremental)
+        plan = design.design_plan(model, task, rows, run.dropout_seed or 0, call.incremental)
         run.use(plan.recipe.optimizer)
         network = run.state.parameters.network
-        trainer = ClusterTrainer(
-            team,
-            holdings,
-            run,
-            Setting(network, plan.recipe, mean_weight, model.engine, model.n_jobs),
-            plan.shuffle,
-            None if model.rows_per_round == "auto" else int(model.rows_per_round),
-        )
-        _set_factor(model, trainer, plan, carries_on=call.incremental and resuming)
-        model.rate_factor_, model.n_workers_ = trainer.factor, len(holdings)
+        setting = Setting(network, plan.recipe, mean_weight, model.engine, model.n_jobs)
+        in_round = None if model.rows_per_round == "auto" else int(model.rows_per_round)
+        trainer = ClusterTrainer(team, shards, holdings, run, setting, plan.shuffle, in_round)
+        _set_factor(model, trainer, plan, saved, carries_on=call.incremental and resuming)
+        model.rate_factor_, model.n_shards_ = trainer.factor, len(holdings)
+
         score = _scorer(model, team, held_out) if held_out else None
-        # The workers have the rows, and shuffle them. The loop only counts them.
-        plan, order = replace(plan, shuffle=False), cast(Order, range(rows))
-        nothing = Examples(None, np.zeros(0))
-        interrupt = fitting.train(model, plan, trainer, nothing, order, score, call.incremental)
+        source: tuple[Examples | Remote, Order] = trainer, Stream.first_order()
+        if model.solver == "lbfgs":
+            source = stand_ins(rows)
+        interrupt = fitting.train(
+            model, plan, trainer, *source, score, call.incremental, keeper, call.watch
+        )
         model.rate_factor_ = trainer.factor
         return interrupt
 
 
+def _survey_validation(model: DaskMLP, team: Team, call: Call) -> Survey | None:
+    if call.X_val is None:
+        return None
+    with _naming_validation():
+        data = survey(team, model._LOCAL, call.X_val, call.y_val, call.sample_weight_val, "_val")
+        rows_to_learn(model, data.X, reset=False)
+        model._task.encode(data.y)
+        return data
+
+
+def _keeper(
+    model: DaskMLP,
+    team: Team,
+    arguments: Facts,
+    data: Survey,
+    validation: Survey | None,
+    is_warm: bool,
+) -> Keeper:
+    def digests(rows: Survey | None) -> tuple[Array, ...]:
+        tasks = team.map(None, partial(_digest, model._task), rows.parts) if rows else []
+        return (np.array(team.gather(tasks)),) if rows else ()
+
+    arrays = {
+        "the chunks of X, y or the weights": digests(data),
+        "the rows for validation": digests(validation),
+        "the weights to start from": (current_parameters(model).flat,) if is_warm else (),
+    }
+    return checkpointing.open_keeper(model, arguments, (data.rows, model.n_features_in_), arrays)
+
+
+def _digest(task: Task, part: Part) -> str:
+    return digest_of(part.X, task.encode(part.y), part.weights)
+
+
 def _deal(
-    model: DaskMLP, team: Team, call: Call, resuming: bool
+    model: DaskMLP,
+    team: Team,
+    shards: int,
+    data: Survey,
+    validation: Survey | None,
+    by_class: Array | None,
 ) -> tuple[list[Holding], list[Holding]]:
-    """Set up the task and the run. Gives the shards to train on, and those to score."""
-    kind = cast(type[MLP], model._LOCAL)
-    data = survey(team, kind, call.X, call.y, call.sample_weight)
-    X = rows_to_learn(model, data.X, reset=not resuming)
-    model._task = task = model._design_task(data.y, call, model._task if resuming else None)
-    by_class = model._class_weights(task.encode(data.y), data.totals, call.incremental)
-    run = fitting.set_up_run(model, X, resuming, call.incremental)
+    """The shards to train on, and those to score."""
+    run, picks, held = model._run, None, 0
+    shards = max(min(shards, data.rows // FEWEST_ROWS), 1)
 
-    workers, fraction = team.size, float(model.validation_fraction)
-    splits = model.early_stopping and call.X_val is None
-    picks = Holdout(fraction, _split_seed(run)) if splits and fraction else None
-    dealer = Dealer(task, by_class, int(run.random.randint(2**31 - 1)), bool(model.shuffle))
+    def scorers(rows: int) -> int:
+        return min(shards, math.ceil(rows / MOST_SCORED_TOGETHER))
 
-    def scorers(rows: float) -> int:
-        return max(min(workers, math.ceil(rows / MOST_SCORED_TOGETHER)), 1)
-
-    shards = max(min(workers, data.rows // FEWEST_ROWS), 1)
-    held = scorers(fraction * data.rows) if picks else 0
+    if model.early_stopping and validation is None:
+        fraction = float(model.validation_fraction)
+        held = scorers(holdout.count_held_out(data.rows, fraction, 1))
+        picks = Holdout(fraction, _split_seed(run))
+    dealer = Dealer(model._task, by_class, int(run.random.randint(2**31 - 1)), bool(model.shuffle))
     holdings, held_out = dealer.deal(team, data, shards, picks, held)
-    _check_any(holdings + held_out)
-    held_rows, rows = (sum(each.rows for each in some) for some in (held_out, holdings))
-    if splits and (held_rows < 2 or not rows):
-        raise ValueError(
-            f"The validation set is too {'small' if rows else 'large'}: "
-            f"validation_fraction={fraction} holds out {held_rows} of {held_rows + rows} rows."
-        )
-    if call.X_val is not None:
+    _check_any(holdings)
+    if picks and not held_out:
+        raise ValueError("The validation set is too small: every row in it has a weight of zero.")
+    if validation:
         with _naming_validation():
-            data = survey(team, kind, call.X_val, call.y_val, call.sample_weight_val, "_val")
-            rows_to_learn(model, data.X, reset=False)
-            held_out, _ = dealer.deal(team, data, scorers(data.rows))
+            held_out, _ = dealer.deal(team, validation, scorers(validation.rows))
             _check_any(held_out)
     return holdings, held_out
 
@@ -116,10 +164,14 @@ def _split_seed(run: Run) -> int:
     return int(copy.deepcopy(run.split_random).randint(2**31 - 1))
 
 
-def _set_factor(model: DaskMLP, trainer: ClusterTrainer, plan: Plan, carries_on: bool) -> None:
+def _set_factor(
+    model: DaskMLP, trainer: ClusterTrainer, plan: Plan, saved: Snapshot | None, carries_on: bool
+) -> None:
     run = model._run
     if model.rate_factor != "auto":
         trainer.factor, trainer.may_retreat = float(model.rate_factor), False
+    elif saved:
+        trainer.restore(saved)
     elif carries_on and hasattr(model, "rate_factor_"):
         trainer.factor = min(model.rate_factor_, trainer.largest_factor)
     else:

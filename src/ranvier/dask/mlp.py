@@ -25,6 +25,7 @@ else:  # As a base, MLP would put its own fields in place of the classifier's.
     _Network = object
 
 _RULES = {
+    "n_shards": rules.NONE | rules.COUNT,
     "rate_factor": rules.one_of("auto") | rules.POSITIVE,
     "rows_per_round": rules.one_of("auto") | rules.COUNT,
 }
@@ -34,17 +35,21 @@ class DaskMLP(OnCluster, _Network):
     """
     client : distributed.Client, optional
         By default, the current one.
+    n_shards : int, optional
+        Into how many parts the rows are dealt. By default, one for each worker. The weights depend
+        on this, and not on the workers.
     rate_factor : float or "auto", default="auto"
         Multiplies the learning rate, to make up for the fewer steps that each worker takes. "auto"
-        is as near to the number of workers as short trials show that the network can bear.
+        is as near to the number of shards as short trials show that the network can bear.
     rows_per_round : int or "auto", default="auto"
         About how many rows a worker learns from before the workers' weights are averaged.
     """
 
+    n_shards: int | None
     rate_factor: float | str
     rows_per_round: int | str
     rate_factor_: float
-    n_workers_: int
+    n_shards_: int
 
     _learn = fitting.learn
     predict = lazily(MLP, "predict")
@@ -57,17 +62,13 @@ class DaskMLP(OnCluster, _Network):
     def _check_arguments(self) -> None:
         super()._check_arguments()
         rules.check_values(self, _RULES)
-        if self.checkpoint is not None:
-            raise rules.InvalidArgumentError(
-                "One network on a cluster cannot carry on from a checkpoint. An ensemble can."
-            )
-        for name in _RULES:
+        for name in ("rate_factor", "rows_per_round"):
             if self.solver == "lbfgs" and getattr(self, name) != "auto":
                 rules.refuse(self, name, "solver")
 
     def _as_local(self) -> MLP:
         local: MLP = super()._as_local()
-        for name in ("rate_factor_", "n_workers_"):
+        for name in ("rate_factor_", "n_shards_"):
             local.__dict__.pop(name, None)
         return local
 
@@ -96,6 +97,7 @@ class DaskMLPClassifier(DaskMLP, MLPClassifier):
     """
 
     client: Client | None = None
+    n_shards: int | None = None
     rate_factor: float | str = "auto"
     rows_per_round: int | str = "auto"
 
@@ -115,6 +117,7 @@ class DaskMLPRegressor(DaskMLP, MLPRegressor):
     """
 
     client: Client | None = None
+    n_shards: int | None = None
     rate_factor: float | str = "auto"
     rows_per_round: int | str = "auto"
 

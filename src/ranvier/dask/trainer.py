@@ -4,8 +4,9 @@ on its own shard, and the copies are averaged."""
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import cycle, pairwise
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from ranvier.dask.rounds import Setting, Start, Turn
 from ranvier.dask.team import Errand, Team, large_tasks
 from ranvier.engines.interface import Array, Cost, Examples, Order
 from ranvier.network import Parameters
+from ranvier.training.remote import Remote
 from ranvier.training.run import Run
 
 WORK_IN_A_ROUND, FEWEST_ROWS, MOST_ROWS = 10**10, 30_000, 250_000
@@ -24,17 +26,16 @@ TRIAL_SLACK = 0.02
 """A higher rate may have this much more loss in its trial, since averaging will take noise out."""
 
 
-class ClusterTrainer:
-    """It trains on all the shards' rows, whatever `examples` and `order` it is given.
-
-    The mean of N copies has taken only one in N of the epoch's steps. So the rate is multiplied by
-    `factor`, which is N if the network can bear that. Unless it is given, trials choose it, and an
-    epoch that goes wrong is taken again at half.
+class ClusterTrainer(Remote):
+    """The mean of N copies has taken only one in N of the epoch's steps. So the rate is multiplied
+    by `factor`, which is N if the network can bear that. Unless it is given, trials choose it, and
+    a round that doubles the least loss so far is taken again at half.
     """
 
     def __init__(
         self,
         team: Team,
+        shards: int,
         holdings: Sequence[Holding],
         run: Run,
         setting: Setting,
@@ -42,7 +43,7 @@ class ClusterTrainer:
         rows_per_round: int | None,
     ) -> None:
         self._team, self._holdings, self._run, self._setting = team, holdings, run, setting
-        self._shuffles = shuffles
+        self._shards, self._shuffles = shards, shuffles
         usual = min(max(WORK_IN_A_ROUND // setting.network.n_parameters, FEWEST_ROWS), MOST_ROWS)
         batch_size, sizes = setting.recipe.batch_size, [each.rows for each in holdings]
         self._rows, self._batches = sum(sizes), [-(-rows // batch_size) for rows in sizes]
@@ -61,7 +62,7 @@ class ClusterTrainer:
         """Double it for as long as a short trial, beside one at half the rate, does no worse."""
         doublings = max(math.ceil(math.log2(self.largest_factor) - 0.25), 0)
         factors = [self.largest_factor ** (n / doublings) for n in range(1, doublings + 1)]
-        start, seed, chosen = self._start(), self._seed(), 1.0
+        start, seed, chosen = self._start(), int(self._run.random.randint(2**31 - 1)), 1.0
         with large_tasks():
             trials = [
                 self._team.submit(
@@ -75,16 +76,43 @@ class ClusterTrainer:
             chosen = factor
         return chosen
 
+    def __len__(self) -> int:
+        return self._rows
+
+    def stretches(self, key: Order, done: int) -> Iterator[tuple[Examples, Order]]:
+        """The rounds."""
+        for number in range(self._rounds):
+            turns = self._turns(tuple(key.tolist()), number)
+            rows = sum(turn.rows for turn in turns)
+            if (done := done - rows) < 0:
+                yield stand_ins(rows, turns)
+
+    def snapshot(self) -> dict[str, Any]:
+        return {"shards": self._shards, "factor": self.factor, "least_loss": self._least_loss}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.factor, self._least_loss = snapshot["factor"], snapshot["least_loss"]
+
     def train(self, examples: Examples, order: Order, rate: float | Array) -> Cost:
-        before, seed, least = self._start(), self._seed(), self._least_loss
+        """One round."""
+        start, turns, rows, least = self._start(), examples.X, len(order), self._least_loss
         while True:
-            cost = self._epoch(float(rate) * self.factor, seed)
-            is_sound = cost.loss < least + abs(least) and np.isfinite(self._start().arrays).all()
+            rehouse(self._team, self._holdings)
+            errands = [
+                Errand(each.worker, (each.shard, place, turn, rate * self.factor, turn.rows / rows))
+                for place, (each, turn) in enumerate(zip(self._holdings, turns, strict=True))
+                if turn.rows
+            ]
+            arrays, loss, penalty = self._team.add_up(rounds.train, start, errands)
+            is_sound = loss / rows < least + abs(least) and np.isfinite(arrays).all()
             if is_sound or self.factor <= 1 or not self.may_retreat:
-                self._least_loss = min(least, cost.loss)
-                return cost
+                break
             self.factor = max(self.factor / 2, 1.0)
-            self._move_to(before.arrays, before.steps)
+        state, self._least_loss = self._run.state, min(least, loss / rows)
+        for each, row in zip((state.parameters, *state.moments), arrays, strict=True):
+            each.flat[:] = row
+        state.steps += -(-max(turn.rows for turn in turns) // self._setting.recipe.batch_size)
+        return Cost(loss, penalty)
 
     def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
         rehouse(self._team, self._holdings)
@@ -92,41 +120,24 @@ class ClusterTrainer:
         out.flat[:], *cost = self._team.add_up(rounds.gradient, self._start(), errands)
         return Cost(*cost)
 
-    def _epoch(self, rate: float, seed: int) -> Cost:
+    def _turns(self, key: tuple[int, ...], number: int) -> list[Turn]:
         # Each epoch cuts the shards in a new place, so that its rounds hold other rows.
-        shift = np.random.default_rng(seed).random() if self._shuffles else 0.0
-        costs = [self._round(number, rate, seed, shift) for number in range(self._rounds)]
-        return Cost(*map(sum, zip(*costs, strict=True)))
-
-    def _round(self, number: int, rate: float, seed: int, shift: float) -> Cost:
-        rehouse(self._team, self._holdings)
+        shift = np.random.default_rng(key).random() if self._shuffles else 0.0
         batch_size, turns = self._setting.recipe.batch_size, []
         for place, (each, batches) in enumerate(zip(self._holdings, self._batches, strict=True)):
             first, stop = (
                 min(batches * at // self._rounds * batch_size, each.rows)
                 for at in (number, number + 1)
             )
-            shuffle_seed = (seed, number, place) if self._shuffles else None
+            shuffle_seed = (number, place, *key) if self._shuffles else None
             turns.append(Turn(first + int(shift * each.rows), stop - first, shuffle_seed))
-        rows, start = sum(turn.rows for turn in turns), self._start()
-        errands = [
-            Errand(each.worker, (each.shard, place, turn, rate, turn.rows / rows))
-            for place, (each, turn) in enumerate(zip(self._holdings, turns, strict=True))
-            if turn.rows
-        ]
-        arrays, *cost = self._team.add_up(rounds.train, start, errands)
-        self._move_to(arrays, start.steps + -(-max(turn.rows for turn in turns) // batch_size))
-        return Cost(*cost)
-
-    def _seed(self) -> int:
-        return int(self._run.random.randint(2**31 - 1))
+        return turns
 
     def _start(self) -> Start:
         state = self._run.state
         return Start(self._setting, rounds.arrays_of(state), state.steps)
 
-    def _move_to(self, arrays: Array, steps: int) -> None:
-        state = self._run.state
-        for each, row in zip((state.parameters, *state.moments), arrays, strict=True):
-            each.flat[:] = row
-        state.steps = steps
+
+def stand_ins(rows: int, turns: Sequence[Turn] = ()) -> tuple[Examples, Order]:
+    """For rows that the workers have. The loop only counts them, and hands them back."""
+    return Examples(turns, np.zeros(0)), cast(Order, range(rows))

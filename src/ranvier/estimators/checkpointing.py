@@ -63,8 +63,8 @@ def for_network(
     arrays["the rows for validation"] = arrays_of(validation)
     arrays["the weights to start from"] = (current_parameters(model).flat,) if is_warm else ()
     if isinstance(data, Stream):
-        return _keeper(model, arguments, (len(data), model.n_features_in_), arrays, data)
-    return _keeper(model, arguments, data.examples.X.shape, arrays, None)
+        return open_keeper(model, arguments, (len(data), model.n_features_in_), arrays, data)
+    return open_keeper(model, arguments, data.examples.X.shape, arrays, None)
 
 
 def for_ensemble(model: Auto, arguments: Facts | None, problem: Problem) -> Keeper | None:
@@ -78,15 +78,15 @@ def for_ensemble(model: Auto, arguments: Facts | None, problem: Problem) -> Keep
     arrays["the rows for validation"] = tuple(a if a is None else a[rows:] for a in own)
     arrays["the groups or the times"] = problem.groups, problem.times
     stream = problem.streamed.stream if problem.streamed else None
-    return _keeper(model, arguments, (problem.size, problem.X.shape[1]), arrays, stream)
+    return open_keeper(model, arguments, (problem.size, problem.X.shape[1]), arrays, stream)
 
 
-def _keeper(
+def open_keeper(
     model: MLP | Auto,
     arguments: Facts,
     sizes: tuple[int, int],
     arrays: Mapping[str, tuple[Any, ...]],
-    stream: Stream | None,
+    stream: Stream | None = None,
 ) -> Keeper:
     """`sizes` are the rows and the columns. `arrays` are by a plural name for a message."""
     assert model.checkpoint is not None

@@ -36,6 +36,7 @@ from ranvier.training.lbfgs import lbfgs
 from ranvier.training.plan import Outcome, Plan
 from ranvier.training.progress import show_progress
 from ranvier.training.referee import Referee
+from ranvier.training.remote import Remote
 from ranvier.training.run import Run
 from ranvier.training.spill import Spill
 from ranvier.training.stream import Stream
@@ -139,7 +140,7 @@ def train(
     model: MLP,
     plan: Plan,
     trainer: Trainer,
-    examples: Examples | Stream,
+    examples: Examples | Stream | Remote,
     order: Order,
     score: Callable[[], float] | None,
     incremental: bool,

@@ -11,6 +11,7 @@ from ranvier.training.descent import Pauses, descend
 from ranvier.training.keeper import Keeper
 from ranvier.training.plan import Outcome
 from ranvier.training.referee import Referee
+from ranvier.training.remote import Remote
 from ranvier.training.snapshots import Snapshot, restore, snapshot_of
 from ranvier.training.stream import Stream
 
@@ -28,22 +29,23 @@ class Watch(NamedTuple):
 def descend_with_pauses(
     model: MLP,
     referee: Referee,
-    examples: Examples | Stream,
+    examples: Examples | Stream | Remote,
     order: Order,
     keeper: Keeper | None,
     watch: Watch | None,
 ) -> Outcome:
-    if keeper is None and not (watch and isinstance(examples, Stream)):
+    if keeper is None and not (watch and isinstance(examples, Stream | Remote)):
         return descend(referee, examples, order)
 
     def take(outcome: Outcome | None = None) -> dict[str, Snapshot]:
         referee.trainer.store()
-        return {"network": snapshot_of(referee, order) | {"outcome": outcome and outcome.name}}
+        own = {"network": snapshot_of(referee, order) | {"outcome": outcome and outcome.name}}
+        return own | ({"remote": examples.snapshot()} if isinstance(examples, Remote) else {})
 
     def pause() -> bool:
         if keeper and keeper.is_due():
             keeper.save(take)
-        if watch and isinstance(examples, Stream) and referee.place.rows:
+        if watch and isinstance(examples, Stream | Remote) and referee.place.rows:
             return watch.within_epoch(referee.run.iterations + referee.place.rows / len(examples))
         return False
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ranvier.engines.interface import Cost, Examples, Order
 from ranvier.training.plan import Outcome
 from ranvier.training.referee import Place, Referee
+from ranvier.training.remote import Remote
 from ranvier.training.stream import Stream, spans_of
 
 WORK_BETWEEN_PAUSES, LEAST_WORK_IN_A_ROW, FEWEST_STEPS = 10**10, 5_000, 8
@@ -27,7 +28,10 @@ class Pauses(NamedTuple):
 
 
 def descend(
-    referee: Referee, examples: Examples | Stream, order: Order, pauses: Pauses | None = None
+    referee: Referee,
+    examples: Examples | Stream | Remote,
+    order: Order,
+    pauses: Pauses | None = None,
 ) -> Outcome:
     """Train on the rows in `order`, which is shuffled in place, from where the referee stands."""
     run, plan, trainer = referee.run, referee.plan, referee.trainer
@@ -36,7 +40,7 @@ def descend(
         if plan.shuffle and not referee.place.rows:
             run.random.shuffle(order)
         rate = plan.schedule.rate(run.epoch, run.rows_seen, run.cuts)
-        if pauses or isinstance(examples, Stream):
+        if pauses or not isinstance(examples, Examples):
             rows, cost, seconds = _in_stretches(referee, examples, order, rate, pauses, started)
         else:  # On tiny data an epoch takes microseconds, and stretches would add as many.
             rows, cost = len(order), trainer.train(examples, order, rate)
@@ -53,14 +57,14 @@ def descend(
 
 def _in_stretches(
     referee: Referee,
-    examples: Examples | Stream,
+    examples: Examples | Stream | Remote,
     order: Order,
     rate: float,
     pauses: Pauses | None,
     started: float,
 ) -> Place:
     """The rest of an epoch. Gives its totals."""
-    total = len(examples if isinstance(examples, Stream) else order)
+    total = len(order if isinstance(examples, Examples) else examples)
     with closing(_stretches(referee, examples, order, pauses)) as stretches:
         for block, rows in stretches:
             (loss, penalty), before = referee.trainer.train(block, rows, rate), referee.place
@@ -77,7 +81,7 @@ def _in_stretches(
 
 
 def _stretches(
-    referee: Referee, examples: Examples | Stream, order: Order, pauses: Pauses | None
+    referee: Referee, examples: Examples | Stream | Remote, order: Order, pauses: Pauses | None
 ) -> Generator[tuple[Examples, Order], None, None]:
     """They depend on sizes alone, and never on the clock: so sums round alike in every run."""
     batch_size, done = referee.plan.recipe.batch_size, referee.place.rows
@@ -91,7 +95,9 @@ def _stretches(
         for first, stop in spans_of(len(rows), steps * batch_size, batch_size):
             yield block, rows if stop - first == len(rows) else rows[first:stop]
 
-    if isinstance(examples, Stream):
+    if isinstance(examples, Remote):
+        yield from examples.stretches(order, done)
+    elif isinstance(examples, Stream):
         with closing(examples.blocks(order, batch_size, done)) as blocks:
             for block, rows in blocks:
                 yield from cut(block, rows)
