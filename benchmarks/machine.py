@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_info
 
 CORES = cpu_count()
 LIBRARIES = ("ranvier", "llvmlite", "numpy", "scipy", "scikit-learn", "torch", "jax", "onnxruntime")
-LIBRARIES += ("catboost", "lightgbm", "pytabkit")
+LIBRARIES += ("catboost", "lightgbm", "pytabkit", "distributed")
 
 
 def fewer_threads() -> list[int]:
