@@ -61,7 +61,7 @@ def _frame(X: np.ndarray) -> pa.Table:
 
 
 def _streamed(model, X: np.ndarray, y: np.ndarray) -> tuple[object, float, Bytes, Bytes]:
-    """Fits a copy in a fresh process. Gives it, its seconds, its peak memory and the file's size."""
+    """Fits a copy in a fresh process. Gives it, its seconds and peak memory, and the file size."""
     with tempfile.TemporaryDirectory() as folder:
         table, out = Path(folder, "table.parquet"), Path(folder, "model.ranvier")
         # With pyarrow's usual row groups, of a million rows.
