@@ -12,7 +12,9 @@ from benchmarks.tables import Table
 
 def main() -> None:
     options = parser().parse_args(namespace=Options())
-    set_environment(options.isa)
+    if "gpu" in options.suites and len(options.suites) > 1:
+        parser().error("gpu runs alone, since it moves JAX to the GPU")
+    set_environment(options.isa, on_gpu="gpu" in options.suites)
 
     # Only now may NumPy load.
     from sklearn.exceptions import ConvergenceWarning

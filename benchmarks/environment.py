@@ -21,9 +21,10 @@ ISA_LIMITS = {
 }
 
 
-def set_environment(isa: str | None) -> None:
+def set_environment(isa: str | None, on_gpu: bool) -> None:
     for name in OVERRIDES:
         os.environ.pop(name, None)
-    os.environ.update(JAX_PLATFORMS="cpu", XLA_FLAGS=XLA_FLAGS)
+    os.environ.update(JAX_PLATFORMS="cuda" if on_gpu else "cpu", XLA_FLAGS=XLA_FLAGS)
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # Or JAX takes most of the GPU.
     if isa:
         os.environ.update(ISA_LIMITS[isa])
