@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ranvier.engines import choose_engine, is_gpu, name_for_predicting
 from ranvier.engines.interface import Array, Predictor
-from ranvier.formulas.outputs import OUTPUTS
 from ranvier.network import Parameters
 
 BLOCK_ROWS, BLOCK_SCORES = 1 << 14, 1 << 21
@@ -22,7 +22,7 @@ class Ensemble:
     members: tuple[Parameters, ...]
     weights: tuple[float, ...]
     """They add up to 1 for amounts. For classes, their sum is the factor that calibrates."""
-    _predictors: dict[tuple[str, int], list[Predictor]] = field(
+    _choruses: dict[tuple[str, int], Predictor] = field(
         default_factory=dict, init=False, repr=False
     )
 
@@ -36,17 +36,20 @@ class Ensemble:
         """The weighted sum of the members' raw scores, in float64."""
         if is_gpu(engine):
             engine = name_for_predicting(engine, len(X) * sum(len(m.flat) for m in self.members))
-        if (engine, threads) not in self._predictors:
-            make = choose_engine(engine, threads).predictor
-            made = [make(member, OUTPUTS["identity"]) for member in self.members]
-            self._predictors[engine, threads] = made
-        predictors, outputs = self._predictors[engine, threads], self.members[0].network.outputs
-        step = min(BLOCK_ROWS, BLOCK_SCORES // (len(predictors) * outputs) + 1)
-        z, weights = np.empty((len(X), outputs)), np.array(self.weights)[:, None, None]
+        if (engine, threads) not in self._choruses:
+            self._choruses[engine, threads] = choose_engine(engine, threads).chorus(self.members)
+        chorus, outputs = self._choruses[engine, threads], self.members[0].network.outputs
+        step = min(BLOCK_ROWS, BLOCK_SCORES // (len(self.members) * outputs) + 1)
+        z = np.empty((len(X), outputs))
         for start in range(0, len(X), step):
-            rows = X[start : start + step]
-            z[start : start + step] = (weights * [predict(rows) for predict in predictors]).sum(0)
+            np.add.reduce(
+                self._factors * chorus(X[start : start + step]), out=z[start : start + step]
+            )
         return z
+
+    @cached_property
+    def _factors(self) -> Array:
+        return np.array(self.weights)[:, None, None]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Ensemble, (self.members, self.weights)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ranvier.auto.folds import Fold
 from ranvier.auto.importances import rises_in_loss
-from ranvier.auto.problem import Problem
+from ranvier.auto.problem import Problem, read_only
 from ranvier.engines.interface import Array, Engine, Examples, Recipe, State
 from ranvier.formulas.outputs import OUTPUTS
 from ranvier.formulas.schedules import Schedule, Shape
@@ -95,7 +95,7 @@ def train_member(
         deadline=deadline,
     )
     watch(trainer)
-    predict, X = engine.predictor(parameters, OUTPUTS["identity"]), problem.X[rows]
+    predict, X = engine.predictor(parameters, OUTPUTS["identity"]), read_only(problem.X[rows])
 
     @np.errstate(all="ignore")  # Diverging weights overflow, and the score shows it.
     def score() -> float:
@@ -120,7 +120,7 @@ def train_member(
     if bookmark and bookmark.snapshot:
         trainer.restore(bookmark.snapshot)
         restore(bookmark.snapshot, referee, order)
-    examples = stream or Examples(problem.X, problem.targets, weights, mean_weight)
+    examples = stream or Examples(problem.common_X, problem.targets, weights, mean_weight)
     outcome = referee.finish(descend(referee, examples, order, Pauses(pause, trainer.stretch)))
 
     rows_seen = trainer.steps_taken * start.recipe.batch_size

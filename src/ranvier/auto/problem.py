@@ -20,6 +20,13 @@ QUANTILES = 513
 SAMPLED_ROWS = 20_000
 
 
+def read_only(X: Array) -> Array:
+    """A GPU keeps one copy of such rows, however many members read them, and however often."""
+    view = X.view()
+    view.flags.writeable = False
+    return view
+
+
 class Streamed(NamedTuple):
     """Every member trains on the stream. The problem's own rows are a sample of the input."""
 
@@ -65,6 +72,10 @@ class Problem:
     @cached_property
     def targets(self) -> Array:
         return self.target.encode(self.truth)
+
+    @cached_property
+    def common_X(self) -> Array:
+        return read_only(self.X)
 
     def weights_of(self, rows: Array) -> Array | None:
         return None if self.weights is None else self.weights[rows]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from ranvier.formulas.distortion import Distortion
 from ranvier.formulas.losses import Loss
 from ranvier.formulas.optimizers import SGD, Optimizer
-from ranvier.formulas.outputs import Output
+from ranvier.formulas.outputs import OUTPUTS, Output
 from ranvier.network import Parameters
 from ranvier.network.layers import Key
 
@@ -138,12 +139,19 @@ class Predictor(Protocol):
 
 
 class Engine(Protocol):
+    @property
+    def work_in_a_moment(self) -> int:
+        """Parameters times rows that it trains in some ten milliseconds."""
+
     def trainer(self, state: State, recipe: Recipe) -> Trainer: ...
 
     def predictor(
         self, parameters: Parameters, output: Output, depth: int | None = None
     ) -> Predictor:
         """Gives `output` of what comes out of the first `depth` layers, or of them all."""
+
+    def chorus(self, members: Sequence[Parameters]) -> Predictor:
+        """Gives the raw scores of several networks, by member, row and output."""
 
     def input_gradient(
         self, parameters: Parameters, output: Output, X: Rows, upstream: Array
@@ -152,3 +160,9 @@ class Engine(Protocol):
 
         `upstream` has the form of `Examples.targets`. The network must have no embedding.
         """
+
+
+def one_by_one(engine: Engine, members: Sequence[Parameters]) -> Predictor:
+    """A `chorus` for an engine that has no quicker way."""
+    predictors = [engine.predictor(member, OUTPUTS["identity"]) for member in members]
+    return lambda X: np.array([predict(X) for predict in predictors])

@@ -14,8 +14,8 @@ from ranvier.formulas.schedules import Shape
 from ranvier.network import Parameters
 from ranvier.training.snapshots import Snapshot, restore_state, snapshot_of_state
 
-WORK_IN_A_STRETCH, FEWEST_STEPS = 10**8, 4
-"""The clock is read after about this many parameters times rows: some ten milliseconds."""
+FEWEST_STEPS = 4
+"""Between looks at the clock, which are otherwise some ten milliseconds apart."""
 
 LEAST_SHARE = 1 / 3
 """Rather than take fewer than this share of its steps, training runs on past its due time."""
@@ -59,7 +59,7 @@ class AnnealingTrainer:
         self._batch_size, self._shape, self._steps = recipe.batch_size, shape, steps
         self._averaging, self._deadline = averaging, deadline or Deadline()
         step_work = parameters.network.n_parameters * recipe.batch_size
-        self.stretch = max(FEWEST_STEPS, WORK_IN_A_STRETCH // step_work)
+        self.stretch = max(FEWEST_STEPS, engine.work_in_a_moment // step_work)
         """In steps. Cutting an epoch after a multiple of this changes no rate."""
         self._timed_from: tuple[float, int] | None = None
         self._epochs = self.steps_taken = 0

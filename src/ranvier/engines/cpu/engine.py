@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.codegen.target import Target, host_target
 from ranvier.engines.cpu import jit, predictor
 from ranvier.engines.cpu.trainer import CpuTrainer
-from ranvier.engines.interface import Array, Recipe, Rows, State
+from ranvier.engines.interface import Array, Predictor, Recipe, Rows, State, one_by_one
 from ranvier.formulas.outputs import Output
 from ranvier.network import Parameters
 
@@ -20,6 +21,8 @@ class CpuEngine:
     threads: int = 1
     """The most to use. Small jobs take fewer."""
     target: Target = field(default_factory=host_target)
+
+    work_in_a_moment = 10**8
 
     def __post_init__(self) -> None:
         jit.check_allowed()
@@ -36,6 +39,9 @@ class CpuEngine:
         return predictor.CpuPredictor(
             self._vectors(parameters), self.threads, parameters, output, depth
         )
+
+    def chorus(self, members: Sequence[Parameters]) -> Predictor:
+        return predictor.Chorus(self._vectors(members[0]), members, one_by_one(self, members))
 
     def input_gradient(
         self, parameters: Parameters, output: Output, X: Rows, upstream: Array

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,11 @@ from ranvier.engines.cpu.passes import Passes
 from ranvier.engines.cpu.program import Program
 from ranvier.engines.cpu.sharing import new_program
 from ranvier.engines.cpu.workspace import Padded, matrix
-from ranvier.engines.interface import Array, NonFiniteInputError, Rows
+from ranvier.engines.interface import Array, NonFiniteInputError, Predictor, Rows
 from ranvier.formulas.activations import ACTIVATIONS
 from ranvier.formulas.expression import Expression
 from ranvier.formulas.outputs import Output
-from ranvier.network import Parameters
+from ranvier.network import Network, Parameters
 
 
 def _aim(program: Program, X: Source, result: Array) -> None:
@@ -33,6 +33,12 @@ def _run(program: Program) -> None:
     program.run(-(-program.job.rows // program.chunk_rows))
     if program.job.not_finite:
         raise NonFiniteInputError
+
+
+def _forward(passes: Passes, network: Network) -> None:
+    if network.embedding:
+        Embedding(passes, network.embedding)
+    passes.forward()
 
 
 class CpuPredictor:
@@ -86,12 +92,56 @@ class CpuPredictor:
         program = new_program(self.v, self.layers, rows, self.threads, entries=form.room)
         passes = Passes(program, self.layers, self.parameters.arrays)
         passes.fetch_rows(form, self.network.inputs, None, sources.has_many_zeros(X))
-        if self.network.embedding:
-            Embedding(passes, self.network.embedding)
-        passes.forward()
+        _forward(passes, self.network)
         passes.answer(self.output.value, passes.inputs[-1])
         program.seal()
         return program
+
+
+class Chorus:
+    """One program takes a lone row through every member: a call for each would take as long."""
+
+    def __init__(self, v: Vectors, members: Sequence[Parameters], many_rows: Predictor) -> None:
+        self.v, self.members, self.many_rows = v, members, many_rows
+        self._one_row = (1, members[0].network.inputs)
+        self._shelf: list[tuple[Array, Program, Array]] = []
+
+    def __call__(self, X: Rows) -> Array:
+        if (
+            X.shape != self._one_row
+            or type(X) is not np.ndarray
+            or X.dtype != self.members[0].dtype
+        ):
+            return self.many_rows(X)
+        try:
+            row, program, scores = stage = self._shelf.pop()
+        except IndexError:
+            row, program, scores = stage = self._stage(X.copy())
+        row[...] = X
+        _run(program)
+        result = scores[:, np.newaxis].copy()
+        self._shelf.append(stage)
+        return result
+
+    def _stage(self, row: Array) -> tuple[Array, Program, Array]:
+        first = self.members[0].network
+        form, source = sources.describe_rows(row, first)
+        program = new_program(self.v, first.layers, 1, threads=1)
+        scores, fetched = matrix(self.v, len(self.members), first.outputs), None
+        for place, member in enumerate(self.members):
+            network = member.network
+            if (network.inputs, network.outputs) != (first.inputs, first.outputs):
+                raise ValueError("the members of a chorus need the same inputs and outputs")
+            passes = Passes(program, network.layers, member.arrays)
+            if fetched is None:
+                passes.fetch_rows(form, network.inputs, None, sources.has_many_zeros(row))
+                fetched = passes.inputs[0], passes.zeros_likely[0]
+            passes.inputs[0], passes.zeros_likely[0] = fetched
+            passes.inputs[-1] = scores[place : place + 1]
+            _forward(passes, network)
+        program.seal()
+        _aim(program, source, row)
+        return row, program, scores
 
 
 def input_gradient(

@@ -8,7 +8,7 @@ from ranvier.engines.cuda import driver
 from ranvier.engines.cuda.launching import Share
 from ranvier.engines.cuda.predictor import CudaPredictor
 from ranvier.engines.cuda.trainer import CudaTrainer
-from ranvier.engines.interface import Array, Recipe, Rows, State
+from ranvier.engines.interface import Array, Recipe, Rows, State, one_by_one
 from ranvier.formulas.outputs import Output
 from ranvier.network import Parameters
 
@@ -16,6 +16,12 @@ from ranvier.network import Parameters
 @dataclass(frozen=True)
 class CudaEngine:
     share: Share
+
+    chorus = one_by_one
+
+    @property
+    def work_in_a_moment(self) -> int:
+        return 5 * 10**8 * self.share.blocks
 
     @classmethod
     def on(cls, device: str, ways: int = 1) -> CudaEngine:

@@ -16,6 +16,7 @@ from ranvier.engines.interface import (
     Recipe,
     Rows,
     State,
+    one_by_one,
 )
 from ranvier.engines.reference.backpropagation import backward, forward, gradient
 from ranvier.engines.reference.embedding import embed, embedding_gradient
@@ -123,6 +124,9 @@ class ReferenceTrainer:
 
 
 class ReferenceEngine:
+    work_in_a_moment = 10**8
+    chorus = one_by_one
+
     def trainer(self, state: State, recipe: Recipe) -> ReferenceTrainer:
         return ReferenceTrainer(state, recipe)
 
