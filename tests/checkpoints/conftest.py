@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
+from ranvier.engines.cpu import CpuEngine
 from ranvier.storage.checkpoints import CheckpointFile
-from ranvier.training import annealing, descent
+from ranvier.training import descent
 
 
 @pytest.fixture(autouse=True)
 def frequent_pauses(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(descent, "WORK_BETWEEN_PAUSES", 0)
-    monkeypatch.setattr(annealing, "WORK_IN_A_STRETCH", 0)
+    monkeypatch.setattr(CpuEngine, "work_in_a_moment", 0)
 
 
 @pytest.fixture(scope="session")

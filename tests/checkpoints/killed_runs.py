@@ -15,10 +15,11 @@ import sys
 import ranvier.cli.train  # noqa: F401
 from ranvier.auto import crew
 from ranvier.cli import main
+from ranvier.engines.cpu import CpuEngine
 from ranvier.engines.cpu.trainer import CpuTrainer
-from ranvier.training import annealing, descent
+from ranvier.training import descent
 
-descent.WORK_BETWEEN_PAUSES = annealing.WORK_IN_A_STRETCH = 0
+descent.WORK_BETWEEN_PAUSES = CpuEngine.work_in_a_moment = 0
 crew.GLANCE = 0.002
 
 
