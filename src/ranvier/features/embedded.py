@@ -197,15 +197,18 @@ class EmbeddedInputs:
     def _expand(self, encoded: Encoded) -> NDArray[np.float32]:
         numbers, (sources, centres, scales) = encoded.numbers, self._scaling
         with np.errstate(over="ignore"):
-            scaled = _zero_for_nan(smooth_clip((numbers[:, sources] - centres) / scales))
+            scaled = _zero_for_nan(smooth_clip((_columns(numbers, sources) - centres) / scales))
         parts: list[NDArray[Any]] = [scaled[:, : len(self.curved)]]
         if self.phases:
             periods = np.array([phase.period for phase in self.phases])
             with np.errstate(invalid="ignore"):
                 within = numbers[:, [phase.source for phase in self.phases]] % periods
             parts += [_zero_for_nan(f(2 * np.pi / periods * within)) for f in (np.sin, np.cos)]
-        parts += [scaled[:, len(self.curved) :], np.isnan(numbers[:, list(self.missing)])]
-        parts.append(encoded.codes[:, self.category_order])
+        parts.append(scaled[:, len(self.curved) :])
+        if self.missing:
+            parts.append(np.isnan(_columns(numbers, self.missing)))
+        if self.category_order:
+            parts.append(_columns(encoded.codes, self.category_order))
         if self.levels:
             parts.append(self._level_finder(numbers))
         rows = np.empty((len(numbers), self.width), np.float32)
@@ -238,16 +241,23 @@ class _LevelFinder:
         self.values = np.concatenate([each.values for each in levels])
         self.keys = self.values + np.repeat(self.shifts, counts)
         self.first, self.last = np.cumsum(counts) - counts, np.cumsum(counts) - 1
+        self.before = self.first - 1
 
     def __call__(self, numbers: NDArray[np.float64]) -> NDArray[np.intp]:
-        wanted = numbers[:, self.sources]
+        wanted = _columns(numbers, self.sources)
         found = self.keys.searchsorted(wanted + self.shifts)
         found = np.minimum(np.maximum(found, self.first), self.last)
-        return np.where(self.values[found] == wanted, found - self.first + 1, UNKNOWN)
+        return np.where(self.values.take(found) == wanted, found - self.before, UNKNOWN)
 
 
 def _zero_for_nan(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.where(np.isnan(values), 0.0, values)
+    values[np.isnan(values)] = 0
+    return values
+
+
+def _columns(matrix: NDArray[Any], chosen: Sequence[int] | NDArray[np.intp]) -> NDArray[Any]:
+    """`matrix[:, chosen]`, in a third of the time for a lone row."""
+    return matrix.T.take(chosen, axis=0).T
 
 
 def _periods_shown(moments: NDArray[np.float64]) -> list[float]:

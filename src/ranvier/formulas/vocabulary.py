@@ -48,8 +48,8 @@ OPERATIONS: dict[str, Callable[..., Element]] = {
     "sin": np.sin,
     "cos": np.cos,
     "erf": _erf,
-    "row_sum": lambda x: np.sum(x, axis=-1, keepdims=True),
-    "row_max": lambda x: np.max(x, axis=-1, keepdims=True),
+    "row_sum": lambda x: np.add.reduce(x, axis=-1, keepdims=True),
+    "row_max": lambda x: np.maximum.reduce(x, axis=-1, keepdims=True),
 }
 """Every operation, under NumPy's name for it, with the function that computes it on arrays."""
 
