@@ -12,7 +12,6 @@ from ranvier.auto import crew, fitting, search
 from ranvier.auto.crew import Crew
 from ranvier.auto.listening import Listener
 from ranvier.engines import choose_engine
-from ranvier.engines.cpu import CpuEngine
 from ranvier.engines.interface import Cost, Recipe
 from ranvier.estimators import auto, auto_data
 from ranvier.formulas.losses import LOSSES
@@ -106,8 +105,8 @@ class Recorder:
 def anneal(monkeypatch):
     def anneal(**options):
         engine = Recorder()
+        engine.work_in_a_moment = 0
         monkeypatch.setattr(annealing, "perf_counter", lambda: len(engine.rates))
-        monkeypatch.setattr(CpuEngine, "work_in_a_moment", 0)
         parameters = Parameters(Network((Layer(1, 1),)), np.float32)
         recipe = Recipe(LOSSES["squared_error"], batch_size=1)
         trainer = AnnealingTrainer(

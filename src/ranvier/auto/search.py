@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from statistics import fmean
 from time import perf_counter
 
 from ranvier.auto.crew import Crew, Job
 from ranvier.auto.members import Member
 from ranvier.auto.portfolio import Portfolio, Round
+
+NOISELESS = 0.03
+"""A held-out error below this share of the amounts' deviation."""
+ENCORE = 3.0
+"""Times the design's epochs."""
 
 
 def train_portfolio(
@@ -37,7 +43,27 @@ def train_portfolio(
 
     jobs = _jobs([*settled, *alive], n_folds)
     members = {job: crew.members[job] for job in jobs if job in crew.members}
-    return {job: member for job, member in members.items() if member.is_complete} or members
+    complete = {job: member for job, member in members.items() if member.is_complete}
+    return _with_encore(crew, complete, end) if complete else members
+
+
+def _with_encore(crew: Crew, members: dict[Job, Member], end: float) -> dict[Job, Member]:
+    """With no noise in the amounts, the error left is that of unfinished optimisation. The best
+    design then trains again, for longer."""
+    problem, winner = crew.brief.problem, min(members, key=lambda job: members[job].least_loss)
+    own = [job for job in members if job.design == winner.design]
+    loss = fmean(members[job].least_loss for job in own)
+    if problem.target.output != "identity" or loss > NOISELESS ** (
+        1 if problem.metric == "mae" else 2
+    ):
+        return members
+    encores = [job._replace(share=ENCORE) for job in own]
+    crew.train(encores, end, lambda done: None)
+    for job, encore in zip(own, encores, strict=True):
+        longer = crew.members.get(encore)
+        if longer and longer.is_complete and longer.least_loss < members[job].least_loss:
+            members[job] = longer
+    return members
 
 
 def _jobs(designs: Iterable[int], folds: int, share: float = 1.0) -> list[Job]:
