@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+from numpy.random import RandomState
 from numpy.typing import NDArray
 
 from ranvier.formulas.distortion import Distortion
@@ -129,6 +131,17 @@ class Trainer(Protocol):
     def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
         """Write to `out` the gradient of `sum(cost) / len(order)`, for all of `order` as one batch,
         with no dropout, distortion or clipping."""
+
+
+class TrainsEpochs(ABC):
+    """A trainer that gains from knowing of several epochs at once."""
+
+    @abstractmethod
+    def train_epochs(
+        self, examples: Examples, order: Order, rates: Iterator[float], random: RandomState | None
+    ) -> Sequence[tuple[float, float]]:
+        """Take at least one of the rates, and train an epoch at each that is taken, shuffling
+        `order` first as `random.shuffle` would. Gives the two parts of each one's `Cost`."""
 
 
 class Predictor(Protocol):

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator
 from contextlib import closing
+from itertools import tee
 from time import perf_counter
 from typing import NamedTuple
 
-from ranvier.engines.interface import Cost, Examples, Order
+from ranvier.engines.interface import Cost, Examples, Order, TrainsEpochs
+from ranvier.engines.shuffling import shuffle
 from ranvier.training.plan import Outcome
 from ranvier.training.referee import Place, Referee
 from ranvier.training.remote import Remote
@@ -35,10 +37,18 @@ def descend(
 ) -> Outcome:
     """Train on the rows in `order`, which is shuffled in place, from where the referee stands."""
     run, plan, trainer = referee.run, referee.plan, referee.trainer
+    if (
+        isinstance(examples, Examples)
+        and not pauses
+        and isinstance(trainer, TrainsEpochs)
+        and plan.epochs > 1
+        and not referee.place.rows
+    ):
+        return _several_at_once(referee, trainer, examples, order)
     for _ in range(plan.epochs - run.iterations):
         started = perf_counter()
         if plan.shuffle and not referee.place.rows:
-            run.random.shuffle(order)
+            shuffle(order, run.random)
         rate = plan.schedule.rate(run.epoch, run.rows_seen, run.cuts)
         if pauses or not isinstance(examples, Examples):
             rows, cost, seconds = _in_stretches(referee, examples, order, rate, pauses, started)
@@ -52,6 +62,25 @@ def descend(
             return outcome
         if pauses:
             pauses.take()
+    return Outcome.EXHAUSTED
+
+
+def _several_at_once(
+    referee: Referee, trainer: TrainsEpochs, examples: Examples, order: Order
+) -> Outcome:
+    run, plan, rows = referee.run, referee.plan, len(order)
+    while run.iterations < plan.epochs:
+        started, ahead = perf_counter(), range(referee.epochs_before_a_say())
+        offered, taken = tee(
+            plan.schedule.rate(run.epoch + i, run.rows_seen + i * rows, run.cuts) for i in ahead
+        )
+        costs = trainer.train_epochs(examples, order, offered, run.random if plan.shuffle else None)
+        seconds = (perf_counter() - started) / len(costs)
+        for cost, rate in zip(costs, taken, strict=False):
+            run.epoch += 1
+            run.rows_seen += rows
+            if outcome := referee.judge(referee.reported(cost, rows), rate, seconds):
+                return outcome
     return Outcome.EXHAUSTED
 
 

@@ -44,8 +44,16 @@ class Referee:
         elif run.best_loss is None:
             run.best_loss = math.inf
 
-    def reported(self, cost: Cost, rows: int) -> float:
-        return (cost.loss * self.plan.loss_scale + cost.penalty) / rows
+    def reported(self, cost: tuple[float, float], rows: int) -> float:
+        loss, penalty = cost
+        return (loss * self.plan.loss_scale + penalty) / rows
+
+    def epochs_before_a_say(self) -> int:
+        """How many may be trained before any is judged: only the last could change anything."""
+        if self.score or self.callback or self.progress:
+            return 1
+        left = self.plan.epochs - self.run.iterations
+        return max(int(min(left, self.plan.patience + 1 - self.run.stalls)), 1)
 
     def judge(self, loss: float, rate: float | None, seconds: float) -> Outcome | None:
         """Take note of an epoch. Gives the reason to stop, if there is one."""

@@ -24,6 +24,9 @@ from ranvier.network import Layer
 from ranvier.network.layers import Key
 from ranvier.network.parameters import aligned_zeros
 
+ROWS_PADDED_TO = 32
+"""The most that any kernel takes in one vector."""
+
 
 @functools.lru_cache(maxsize=256)
 def _gives_zeros(activation: Activation) -> bool:
@@ -149,14 +152,14 @@ class Passes:
         weight_type: np.dtype[Any] | None,
     ) -> Array:
         """Gives the array in which the losses at each row of a chunk add up."""
-        v, rows, width = self.program.v, self.program.chunk_rows, self.layers[-1].outputs
+        v, width = self.program.v, self.layers[-1].outputs
+        rows = round_up(self.program.chunk_rows, ROWS_PADDED_TO)
         targets = vector(v, rows)[:, np.newaxis] if one_hot else self.per_row(width)
         weights, losses = vector(v, rows), aligned_zeros(rows, np.float64)
         weights[:] = 1
         if weight_type is not None:
             self.fetch("weights", weight_type, weights[:, np.newaxis])
-        self._add_rowwise(
-            rowwise.score,
+        self.add_scoring(
             value_and_slope,
             one_hot,
             scores=self.inputs[-1],
@@ -167,6 +170,13 @@ class Passes:
             losses=losses,
         )
         return losses
+
+    def add_scoring(
+        self, *fixed: Any, scores: Array, targets: Array, deltas: Array, **rest: Any
+    ) -> None:
+        self._add_rowwise(
+            rowwise.score, *fixed, scores=scores, targets=targets, deltas=deltas, **rest
+        )
 
     def _add_rowwise(self, kernel: Any, *fixed: Any, scores: Array, **arguments: Any) -> None:
         program, lanes, width = self.program, self.program.v.lanes, scores.shape[1]

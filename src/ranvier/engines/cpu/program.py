@@ -77,7 +77,7 @@ class Program:
         self._scratch = max(self._scratch, count)
 
     def seal(self) -> None:
-        self._runner = self.bind(
+        self.runner = self.bind(
             runner.run,
             phases=np.array(self._phases, np.int64),
             n_phases=len(self._phases),
@@ -86,8 +86,8 @@ class Program:
             scratch=matrix(self.v, self.pacer.threads, self._scratch),
             give_way=threads.give_way(),
         )
-        self._enter = _Entry(self._runner.entry)
-        self._alone = (self._runner.address, ctypes.addressof(self.job), None, 0)
+        self._enter = _Entry(self.runner.entry)
+        self._alone = (self.runner.address, ctypes.addressof(self.job), None, 0)
 
     def run(self, chunks: int, before_each: Callable[[int, int], None] | None = None) -> None:
         """Do all the job's chunks, in runs of some milliseconds. Ctrl-C falls between runs."""
@@ -118,7 +118,7 @@ class Program:
         counters = (ctypes.c_int64 * ((self.parts + 1) * runner.COUNTER_SPACING))()
 
         def join(thread: int) -> None:
-            self._enter(self._runner.address, ctypes.byref(job), counters, thread)
+            self._enter(self.runner.address, ctypes.byref(job), counters, thread)
 
         try:
             threads.helpers().ask(join, count - 1)

@@ -58,6 +58,7 @@ def new_program(
     *,
     entries: int = 0,
     learning: bool = False,
+    slices: bool = True,
 ) -> Program:
     """An empty program. Its chunks and slices set the order of sums, so `threads` has no say in
     them."""
@@ -71,8 +72,8 @@ def new_program(
     most_parts = max(1, work // WORK_FOR_A_THREAD)
     parts = threads = min(threads, most_parts, MAX_THREADS)
     split = Split.ROWS
-    if learning and not entries and (slices := _slices(layers, rows, most_parts)) > 1:
-        split, parts, threads = Split.SLICES, slices, min(threads, slices)
+    if learning and slices and not entries and (count := _slices(layers, rows, most_parts)) > 1:
+        split, parts, threads = Split.SLICES, count, min(threads, count)
     elif parts > 1 and rows < FEWEST_ROWS * parts and _suits_columns(v, layers, rows, parts):
         split = Split.COLUMNS
     pacer = Pacer(threads, max(1, WORK_IN_A_RUN // work), WORK_IN_A_TRIAL // work)

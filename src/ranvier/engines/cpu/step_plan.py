@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ranvier.engines.codegen.function import Vectors
+from ranvier.engines.cpu.epochs import Epochs
 from ranvier.engines.cpu.front import Embedding, distort
 from ranvier.engines.cpu.kernels import sweeps
 from ranvier.engines.cpu.kernels.runner import When
+from ranvier.engines.cpu.narrow import NarrowPasses, is_narrow
 from ranvier.engines.cpu.online import DeferredPasses
 from ranvier.engines.cpu.passes import Passes
 from ranvier.engines.cpu.sharing import new_program
@@ -49,17 +52,24 @@ class StepPlan:
     ) -> None:
         """`gradient` gives room for the whole gradient, which most steps never hold."""
         form, loss, noisy = purpose.form, recipe.loss, not purpose.gradient_only
-        threads = 1 if purpose.deferred else threads
+        layers, rows, seed = (
+            network.layers,
+            purpose.batch_size,
+            recipe.dropout_seed if noisy else None,
+        )
+        narrow = is_narrow(network, recipe, form, rows)
+        threads = 1 if purpose.deferred or narrow else threads
         program = new_program(
-            v, network.layers, purpose.batch_size, threads, entries=form.room, learning=True
+            v, layers, rows, threads, entries=form.room, learning=True, slices=not narrow
         )
-        seed = recipe.dropout_seed if noisy else None
-        self.deferred = (
-            DeferredPasses(program, network.layers, state, seed) if purpose.deferred else None
-        )
-        passes = self.deferred or Passes(
-            program, network.layers, state.first, learning=True, dropout_seed=seed
-        )
+        self.deferred = DeferredPasses(program, layers, state, seed) if purpose.deferred else None
+        passes: Passes
+        if narrow:
+            passes = NarrowPasses(program, layers, state.first)
+        else:
+            passes = self.deferred or Passes(
+                program, layers, state.first, learning=True, dropout_seed=seed
+            )
 
         passes.fetch_rows(form, network.inputs, purpose.order_type, zeros_likely)
         if recipe.distortion and noisy:
@@ -96,8 +106,12 @@ class StepPlan:
         counts = {"n_losses": program.chunk_rows, "n_squares": updates.n_penalised}
         program.add(program.bind(sweeps.tally, losses=losses, squares=updates.squares, **counts))
         program.seal()
-        self.program = program
+        self.program, self._order_type = program, purpose.order_type
         self._steady: tuple[float, int] | None = None
+
+    @cached_property
+    def epochs(self) -> Epochs:
+        return Epochs(self.program, self._order_type)
 
     def set_rates(self, optimizer: Optimizer, rates: float | Array, done: int, stop: int) -> None:
         """For the steps after number `done`, up to number `stop`."""

@@ -3,23 +3,37 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
 
 import numpy as np
+from numpy.random import RandomState
 
 from ranvier.engines.checks import check_recipe
 from ranvier.engines.codegen.function import Vectors
-from ranvier.engines.cpu import sources
+from ranvier.engines.cpu import epochs, sources
 from ranvier.engines.cpu.kernels.job import Job
 from ranvier.engines.cpu.online import basis_for, can_defer
+from ranvier.engines.cpu.program import Program
 from ranvier.engines.cpu.step_plan import Purpose, StepPlan
 from ranvier.engines.cpu.workspace import Padded
-from ranvier.engines.interface import Array, Cost, Examples, Order, Recipe, State
+from ranvier.engines.interface import Array, Cost, Examples, Order, Recipe, State, TrainsEpochs
+from ranvier.engines.shuffling import shuffle
 from ranvier.network import Parameters
 
 PLANS_KEPT = 4
 
 
-class CpuTrainer:
+def _chunks(program: Program) -> tuple[int, int]:
+    """In the job, and in each whole batch."""
+    job, chunk_rows = program.job, program.chunk_rows
+    full_batches, rows_left = divmod(job.rows, job.batch_size)
+    in_batch = -(-job.batch_size // chunk_rows)
+    return full_batches * in_batch - (-rows_left // chunk_rows), in_batch
+
+
+class CpuTrainer(TrainsEpochs):
     def __init__(self, v: Vectors, threads: int, state: State, recipe: Recipe) -> None:
         parameters = state.parameters
         check_recipe(state, recipe)
@@ -47,6 +61,33 @@ class CpuTrainer:
             plan.deferred.use(basis)
         return self._run(plan, rate)
 
+    def train_epochs(
+        self, examples: Examples, order: Order, rates: Iterator[float], random: RandomState | None
+    ) -> Sequence[tuple[float, float]]:
+        rows, state = len(order), self.state
+        if self._can_defer or rows > epochs.MOST_ROWS or not order.flags.writeable:
+            if random:
+                shuffle(order, random)
+            return [self.train(examples, order, next(rates))]
+        plan = self._prepare(examples, order, (min(self.recipe.batch_size, rows), False, False))
+        job, pacer, chunks = plan.program.job, plan.program.pacer, _chunks(plan.program)[0]
+        if pacer.threads > 1 or chunks > pacer.chunks_in_run:
+            if random:
+                plan.epochs.shuffle(order, random)
+            return [self._run(plan, next(rates))]
+        chosen = list(islice(rates, min(pacer.chunks_in_run // chunks, epochs.MOST_EPOCHS)))
+        by_step = np.repeat(chosen, -(-rows // job.batch_size))
+        job.steps_before = before = state.steps
+        plan.set_rates(self.recipe.optimizer, by_step, before, before + len(by_step))
+        state.steps += len(by_step)
+        try:
+            sums = plan.epochs.repeat(len(chosen), chunks, random)
+        except BaseException:
+            self._forget_plans()
+            raise
+        with np.errstate(all="ignore"):  # Divergence shows in the cost.
+            return np.transpose(self._cost(job, *sums.T)).tolist()  # type: ignore[no-any-return]
+
     def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
         plan = self._prepare(examples, order, (len(order), False, True))
         cost = self._run(plan, 0.0, takes_steps=False)
@@ -55,10 +96,7 @@ class CpuTrainer:
 
     def _run(self, plan: StepPlan, rate: float | Array, takes_steps: bool = True) -> Cost:
         program, state = plan.program, self.state
-        job, chunk_rows = program.job, program.chunk_rows
-        full_batches, rows_left = divmod(job.rows, job.batch_size)
-        in_batch = -(-job.batch_size // chunk_rows)
-        chunks = full_batches * in_batch - (-rows_left // chunk_rows)
+        job, (chunks, in_batch) = program.job, _chunks(program)
         job.steps_before = before = state.steps
         job.loss = job.penalty = 0.0
 
@@ -72,10 +110,16 @@ class CpuTrainer:
         try:
             program.run(chunks, set_rates if takes_steps else None)
         except BaseException:
-            self._plans, self._last = {}, None  # The plan holds part of a job's sums.
+            self._forget_plans()
             raise
-        mean_weight = job.mean_weight
-        return Cost(job.loss / mean_weight, self.recipe.alpha / 2 * job.penalty / mean_weight)
+        return self._cost(job, job.loss, job.penalty)
+
+    def _forget_plans(self) -> None:
+        """After an error, a plan holds part of a job's sums."""
+        self._plans, self._last = {}, None
+
+    def _cost(self, job: Job, loss: Any, squares: Any) -> Cost:
+        return Cost(loss / job.mean_weight, self.recipe.alpha / 2 * squares / job.mean_weight)
 
     def _prepare(
         self, examples: Examples, order: Order, manner: tuple[int, bool, bool]

@@ -13,6 +13,7 @@ from ranvier.engines.cpu.kernels import finishers, operands, sweeps
 from ranvier.engines.cpu.kernels.operands import Listed
 from ranvier.engines.cpu.kernels.runner import When
 from ranvier.engines.cpu.kernels.tiles import TALLEST_TILE
+from ranvier.engines.cpu.narrow import NarrowPasses
 from ranvier.engines.cpu.passes import Passes, empty_lists
 from ranvier.engines.cpu.program import Split
 from ranvier.engines.cpu.routines import Routine
@@ -113,6 +114,8 @@ class Updates:
             if key[0] not in ("weights", "bias"):
                 tables[key] = matrix(program.v, rows, width)
                 afterwards.append(self._over_rows(sweeps.sweep, tables[key], finish=finish))
+            elif isinstance(self.passes, NarrowPasses):
+                self.passes.sum_gradient(key, finish)
             elif program.split is Split.SLICES:
                 spacing = rows + TALLEST_TILE
                 sums = matrix(program.v, spacing * program.parts, width)

@@ -96,7 +96,7 @@ def gather(
     """Copy rows of the dense array that the job describes at the offset `source`."""
     array, element, watch = Fields(Source, step.job.address + source), element_of(dtype), _Watch(v)
     data, row_stride, column_stride = array.data, array.row_stride, array.column_stride
-    by_vectors = (column_stride == dtype.itemsize) & (width >= v.lanes)
+    by_vectors = (column_stride == dtype.itemsize) & (out.column_stride == 1) & (width >= v.lanes)
     begin, end, ahead = step.begin, step.end, minimum(width * dtype.itemsize, BYTES_AHEAD)
     for row in loop(begin, where(by_vectors, end, begin)):
         later = data + picked[minimum(row + ROWS_AHEAD, end - 1)] * row_stride
@@ -107,10 +107,10 @@ def gather(
             column = minimum(column, width - v.lanes)  # The last vector overlaps the one before.
             written[column] = watch.see(_as_real(v, start.vector(column), dtype))
     for column in loop(0, where(by_vectors, 0, width)):
-        start = data + column * column_stride
+        start, written = data + column * column_stride, out.data + column * out.column_stride
         for row in loop(begin, end):
             raw = (start + picked[row] * row_stride).to(element)[0]
-            out.row(row)[column] = watch.see(_as_real(v, raw, dtype))
+            written[row * out.row_stride] = watch.see(_as_real(v, raw, dtype))
     watch.report(step)
 
 

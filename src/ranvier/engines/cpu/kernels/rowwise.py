@@ -22,10 +22,11 @@ SCRATCH_STRIPS = 3
 """Scores, targets, and a spare one."""
 
 
-def _evaluate(
+def evaluate(
     v: Vectors,
     formulas: Sequence[Expression],
-    strips: _Strips,
+    width: Value,
+    spare: Pointer,
     arguments: Callable[[Value], list[Value]],
 ) -> Iterator[tuple[Value, list[Value]]]:
     """One loop over the columns for each reduction, then one that gives each column's results."""
@@ -34,22 +35,22 @@ def _evaluate(
     saved: list[int] = []  # One exp, such as softmax's, is worth keeping from loop to loop.
 
     def known_at(column: Value) -> dict[int, Element]:
-        return of_row | {index: strips.spare.vector(column * v.lanes) for index in saved}
+        return of_row | {index: spare.vector(column * v.lanes) for index in saved}
 
     for index, step in enumerate(formula.steps):
         if step[0] in REDUCTIONS:
             adds = step[0] == "row_sum"
             total = Variable(spread(0 if adds else -math.inf, v.real, v.lanes))
-            for column in loop(0, strips.width):
+            for column in loop(0, width):
                 term = formula.evaluate(step[1], arguments(column), known_at(column))
                 total.value = total.value + term if adds else maximum(term, total.value)
                 if not saved and formula.steps[step[1]][0] == "exp":
-                    strips.spare[column * v.lanes] = spread(term, v.real, v.lanes)
+                    spare[column * v.lanes] = spread(term, v.real, v.lanes)
                     saved.append(step[1])
             of_row[index] = total.value
         elif step[0] != "argument" and all(operand in of_row for operand in operands_of(step)):
             formula.evaluate(index, (), of_row)
-    for column in loop(0, strips.width):
+    for column in loop(0, width):
         known, given = known_at(column), arguments(column)
         results = (formula.evaluate(index, given, known) for index in result_steps)
         yield column, [spread(result, v.real, v.lanes) for result in results]
@@ -110,7 +111,7 @@ def score(
             return [strips.scores.vector(column * v.lanes), y, *(each[column] for each in settings)]
 
         weight, loss = weights.vector(top), Variable(spread(0, v.real, v.lanes))
-        for column, (value, slope) in _evaluate(v, value_and_slope, strips, arguments):
+        for column, (value, slope) in evaluate(v, value_and_slope, width, strips.spare, arguments):
             loss.value += value
             strips.scores[column * v.lanes] = slope * weight
         rows = minimum(end - top, v.lanes)
@@ -137,8 +138,12 @@ def answer(
     result = step.job.result.data.to(v.real) + step.first * width
     for top in loop(step.begin, end, v.lanes):
         strips.read(scores, top, strips.scores)
-        for column, (prediction,) in _evaluate(
-            v, [output], strips, lambda column: [strips.scores.vector(column * v.lanes)]
+        for column, (prediction,) in evaluate(
+            v,
+            [output],
+            width,
+            strips.spare,
+            lambda column: [strips.scores.vector(column * v.lanes)],
         ):
             strips.scores[column * v.lanes] = prediction
         strips.write(result + top * width, width, minimum(end - top, v.lanes), width)
