@@ -57,6 +57,16 @@ def test_another_fit_is_refused_with_the_difference(data, difference):
     assert PATH.read_bytes() == before
 
 
+def test_a_metric_is_known_by_its_code(data):
+    def fit(factor):
+        metric = lambda model, X, y: factor * model.score(X, y)  # noqa: E731
+        return network(early_stopping=True, stopping_metric=metric).fit(*data)
+
+    assert fit(1).history_ == fit(1).history_
+    with pytest.raises(CheckpointError, match="stopping_metric was the function"):
+        fit(-1)
+
+
 def test_the_same_rows_in_another_layout_are_no_difference(data):
     first = network().fit(*data)
     again = network(hidden_layer_sizes=[np.int64(8)]).fit(np.asfortranarray(data[0]), list(data[1]))

@@ -197,7 +197,7 @@ class Auto(Presenting, BaseEstimator):  # type: ignore[misc]
         heard: Listener,
         keeper: Keeper | None,
     ) -> tuple[AutoModel, KeyboardInterrupt | None]:
-        state = keeper.seed if keeper and self.random_state is None else self.random_state
+        state = keeper.seed() if keeper and self.random_state is None else self.random_state
         seed = int(check_random_state(state).randint(2**31 - 1))
         if keeper and keeper.resumes:
             note(keeper.resuming_words(self.checkpoint))

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import fields
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +20,7 @@ from ranvier.formulas import Activation, Loss
 from ranvier.storage import checkpoints
 from ranvier.storage.checkpoints import CheckpointFile, Facts
 from ranvier.storage.settings import encode_setting
-from ranvier.training.digests import digest_of, new_hash
+from ranvier.training.digests import digest_of
 from ranvier.training.keeper import Keeper
 from ranvier.training.stream import Stream
 
@@ -113,9 +116,16 @@ def _words(value: Any, name: str) -> str:
     if isinstance(value, tuple | list | range | np.ndarray):
         return f"({', '.join(_words(each, name) for each in value)})"
     if isinstance(value, Activation | Loss | np.random.RandomState):
-        digest = new_hash()
-        digest.update(json.dumps(encode_setting(value, name)).encode())
-        return f"the {type(value).__name__} {digest.hexdigest()[:12]}"
-    if callable(value):  # A scorer's repr is stable, but a function's holds its address.
-        return str(getattr(value, "__qualname__", repr(value).split(" at 0x")[0]))
-    return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
+        return f"the {type(value).__name__} {_short_hash(encode_setting(value, name))}"
+    if isinstance(value, FunctionType):  # Two lambdas in a search have one name.
+        code, cells = value.__code__, [cell.cell_contents for cell in value.__closure__ or ()]
+        values = [*code.co_consts, *(value.__defaults__ or ()), *cells]
+        plain = [each for each in values if isinstance(each, int | float | str)]
+        return f"the function {value.__name__} {_short_hash([code.co_code.hex(), code.co_names, plain])}"
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return re.sub(r" at 0x\w+", "", repr(value))
+
+
+def _short_hash(data: Any) -> str:
+    return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:12]

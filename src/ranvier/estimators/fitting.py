@@ -113,7 +113,8 @@ def learn(model: MLP, call: Call, resuming: bool) -> KeyboardInterrupt | None:
             keeper = checkpointing.for_network(
                 model, arguments, stream or data, validation, resuming
             )
-        run = set_up_run(model, X, resuming, call.incremental, keeper.seed if keeper else None)
+        seed = keeper.seed() if keeper and model.random_state is None else None
+        run = set_up_run(model, X, resuming, call.incremental, seed)
         splits = model.early_stopping and validation is None
         examples: Examples | Stream
         if stream:
@@ -222,9 +223,9 @@ def _seed(model: MLP) -> int | None:
 
 
 def set_up_run(
-    model: MLP, X: Rows, resuming: bool, incremental: bool, spare_seed: int | None = None
+    model: MLP, X: Rows, resuming: bool, incremental: bool, seed: int | None = None
 ) -> Run:
-    """`spare_seed` stands in for a `random_state` of None."""
+    """A `seed` stands in for `random_state`."""
     inputs = X.shape[1]
     hidden = design.hidden_widths(model, inputs)
     network = design.design_network(model, inputs, hidden, model._task.outputs)
@@ -234,15 +235,14 @@ def set_up_run(
         dtype = model._run.state.parameters.dtype if resuming else PRECISION_FOR[X.dtype]
     design.check_memory(model, network, dtype)
 
-    seed = spare_seed if model.random_state is None else model.random_state
     if resuming:
         _resume(model, network, dtype)
-        if seed is not model.random_state:
+        if seed is not None:
             model._run.random = check_random_state(seed)
         if not incremental:
             model._run.restart()
     else:
-        random = check_random_state(seed)
+        random = check_random_state(model.random_state if seed is None else seed)
         model._run = new_run(model, design.first_weights(model, network, dtype, random), random)
         model._cache = Cache()
     run = model._run

@@ -33,8 +33,7 @@ class Keeper:
         self.saved, self._write, self._interval = dict(saved), write, interval
         fit = self.saved.pop("fit", None)
         self.resumes = fit is not None
-        self.seed: int = fit["seed"] if fit else int(np.random.randint(2**31 - 1))  # noqa: NPY002
-        """For a fit that was given none: the same in every attempt."""
+        self._seed: int | None = fit["seed"] if fit else None
         self.seconds_before: float = fit["seconds"] if fit else 0.0
         self.is_finished: bool = fit["finished"] if fit else False
         self._handlers: dict[int, Any] = {}
@@ -48,6 +47,12 @@ class Keeper:
 
     def __exit__(self, *error: object) -> None:
         self._release_signals()
+
+    def seed(self) -> int:
+        """For a fit that was given none: the same in every attempt."""
+        if self._seed is None:  # From the generator that such a fit would otherwise use.
+            self._seed = int(np.random.randint(2**31 - 1))  # noqa: NPY002
+        return self._seed
 
     def resuming_words(self, path: object) -> str:
         if self.is_finished:
@@ -63,7 +68,7 @@ class Keeper:
         seconds = self.seconds_before + began - self._began
         try:
             self._write(
-                {"fit": {"seed": self.seed, "seconds": seconds, "finished": finished}} | take()
+                {"fit": {"seed": self._seed, "seconds": seconds, "finished": finished}} | take()
             )
         except OSError as error:
             message = f"The checkpoint {error.filename} stays as it was: {error.strerror}."
