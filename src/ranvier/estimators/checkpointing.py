@@ -121,7 +121,8 @@ def _words(value: Any, name: str) -> str:
         code, cells = value.__code__, [cell.cell_contents for cell in value.__closure__ or ()]
         values = [*code.co_consts, *(value.__defaults__ or ()), *cells]
         plain = [each for each in values if isinstance(each, int | float | str)]
-        return f"the function {value.__name__} {_short_hash([code.co_code.hex(), code.co_names, plain])}"
+        digest = _short_hash([code.co_code.hex(), code.co_names, plain])
+        return f"the function {value.__name__} {digest}"
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return re.sub(r" at 0x\w+", "", repr(value))
