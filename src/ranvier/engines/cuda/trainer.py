@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
+from time import perf_counter
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.random import RandomState
 
 from ranvier.engines.checks import check_indices, check_recipe
 from ranvier.engines.cuda.driver import Memory
@@ -17,15 +21,29 @@ from ranvier.engines.cuda.planes import Planes
 from ranvier.engines.cuda.programs import Training, chunk_capacity, without_rates
 from ranvier.engines.cuda.sources import Uploaded, upload_rows
 from ranvier.engines.cuda.updates import Goal
-from ranvier.engines.interface import OUT_OF_RANGE, Array, Cost, Examples, Order, Recipe, State
+from ranvier.engines.interface import (
+    OUT_OF_RANGE,
+    Array,
+    Cost,
+    Examples,
+    Order,
+    Recipe,
+    State,
+    TrainsEpochs,
+)
+from ranvier.engines.shuffling import shuffle
 from ranvier.formulas.dropout import DRAWS
 from ranvier.network import Parameters
 
 CYCLES_IN_A_LAUNCH = 10**8
 """Some 60 ms. Ctrl-C takes effect between launches."""
+SECONDS_IN_A_CALL = 0.25
+"""After this, the epochs so far go to the caller's history."""
+
+Errand = Callable[[], None]
 
 
-class CudaTrainer:
+class CudaTrainer(TrainsEpochs):
     """It copies each `Examples` once, and drops the copy when the `Examples` is gone."""
 
     def __init__(self, share: Share, state: State, recipe: Recipe) -> None:
@@ -51,14 +69,30 @@ class CudaTrainer:
             for plane, array in zip(self._planes.addresses.values(), self._arrays, strict=True):
                 self._planes.store(plane, array)
 
-    def train(self, examples: Examples, order: Order, rate: float | Array) -> Cost:
+    def train_epochs(
+        self, examples: Examples, order: Order, rates: Iterator[float], random: RandomState | None
+    ) -> Sequence[tuple[float, float]]:
+        """The host shuffles for the next epoch while the GPU trains this one."""
+        mix = partial(shuffle, order, random) if random else lambda: None
+        costs: list[Cost] = []
+        rate, due = next(rates, None), perf_counter() + SECONDS_IN_A_CALL
+        mix()
+        while rate is not None:
+            following = next(rates, None) if perf_counter() < due else None
+            costs.append(self.train(examples, order, rate, None if following is None else mix))
+            rate = following
+        return costs
+
+    def train(
+        self, examples: Examples, order: Order, rate: float | Array, meanwhile: Errand | None = None
+    ) -> Cost:
         batch_size, before = self.recipe.batch_size, self.state.steps
         rates = np.empty((pieces(len(order), batch_size), 2), self.dtype)
         numbers = np.arange(before + 1, before + len(rates) + 1)
         rates[:, 0], rates[:, 1] = rate, self.recipe.optimizer.step_size(rate, numbers)
         with self.share.gpu.active():
             launcher = self._prepare(examples, order, rates, gradient_rows=None)
-            return self._run(launcher, examples, len(order), batch_size, takes_steps=True)
+            return self._run(launcher, examples, len(order), batch_size, True, meanwhile)
 
     def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
         rows = len(order)
@@ -71,7 +105,13 @@ class CudaTrainer:
         return cost
 
     def _run(
-        self, launcher: Launcher, examples: Examples, rows: int, batch_size: int, takes_steps: bool
+        self,
+        launcher: Launcher,
+        examples: Examples,
+        rows: int,
+        batch_size: int,
+        takes_steps: bool,
+        meanwhile: Errand | None = None,
     ) -> Cost:
         program, before, mean_weight = launcher.program, self.state.steps, examples.mean_weight
         in_batch, (batches, left) = pieces(batch_size, program.capacity), divmod(rows, batch_size)
@@ -86,6 +126,8 @@ class CudaTrainer:
                     taken = stop // in_batch if stop < chunks else batches + bool(left)
                     self.state.steps = before + taken
                 launcher.launch(start=start, stop=stop)
+                if meanwhile and not start:
+                    meanwhile()
                 more_loss, more_squares = launcher.tallies()
                 loss, squares = loss + more_loss, squares + more_squares
         except BaseException:
