@@ -241,3 +241,12 @@ def test_the_two_losses_of_the_history_share_a_scale(
 def test_a_target_of_times_is_refused_since_its_unit_would_be_lost(regressor, X, unit):
     with pytest.raises(ValueError, match="y holds dates or durations"):
         regressor().fit(X, np.arange(len(X)).astype(unit))
+
+
+@pytest.mark.parametrize(("noise", "epochs"), [(0.0, {90}), (0.2, {30})])
+def test_only_a_noiseless_target_gets_an_encore(regressor, use_portfolio, tiny, noise, epochs):
+    use_portfolio([tiny(epochs=30, dropout=0.0, batch_size=16, schedule="cosine")])
+    random = np.random.default_rng(0)
+    X = random.random((600, 2))
+    model = regressor().fit(X, X.sum(axis=1) + noise * random.normal(size=len(X)))
+    assert {len(curve["loss"]) for curve in model.history_} == epochs

@@ -1,12 +1,14 @@
 """The CPU engine against the reference engine."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from ranvier.engines.cpu import CpuEngine, jit
+from ranvier.engines.cpu import CpuEngine, jit, narrow
 from ranvier.engines.interface import Pace
 from ranvier.engines.reference import ReferenceEngine
 from ranvier.formulas import Activation, Loss, row_sum, sin
@@ -20,22 +22,28 @@ from tests.engines.cases import EMBEDDING, TARGETS, make_case
 each_type = pytest.mark.parametrize("dtype", ["float32", "float64"])
 
 
-@each_type
+@pytest.fixture(params=["float32", "float64", "narrow"])
+def small_case(request, monkeypatch):
+    """A network this small would always be turned on its side."""
+    if request.param == "narrow":
+        return partial(make_case, dtype="float32")
+    monkeypatch.setattr(narrow, "MOST_WEIGHTS", 0)
+    return partial(make_case, dtype=request.param)
+
+
 @pytest.mark.parametrize("name", ACTIVATIONS)
-def test_every_activation(name, dtype):
-    make_case(activation=name, dtype=dtype).check(CpuEngine())
+def test_every_activation(name, small_case):
+    small_case(activation=name).check(CpuEngine())
 
 
-@each_type
 @pytest.mark.parametrize("name", LOSSES)
-def test_every_loss(name, dtype):
-    make_case(loss=LOSSES[name], dtype=dtype).check(CpuEngine())
+def test_every_loss(name, small_case):
+    small_case(loss=LOSSES[name]).check(CpuEngine())
 
 
-@each_type
 @pytest.mark.parametrize("name", OPTIMIZERS)
-def test_every_optimizer(name, dtype):
-    make_case(optimizer=OPTIMIZERS[name](), dtype=dtype, weight_decay=0.3).check(CpuEngine())
+def test_every_optimizer(name, small_case):
+    small_case(optimizer=OPTIMIZERS[name](), weight_decay=0.3).check(CpuEngine())
 
 
 @pytest.mark.parametrize("output", ["logistic", "softmax"])
@@ -43,24 +51,31 @@ def test_squared_error_after_an_output_function(output):
     make_case(loss=squared_error(OUTPUTS[output])).check(CpuEngine())
 
 
-def test_settings_for_each_output_with_weighted_rows():
-    case = make_case(loss=LOSSES["quantile"].with_settings(level=(0.1, 0.5, 0.8)))
+def test_settings_for_each_output_with_weighted_rows(small_case):
+    case = small_case(loss=LOSSES["quantile"].with_settings(level=(0.1, 0.5, 0.8)))
     targets = np.broadcast_to(np.linspace(-1, 1, 23)[:, None], (23, 3))
     case.with_examples(targets=targets, weights=np.arange(23), mean_weight=11.0).check(CpuEngine())
 
 
-def test_a_users_formulas_whose_slope_is_undefined_on_the_padding():
+def test_a_users_formulas_whose_slope_is_undefined_on_the_padding(small_case):
     snake = Activation(lambda z: z * sin(z), lambda z, a: a / z + z * np.cos(z))
     cubic = Loss(
         lambda z, y: abs(z - y) ** 3 / row_sum(y**2 + 1),
         lambda z, y: 3 * (z - y) * abs(z - y) / row_sum(y**2 + 1),
     )
-    make_case(activation=snake, loss=cubic).check(CpuEngine())
+    small_case(activation=snake, loss=cubic).check(CpuEngine())
 
 
 AWKWARD = {
     "ones": {"sizes": (1, 1, 1), "rows": 1, "loss": LOSSES["squared_error"]},
     "no hidden layer": {"sizes": (17, 2), "biases": False},
+    "narrow, clipped": {
+        "sizes": (19, 5, 1, 9),
+        "activation": "silu",
+        "rows": 173,
+        "batch_size": 67,
+        "max_gradient_norm": 0.05,
+    },
     "primes": {"sizes": (131, 67, 29, 37), "rows": 101, "batch_size": 47},
     "skipped zeros": {
         "sizes": (197, 131, 113, 3),
@@ -159,6 +174,19 @@ def test_hidden_activations():
     )
     assert ours.shape == (23, 11)
     np.testing.assert_allclose(ours, expected)
+
+
+def test_a_chorus_gives_each_members_scores():
+    shapes = [((None, 17, 3), "selu"), ((None, 64, 40, 3), "relu"), ((None, 3), "tanh")]
+    cases = [make_case(*shape, embedding=EMBEDDING, dtype="float32") for shape in shapes]
+    members, X = [case.parameters for case in cases], cases[0].examples.X
+    ours = CpuEngine().chorus(members)
+    np.testing.assert_allclose(ours(X), ReferenceEngine().chorus(members)(X), atol=1e-4)
+    np.testing.assert_array_equal(np.hstack([ours(X[i : i + 1]) for i in range(len(X))]), ours(X))
+    for column, bad, message in ((0, np.nan, "NaN"), (19, 99, "out of range")):
+        with pytest.raises(ValueError, match=message):
+            ours(np.where(np.arange(X.shape[1]) == column, bad, X[:1]))
+    np.testing.assert_array_equal(ours(X[:1]), ours(X)[:, :1])
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
