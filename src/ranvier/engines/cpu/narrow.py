@@ -21,8 +21,9 @@ from ranvier.network.layers import Key
 STRIP_BYTES = 128
 """Of rows at a time: several registers, whose sums do not wait for one another."""
 FEWEST_ROWS, MOST_ROWS = 8, 512
-MOST_WEIGHTS = 90
-"""For each layer. Each costs a sum across lanes, and with more the usual tiles are quicker."""
+MOST_WEIGHTS, MOST_INPUTS = 160, 24
+"""Each weight costs a sum across lanes, and each input is fetched alone. With more inputs, or more
+weights in the mean layer, the usual tiles were quicker."""
 
 
 def is_narrow(network: Network, recipe: Recipe, form: Form, batch_size: int) -> bool:
@@ -31,6 +32,7 @@ def is_narrow(network: Network, recipe: Recipe, form: Form, batch_size: int) -> 
     return (
         is_plain
         and not any(layer.dropout for layer in layers)
+        and network.inputs <= MOST_INPUTS
         and FEWEST_ROWS <= batch_size <= MOST_ROWS
         and sum(layer.inputs * layer.outputs for layer in layers) <= MOST_WEIGHTS * len(layers)
     )
@@ -42,7 +44,9 @@ class NarrowPasses(Passes):
     def __init__(
         self, program: Program, layers: Sequence[Layer], arrays: Mapping[Key, Array]
     ) -> None:
-        self.wide = Vectors(replace(program.v.target, vector_bytes=STRIP_BYTES), program.v.itemsize)
+        fits_in_half = program.chunk_rows * program.v.itemsize <= STRIP_BYTES // 2
+        strip = replace(program.v.target, vector_bytes=STRIP_BYTES // (1 + fits_in_half))
+        self.wide = Vectors(strip, program.v.itemsize)
         super().__init__(program, layers, arrays, learning=True)
 
     def per_row(self, width: int) -> Array:
