@@ -1,4 +1,4 @@
-"""On one GPU: single networks and 64 at once against the peers, and the ensemble against two cores."""
+"""On one GPU: one network and 64 at once against the peers, and the ensemble against two cores."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def run(options: Options) -> Iterator[Table]:
         rows = [_single(name, options) for name in names]
         if ratios := [row["over the fastest"] for row in rows if row["case"] in IN_MEAN]:
             rows.append(mean_row("case", ratios, 3))
-        note = "Ours is the public `fit`, with its checks and its upload. Peers' rows start on the GPU."
+        note = "Ours is the public `fit`, with checks and upload. The peers' rows start on the GPU."
         yield Table(f"One network, on {card}", rows, note)
     if options.chosen(["many"]):
         yield Table(f"{MEMBERS} networks at once, on {card}", [_many(options)])

@@ -185,7 +185,8 @@ def _multiply(element, a_type, b_type, sums, terms):
         result = f"%r{place}"
     body = "\n".join(lines)
     return f"""
-    define internal {c_type} @gpu.multiply.{element}({a_type} %a, {b_type} %b, {c_type} %c) noinline {{
+    define internal {c_type} @gpu.multiply.{element}({a_type} %a, {b_type} %b, {c_type} %c)
+        noinline {{
       %lane = call i32 @gpu.thread()
       %own = call ptr @mailbox(i32 %lane)
       %second = getelementptr {element}, ptr %own, i32 4

@@ -76,7 +76,7 @@ class Launcher:
     ) -> None:
         self.program, parameters, self._function = _compile(share, wanted, dtype.itemsize)
         self.queue, self.dtype = queue, dtype
-        self._slots = {name: _C_TYPES[kind]() for name, kind in parameters.items()}
+        self._slots: dict[str, Any] = {name: _C_TYPES[kind]() for name, kind in parameters.items()}
         addresses = map(ctypes.addressof, self._slots.values())
         self._arguments = (ctypes.c_void_p * len(parameters))(*addresses)
         self._tallies = np.zeros((self.program.team, len(TALLIES)))

@@ -73,7 +73,7 @@ class CudaTrainer(TrainsEpochs):
         self, examples: Examples, order: Order, rates: Iterator[float], random: RandomState | None
     ) -> Sequence[tuple[float, float]]:
         """The host shuffles for the next epoch while the GPU trains this one."""
-        mix = partial(shuffle, order, random) if random else lambda: None
+        mix: Errand = partial(shuffle, order, random) if random else lambda: None
         costs: list[Cost] = []
         rate, due = next(rates, None), perf_counter() + SECONDS_IN_A_CALL
         mix()

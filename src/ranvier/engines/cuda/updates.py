@@ -31,7 +31,7 @@ def updates(
     passes: Passes, optimizer: type[Optimizer], goal: Goal, team: int, beside: Sequence[list[Way]]
 ) -> list[Phase]:
     """A plain step updates each tile of weights where its gradient is made, and stores none. All
-    else adds to the sums, which a sweep reads at the batch's end. `beside` joins the first phase."""
+    else adds to the sums, which a sweep reads at the batch's end. `beside` joins phase one."""
     layers, layout = passes.network.layers, passes.layout
     arrays = {
         key: Descend(key, matrix, optimizer)

@@ -103,7 +103,7 @@ def backward(
     kept: Matrix,
     out: Matrix,
 ) -> None:
-    """`weights` is transposed. `kept` holds the activations, or the slopes if there is no formula."""
+    """`weights` is transposed. `kept` holds the activations or, with no formula, the slopes."""
     for top, inside in _strips(v, step):
         for unit in loop(0, shape[1]):
             total, factor = (
