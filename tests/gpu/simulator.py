@@ -226,6 +226,9 @@ class SimulatedGpu:
     def active(self):
         return contextlib.nullcontext()
 
+    def pinned(self, size):
+        return np.empty(size, np.uint8)
+
     def queue(self, sleeps):
         return self
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from ranvier.engines.cuda import CudaEngine, programs, trainer
+from ranvier.engines.cuda import CudaEngine, programs, trainer, uploading
 from ranvier.engines.cuda.launching import Share
 from ranvier.engines.interface import State
 from ranvier.engines.reference import ReferenceEngine
@@ -52,7 +52,9 @@ def test_a_users_formulas_with_weighted_sparse_rows(engine):
     case.with_examples(X=X, targets=targets, weights=np.arange(23), mean_weight=11.0).check(engine)
 
 
-def test_hidden_activations_of_rows_of_every_type_and_stride(engine):
+def test_hidden_activations_of_rows_of_every_type_and_stride(gpu, monkeypatch):
+    monkeypatch.setattr(uploading, "PIECE_BYTES", 400)
+    engine = CudaEngine(Share(gpu, threads=2))
     parameters = make_case((19, 7, 11, 3), "relu").parameters
     ours, expected = (
         each.predictor(parameters, OUTPUTS["identity"], 2) for each in (engine, ReferenceEngine())

@@ -140,8 +140,8 @@ def test_too_many_rows_for_the_gpu_are_refused_and_the_model_is_kept(gpu, monkey
     model = MLPClassifier(**SMALL, device="cuda", warm_start=True).fit(X, Y)
     before, upload = model.predict_proba(X), sources.upload
 
-    def upload_a_billion_times(queue, array, *rest):
-        return upload(queue, np.broadcast_to(array, (10**9, *array.shape)), *rest)
+    def upload_a_billion_times(share, queue, array, *rest):
+        return upload(share, queue, np.broadcast_to(array, (10**9, *array.shape)), *rest)
 
     monkeypatch.setattr(sources, "upload", upload_a_billion_times)
     with pytest.raises(DeviceMemoryError, match="the rows would take 4,577,636 MiB on "):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import mmap
 import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.validation import validate_data
 
 from ranvier.engines.interface import Array, Rows
+from ranvier.training.resources import allowed_threads
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -56,6 +58,10 @@ class NamedRows(NamedTuple):
         import pyarrow  # Only a scorer needs it.
 
         return pyarrow.table(list(self.rows.T), self.names)
+
+
+PIECE_BYTES, MOST_THREADS = 1 << 21, 8
+"""A large array is checked in pieces that stay in cache from one pass to the next."""
 
 
 def rows_to_predict(model: Any, X: Any) -> Rows:
@@ -107,10 +113,24 @@ def check_finite(model: object, array: Rows, name: str) -> None:
     values = array if isinstance(array, np.ndarray) else array.data
     if values.dtype.kind != "f" or not values.size:
         return
-    # NaN spreads to both extremes. Unlike isfinite, they need no array as large as the input.
-    if not (math.isfinite(values.min()) and math.isfinite(values.max())):
+    if not _is_finite(values, getattr(model, "n_jobs", 1)):
         assert_all_finite(values, estimator_name=type(model).__name__, input_name=name)
         raise ValueError(f"Input {name} contains NaN or infinity.")
+
+
+def _is_finite(values: Array, n_jobs: int | None) -> bool:
+    """NaN spreads to both extremes. Unlike isfinite, they need no array as large as the input."""
+    if values.nbytes <= 8 * PIECE_BYTES:
+        return math.isfinite(values.min()) and math.isfinite(values.max())
+    values = values.T if values.flags.f_contiguous else values
+    pieces = np.array_split(values, min(values.nbytes // PIECE_BYTES, len(values)))
+    threads = min(allowed_threads(n_jobs), MOST_THREADS)
+
+    def are_finite(own: list[Array]) -> bool:
+        return all(math.isfinite(each.min()) and math.isfinite(each.max()) for each in own)
+
+    with ThreadPoolExecutor(threads) as pool:
+        return all(pool.map(are_finite, [pieces[first::threads] for first in range(threads)]))
 
 
 def check_targets(model: object, y: Any, X: Rows, name: str = "y") -> Array:

@@ -94,6 +94,10 @@ class Gpu:
             _call("cuFuncSetAttribute", function, limit, shared_bytes)
         return function
 
+    def pinned(self, size: int) -> Array:
+        """Bytes of the host's that the GPU can read directly. They are never freed."""
+        return np.frombuffer((ctypes.c_char * size).from_address(_call("cuMemAllocHost", size)), "u1")
+
     def queue(self, sleeps: bool) -> Queue:
         return Queue(self, sleeps)
 
@@ -143,7 +147,7 @@ class Queue:
         _call("cuMemsetD8Async", address, 0, size, self._stream)
 
     def upload(self, address: int, array: Array) -> None:
-        """From a contiguous array, which the caller may change as soon as this returns."""
+        """From a contiguous array. Unless it is pinned, it may change as soon as this returns."""
         _call("cuMemcpyHtoDAsync", address, array.ctypes.data, array.nbytes, self._stream)
 
     def download(self, array: Array, address: int) -> None:

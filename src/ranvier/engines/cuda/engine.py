@@ -24,9 +24,9 @@ class CudaEngine:
         return 5 * 10**8 * self.share.blocks
 
     @classmethod
-    def on(cls, device: str, ways: int = 1) -> CudaEngine:
+    def on(cls, device: str, ways: int = 1, threads: int = 1) -> CudaEngine:
         """For one of `ways` networks on "cuda" or "cuda:N". Raises `DeviceError`."""
-        return cls(Share(driver.open_gpu(int(device.partition(":")[2] or 0)), ways))
+        return cls(Share(driver.open_gpu(int(device.partition(":")[2] or 0)), ways, threads))
 
     def trainer(self, state: State, recipe: Recipe) -> CudaTrainer:
         return CudaTrainer(self.share, state, recipe)

@@ -38,6 +38,8 @@ class Share:
 
     gpu: Gpu
     ways: int = 1
+    threads: int = 1
+    """The host's, for uploading."""
 
     @property
     def blocks(self) -> int:

@@ -1,4 +1,4 @@
-"""Copying a caller's arrays to the GPU. All that the kernels rely on is checked here."""
+"""A caller's arrays as the kernels read them. All that the kernels rely on is checked here."""
 
 from __future__ import annotations
 
@@ -12,12 +12,9 @@ from ranvier.engines.checks import check_array, check_rows
 from ranvier.engines.cuda.driver import Memory, Queue
 from ranvier.engines.cuda.launching import Share
 from ranvier.engines.cuda.passes import Form
+from ranvier.engines.cuda.uploading import upload
 from ranvier.engines.interface import OUT_OF_RANGE, Array, Rows
 from ranvier.network import Network
-
-PIECE = 1 << 20
-"""Numbers are converted this many at a time, so that the host holds no second copy of them."""
-
 
 class Uploaded(NamedTuple):
     form: Form
@@ -27,19 +24,6 @@ class Uploaded(NamedTuple):
     @property
     def addresses(self) -> dict[str, int]:
         return {name: each.address for name, each in self.memory.items()}
-
-
-def upload(queue: Queue, array: Array, dtype: Any, purpose: str) -> Memory:
-    width, itemsize = array[:1].size or 1, np.dtype(dtype).itemsize
-    memory = queue.allocate(array.size * itemsize, purpose)
-    step = (
-        len(array) or 1 if array.dtype == dtype and array.flags.c_contiguous else PIECE // width + 1
-    )
-    for start in range(0, len(array), step):
-        with np.errstate(over="ignore"):  # The kernel finds the infinity.
-            piece = np.ascontiguousarray(array[start : start + step], dtype)
-        queue.upload(memory.address + start * width * itemsize, piece)
-    return memory
 
 
 def upload_rows(
@@ -56,20 +40,20 @@ def upload_rows(
     kept_as, memory = np.uint8 if has_bytes else dtype, {}
     if is_sparse:
         X = _without_repeats(X)
-        memory["X"] = upload(queue, X.data, dtype, "the rows")
-        memory["indptr"] = upload(queue, X.indptr, np.int64, "the rows")
-        memory["indices"] = upload(queue, X.indices, np.int32, "the rows")
+        memory["X"] = upload(share, queue, X.data, dtype, "the rows")
+        memory["indptr"] = upload(share, queue, X.indptr, np.int64, "the rows")
+        memory["indices"] = upload(share, queue, X.indices, np.int32, "the rows")
     elif share.ways > 1 and not X.flags.writeable:
-        memory["X"] = _in_common(queue, X, kept_as)
+        memory["X"] = _in_common(share, queue, X, kept_as)
     else:
-        memory["X"] = upload(queue, X, kept_as, "the rows")
+        memory["X"] = upload(share, queue, X, kept_as, "the rows")
     one_hot = targets is not None and targets.ndim == 1
     if targets is not None:
         check_array(targets, (X.shape[0], network.outputs)[: 2 - one_hot], "the target array")
-        memory["targets"] = upload(queue, targets, dtype, "the targets")
+        memory["targets"] = upload(share, queue, targets, dtype, "the targets")
     if weights is not None:
         check_array(weights, (X.shape[0],), "the weight array")
-        memory["weights"] = upload(queue, weights, dtype, "the rows' weights")
+        memory["weights"] = upload(share, queue, weights, dtype, "the rows' weights")
     return Uploaded(
         Form(has_bytes and not is_sparse, is_sparse, one_hot, weights is not None), memory
     )
@@ -91,12 +75,12 @@ _common: dict[tuple[Any, ...], Memory] = {}
 _common_lock = Lock()
 
 
-def _in_common(queue: Queue, X: Array, dtype: Any) -> Memory:
+def _in_common(share: Share, queue: Queue, X: Array, dtype: Any) -> Memory:
     """An ensemble's members keep one copy of rows that are read-only, for as long as they exist."""
     key = (queue.gpu, id(X), dtype)
     with _common_lock:
         if key not in _common:
-            memory = upload(queue, X, dtype, "the rows")
+            memory = upload(share, queue, X, dtype, "the rows")
             queue.wait()
             _common[key] = memory
             weakref.finalize(X, _common.pop, key)
