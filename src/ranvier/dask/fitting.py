@@ -4,28 +4,21 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from ranvier.dask.dealing import Dealer, Holding, Holdout, Shard, rehouse
+from ranvier.dask.checkpoints import keeper_for
+from ranvier.dask.dealing import Dealer, Holding, Holdout
 from ranvier.dask.rounds import Setting
-from ranvier.dask.survey import Part, Survey, named, survey
-from ranvier.dask.team import Errand, Team
+from ranvier.dask.survey import Survey, survey
+from ranvier.dask.team import Team
 from ranvier.dask.trainer import ClusterTrainer, stand_ins
+from ranvier.dask.validation import scorer
 from ranvier.engines.interface import Array, Examples, Order
 from ranvier.estimators import checkpointing, design, fitting, holdout
-from ranvier.estimators.base import MLP
 from ranvier.estimators.fitting import Call
 from ranvier.estimators.inputs import rows_to_learn
-from ranvier.estimators.tasks import Task
-from ranvier.estimators.weights import current_parameters
-from ranvier.storage.checkpoints import Facts
-from ranvier.training.digests import digest_of
-from ranvier.training.keeper import Keeper
 from ranvier.training.plan import Plan
 from ranvier.training.remote import Remote
 from ranvier.training.run import Run
@@ -49,11 +42,15 @@ def learn(model: DaskMLP, call: Call, resuming: bool) -> KeyboardInterrupt | Non
         model._task = task = model._design_task(data.y, call, model._task if resuming else None)
         by_class = model._class_weights(task.encode(data.y), data.totals, call.incremental)
         validation = _survey_validation(model, team, call)
-        keeper = _keeper(model, team, arguments, data, validation, resuming) if arguments else None
+        keeper = keeper_for(model, team, arguments, data, validation, resuming)
         saved = keeper.saved["remote"] if keeper and keeper.resumes else None
 
         run = fitting.set_up_run(
-            model, X, resuming, call.incremental, keeper.seed if keeper else None
+            model,
+            X,
+            resuming,
+            call.incremental,
+            keeper.seed_for(model.random_state) if keeper else None,
         )
         shards = saved["shards"] if saved else int(model.n_shards or team.size)
         holdings, held_out = _deal(model, team, shards, data, validation, by_class)
@@ -70,7 +67,7 @@ def learn(model: DaskMLP, call: Call, resuming: bool) -> KeyboardInterrupt | Non
         _set_factor(model, trainer, plan, saved, carries_on=call.incremental and resuming)
         model.rate_factor_, model.n_shards_ = trainer.factor, len(holdings)
 
-        score = _scorer(model, team, held_out) if held_out else None
+        score = scorer(model, team, held_out) if held_out else None
         source: tuple[Examples | Remote, Order] = trainer, Stream.first_order()
         if model.solver == "lbfgs":
             source = stand_ins(rows)
@@ -89,30 +86,6 @@ def _survey_validation(model: DaskMLP, team: Team, call: Call) -> Survey | None:
         rows_to_learn(model, data.X, reset=False)
         model._task.encode(data.y)
         return data
-
-
-def _keeper(
-    model: DaskMLP,
-    team: Team,
-    arguments: Facts,
-    data: Survey,
-    validation: Survey | None,
-    is_warm: bool,
-) -> Keeper:
-    def digests(rows: Survey | None) -> tuple[Array, ...]:
-        tasks = team.map(None, partial(_digest, model._task), rows.parts) if rows else []
-        return (np.array(team.gather(tasks)),) if rows else ()
-
-    arrays = {
-        "the chunks of X, y or the weights": digests(data),
-        "the rows for validation": digests(validation),
-        "the weights to start from": (current_parameters(model).flat,) if is_warm else (),
-    }
-    return checkpointing.open_keeper(model, arguments, (data.rows, model.n_features_in_), arrays)
-
-
-def _digest(task: Task, part: Part) -> str:
-    return digest_of(part.X, task.encode(part.y), part.weights)
 
 
 def _deal(
@@ -175,24 +148,5 @@ def _set_factor(
     elif carries_on and hasattr(model, "rate_factor_"):
         trainer.factor = min(model.rate_factor_, trainer.largest_factor)
     else:
-        trainer.factor = trainer.choose_factor(
-            plan.schedule.rate(run.epoch, run.rows_seen, run.cuts)
-        )
-
-
-def _scorer(model: DaskMLP, team: Team, held_out: Sequence[Holding]) -> Callable[[], float]:
-    total = sum(each.weight for each in held_out)
-
-    def score() -> float:
-        rehouse(team, held_out)
-        errands = [Errand(each.worker, (each.shard, each.weight / total)) for each in held_out]
-        return float(team.add_up(_score, model._for_workers(), errands)[0])
-
-    return score
-
-
-def _score(model: MLP, shard: Shard, share: float) -> tuple[float]:
-    X = named(shard.X, getattr(model, "feature_names_in_", None))
-    examples = Examples(shard.X, shard.targets, shard.weights)
-    data = holdout.Dataset(examples, np.arange(len(shard.y)), X, shard.y)
-    return (share * holdout.scorer(model, data)(),)
+        rate = plan.schedule.rate(run.epoch, run.rows_seen, run.cuts)
+        trainer.factor = trainer.choose_factor(rate)

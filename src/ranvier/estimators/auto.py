@@ -197,7 +197,8 @@ class Auto(Presenting, BaseEstimator):  # type: ignore[misc]
         heard: Listener,
         keeper: Keeper | None,
     ) -> tuple[AutoModel, KeyboardInterrupt | None]:
-        state = keeper.seed() if keeper and self.random_state is None else self.random_state
+        kept = keeper.seed_for(self.random_state) if keeper else None
+        state = self.random_state if kept is None else kept
         seed = int(check_random_state(state).randint(2**31 - 1))
         if keeper and keeper.resumes:
             note(keeper.resuming_words(self.checkpoint))

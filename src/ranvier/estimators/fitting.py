@@ -113,7 +113,7 @@ def learn(model: MLP, call: Call, resuming: bool) -> KeyboardInterrupt | None:
             keeper = checkpointing.for_network(
                 model, arguments, stream or data, validation, resuming
             )
-        seed = keeper.seed() if keeper and model.random_state is None else None
+        seed = keeper.seed_for(model.random_state) if keeper else None
         run = set_up_run(model, X, resuming, call.incremental, seed)
         splits = model.early_stopping and validation is None
         examples: Examples | Stream

@@ -48,8 +48,10 @@ class Keeper:
     def __exit__(self, *error: object) -> None:
         self._release_signals()
 
-    def seed(self) -> int:
-        """For a fit that was given none: the same in every attempt."""
+    def seed_for(self, random_state: object) -> int | None:
+        """For a fit that was given no `random_state`, a seed that is the same in every attempt."""
+        if random_state is not None:
+            return None
         if self._seed is None:  # From the generator that such a fit would otherwise use.
             self._seed = int(np.random.randint(2**31 - 1))  # noqa: NPY002
         return self._seed

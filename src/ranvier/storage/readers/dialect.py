@@ -133,6 +133,9 @@ def _as_file(text: str, scratch: Path) -> Iterator[str]:
         with path.open("w", encoding="utf-8", newline="") as file:
             file.writelines([text, "" if text.endswith("\n") else "\n", _LAST_LINE, "\n"])
         yield file_literal(path)
+    except OSError as error:  # A failed write names no file.
+        remedy = "Pieces of CSV pass through this folder, or through the one that TMPDIR names"
+        raise OSError(error.errno, f"{error.strerror}. {remedy}", str(scratch.parent)) from error
     finally:
         path.unlink(missing_ok=True)
 
