@@ -156,6 +156,12 @@ def test_weights_rare_classes_and_a_file_for_validation(frame, model, spilled):
     assert model.feature_names_in_.tolist() == list("abcd")
 
 
+def test_labels_that_look_alike_are_pointed_out(frame):
+    path = write(frame.assign(label=frame.label.mask(frame.index == 77, "P")), "t.parquet")
+    with pytest.warns(UserWarning, match="both 'P' and 'p'"):
+        MLPClassifier(**NETWORK | {"max_iter": 1}).fit(path, "label")
+
+
 def test_pictures_in_a_map_stay_bytes(digit_pictures, spilled):
     images, labels = (np.concatenate([each] * 2) for each in digit_pictures)
     model = AutoClassifier(**ENSEMBLE | {"max_memory": "200kB"}).fit(as_map(images), labels)

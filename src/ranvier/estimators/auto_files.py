@@ -43,13 +43,15 @@ def open_rows(
     others = {"sample_weight": call.sample_weight, "groups": call.groups, "times": call.times}
     if is_path(call.X_val):
         y_val = call.y if call.y_val is None and is_path(call.X) else call.y_val
-        given = _read(model, call, call.X_val, y_val, {"sample_weight": call.sample_weight_val})
+        given = _read(
+            model, call, call.X_val, y_val, {"sample_weight": call.sample_weight_val}, note
+        )
         if isinstance(given, Sampled):
             note(f"X_val has {given.rows:,} rows, of which {len(given.sample.X):,} are used")
             given = given.sample
         call = replace(call, X_val=given.X, y_val=given.y, sample_weight_val=given.sample_weight)
     if is_path(call.X):
-        found = _read(model, call, call.X, call.y, others)
+        found = _read(model, call, call.X, call.y, others, note)
     elif not isinstance(found, Sampled):
         if not is_mapped(call.X) or call.X.ndim < 2:
             return call, None
@@ -67,7 +69,9 @@ def open_rows(
     return replace(call, **fields), whole
 
 
-def _read(model: Auto, call: Call, X: Any, y: Any, others: dict[str, Any]) -> Part | Sampled:
+def _read(
+    model: Auto, call: Call, X: Any, y: Any, others: dict[str, Any], note: Callable[[str], object]
+) -> Part | Sampled:
     budget, hints, chosen = (
         Budget.of(model.max_memory),
         call.hints or Hints(),
@@ -77,7 +81,7 @@ def _read(model: Auto, call: Call, X: Any, y: Any, others: dict[str, Any]) -> Pa
     names = [*hints.categorical, *(pick for pick in picks if isinstance(pick, str))]
     roles, hints = Roles.of(y, others), replace(hints, categorical=names)
     return read_files(
-        X, roles, is_classifier(model), hints, budget.table_bytes, budget.sample_bytes
+        X, roles, is_classifier(model), hints, budget.table_bytes, budget.sample_bytes, note
     )
 
 

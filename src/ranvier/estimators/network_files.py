@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -81,7 +82,7 @@ def _read(
     model: MLP, X: Any, y: Any, weights: Any, known: Sequence[str] | None, sample_bytes: int
 ) -> Part | Sampled:
     roles, most = Roles.of(y, {"sample_weight": weights}), Budget.of(model.max_memory).table_bytes
-    found = read_files(X, roles, is_classifier(model), Hints(), most, sample_bytes)
+    found = read_files(X, roles, is_classifier(model), Hints(), most, sample_bytes, warnings.warn)
     start: Table = (found.sample if isinstance(found, Sampled) else found).X
     names = list(start.columns if known is None else known)
     spelling = Spelling.of(start, map(NumberColumn, names), Hints())

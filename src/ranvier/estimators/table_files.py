@@ -18,6 +18,7 @@ from ranvier.features.spelling import Spelling, plain_number_columns
 from ranvier.features.table import quote
 from ranvier.features.target_reader import TargetReader
 from ranvier.features.targets import read_target
+from ranvier.features.task_choice import Task
 from ranvier.storage.readers.source import ReadOptions
 from ranvier.storage.surveys import Sampling
 from ranvier.storage.tables import open_tables, survey_table
@@ -68,7 +69,13 @@ class Roles:
 
 
 def read_files(
-    X: Any, roles: Roles, classifies: bool, hints: Hints, most_bytes: int, sample_bytes: int
+    X: Any,
+    roles: Roles,
+    classifies: bool,
+    hints: Hints,
+    most_bytes: int,
+    sample_bytes: int,
+    note: Callable[[str], object],
 ) -> Part | Sampled:
     """All the rows if they fit. In each part X is a `Table`, and y a dict of arrays."""
     as_text = [*(roles.targets if classifies else ()), *filter(None, [roles.others.get("groups")])]
@@ -88,10 +95,10 @@ def read_files(
         )
 
     sampling = Sampling(most_bytes, sample_bytes, labels)
-    found = survey_table(paths_in(X), ReadOptions(), numbers, sampling)
+    found = survey_table(paths_in(X), ReadOptions(note=note), numbers, sampling)
     if not len(table := counted(found.table)):
         raise ValueError("Every row's weight is zero, from sample_weight or class_weight.")
-    targets = [_target_reader(table, name, classifies, hints) for name in roles.targets]
+    targets = [_target_reader(table, name, classifies, hints, note) for name in roles.targets]
 
     def part_of(block: Table) -> Part:
         y = {reader.amounts.name: _complete(reader, block) for reader in targets}
@@ -107,10 +114,12 @@ def read_files(
     )
 
 
-def _target_reader(sample: Table, name: str, classifies: bool, hints: Hints) -> TargetReader:
-    name, task = sample.find(name), "classification" if classifies else "regression"
-    target = read_target(sample, name, task, hints, needs_variety=False)  # type: ignore[arg-type]
-    return TargetReader.of(sample, name, target, hints)
+def _target_reader(
+    sample: Table, name: str, classifies: bool, hints: Hints, note: Callable[[str], object]
+) -> TargetReader:
+    task: Task = "classification" if classifies else "regression"
+    target = read_target(sample, name, task, hints, note, needs_variety=False)
+    return TargetReader.of(sample, sample.find(name), target, hints)
 
 
 def _complete(reader: TargetReader, block: Table) -> Array:
