@@ -38,15 +38,15 @@ import dask.array as da
 from distributed import Client
 from ranvier.dask import DaskMLPClassifier
 
-def fit(rows):
-    X = da.random.default_rng(0).random((rows, 54), "float32", chunks=(100_000, 54))
+def fit(rows, chunks):
+    X = da.random.default_rng(0).random((rows, 54), "float32", chunks=(rows // chunks, 54))
     y = (X[:, 0] > X[:, 1]).astype(int)
     DaskMLPClassifier(max_iter=2, early_stopping=True).fit(X, y).score(X, y)
 
 with Client({address!r}):
-    fit(1000)
+    fit(1000, 1)
     tracemalloc.start()
-    fit({rows})
+    fit({rows}, {chunks})
     print(tracemalloc.get_traced_memory()[1])
 """
 
@@ -85,7 +85,8 @@ class Mnist:
             arrays = client.persist(
                 [da.from_array(self.X, (rows, -1)), da.from_array(self.y, rows)]
             )
-        wait(arrays)
+        with client.as_current():
+            wait(arrays)
         return arrays
 
     def accuracy(self, models: list) -> Share:
@@ -154,7 +155,7 @@ def network(options: Options) -> Iterator[Row]:
 
 
 def ensemble(options: Options) -> Iterator[Row]:
-    X = pd.read_csv(options.data_path("tabular/magic.csv.gz"))
+    X = pd.read_csv(options.data_path("tabular/phoneme.csv.gz"))
     X = X.sample(options.rows(len(X)), random_state=0)
     y, runs = X.pop(X.columns[-1]), {}
     with cluster(1) as one, cluster(2) as two:
@@ -164,7 +165,7 @@ def ensemble(options: Options) -> Iterator[Row]:
             model = DaskAutoClassifier(client=client, random_state=0)
             runs.setdefault(client, []).append(timed(partial(model.fit, X, y)))
     medians = [sorted(each, key=lambda run: run.seconds)[len(each) // 2] for each in runs.values()]
-    yield Duel(*medians, "1 worker").faster("the default ensemble on magic", 1.8)
+    yield Duel(*medians, "1 worker").faster("the default ensemble on phoneme", 1.8)
     local = AutoClassifier(random_state=0).fit(X, y).predict_proba(X)
     gap = Number(abs(medians[0].result.predict_proba(X) - local).max())
     yield {"what": "greatest difference from one machine's probabilities"} | at_most(0, gap)
@@ -206,13 +207,14 @@ def awkward(options: Options) -> Iterator[Row]:
 def memory(options: Options) -> Iterator[Row]:
     few = options.rows(500_000)
     with cluster(2) as client:
-        address = client.scheduler.address
-        small, large = (
-            Bytes(run_fresh(CLIENT_PEAK.format(address=address, rows=rows)))
-            for rows in (few, 10 * few)
+        script = partial(CLIENT_PEAK.format, address=client.scheduler.address)
+        small, large, many = (
+            Bytes(run_fresh(script(rows=rows, chunks=chunks)))
+            for rows, chunks in ((few, CHUNKS), (10 * few, CHUNKS), (10 * few, 10 * CHUNKS))
         )
-    what = f"the client's peak allocation on {10 * few:,} x 54, and its growth a row"
-    yield beside(what, large, f"{few:,} rows", small) | at_most(1, Bytes((large - small) / 9 / few))
+    what = f"the client's peak allocation on {10 * few:,} x 54"
+    yield beside(what, large, f"{few:,} rows", small) | at_most(1.1, Times(large / small))
+    yield beside(f"the same in {10 * CHUNKS} chunks", many, f"{CHUNKS} chunks", large)
 
 
 def rounds(options: Options) -> Iterator[Row]:

@@ -3,6 +3,9 @@
 import copy
 import os
 import pickle
+import re
+import runpy
+from pathlib import Path
 
 import dask.array as da
 import dask.dataframe as dd
@@ -39,6 +42,11 @@ def test_rows_sorted_by_label_learn_as_well_as_on_one_machine(client, digits, ch
     assert (model.n_shards_, model.rate_factor_, model.t_) == (2, 2, local.t_)
     assert model.score(new_X, new_y) > local.score(new_X, new_y) - 0.015
     assert model.loss_ == pytest.approx(local.loss_, rel=0.25)
+
+
+def test_the_example(client, capsys):
+    runpy.run_path(str(Path(__file__).parents[2] / "examples/cluster.py"))["main"](client)
+    assert float(re.search(r"([\d.]+)% of 450 unseen", capsys.readouterr().out)[1]) > 95
 
 
 def test_lbfgs_takes_the_steps_of_one_machine_from_awkward_chunks(client, digits):
@@ -291,6 +299,7 @@ def test_a_killed_worker_changes_no_bit(client, digits, chunked, kill_a_worker):
         ({}, lambda X, y: (da.where(X > 0.9, np.nan, X), y), "X contains NaN"),
         ({}, lambda X, y: (X, y[:-1]), r"inconsistent numbers of samples: \[1400, 1399\]"),
         ({}, lambda X, y: (X[y > 99], y[y > 99]), "X has no rows"),
+        ({}, lambda X, y: (X, pd.array(["a", None] * 700)), "y contains NaN or no value"),
         ({}, lambda X, y: (X, None), "requires y"),
         ({}, lambda X, y: (X, y / 2), "continuous"),
         ({}, lambda X, y: (X, y, -y), "Negative values in sample_weight"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -30,12 +31,14 @@ def connected(scheduler: str | None) -> Iterator[None]:
     import_module("ranvier.dask")  # It names the extra to install.
     from distributed import Client, KilledWorker
     from distributed.client import ClosedClientError
+    from distributed.utils import silence_logging_cmgr
 
     try:
         client = Client(scheduler, timeout=CONNECTING_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ConnectionError(f"no Dask scheduler answers at {scheduler!r}: {error}") from None
-    with client, client.as_current():
+    # Dask would log a traceback beside the one line that a failure gets here.
+    with silence_logging_cmgr(logging.CRITICAL), client, client.as_current():
         say(f"Connected to {scheduler}, with {counted(len(client.nthreads()), 'worker')}")
         try:
             yield

@@ -5,15 +5,16 @@ from __future__ import annotations
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from time import perf_counter
+from typing import cast
 from uuid import uuid4
 
 from distributed import Event, Variable
 
 from ranvier.auto.crew import Brief, Crew, Job, train_job
 from ranvier.auto.members import Member
-from ranvier.dask.team import Team, large_tasks, relay, threads_here
+from ranvier.dask.team import Pending, Team, large_tasks, relay, threads_here
 from ranvier.engines import choose_engine
 from ranvier.training.annealing import AnnealingTrainer, Deadline
 
@@ -42,33 +43,37 @@ class ClusterCrew(Crew):
         return 1.0 if job in self.members else self._heard.get(job, 0.0)
 
     def _train(self, job: Job, ways: int, deadline: Deadline) -> Member:
-        name, client = f"ranvier-{uuid4()}", self._team.client
-        stop, progress = Event(name, client), Variable(name, client)
-        progress.set(0.0)
-        with self._seat() as worker:
-            threads, now = max(self._at_once() // ways, 1), perf_counter()
+        workers, name = self._team.threads(self._n_jobs), f"ranvier-{uuid4()}"
+        threads = max(sum(workers.values()) // ways, 1)
+        with self._seat(workers) as worker:
+            now = perf_counter()
             seconds = deadline.due - now, deadline.latest - now  # Machines' clocks differ.
             task = self._team.submit(
                 worker, train_here, self._sent, job, seconds, threads, self._n_jobs, name
             )
-            try:
-                while True:
-                    with suppress(TimeoutError):
-                        member: Member = task.result(CALL_INTERVAL)
-                        return member
-                    if deadline.called_off() or perf_counter() > deadline.latest + GRACE:
-                        stop.set()
-                    self._heard[job] = progress.get()
-            finally:
-                stop.clear()
-                progress.delete()
+            return self._follow(job, task, name, deadline)
+
+    def _follow(self, job: Job, task: Pending, name: str, deadline: Deadline) -> Member:
+        """The client's end of a member's calls, until there is a result."""
+        stop, progress = Event(name, self._team.client), Variable(name, self._team.client)
+        progress.set(0.0)  # Reading it would wait until it has a value.
+        with ExitStack() as tidying:
+            tidying.callback(progress.delete)
+            is_stopped = False
+            while True:
+                with suppress(TimeoutError):
+                    return cast(Member, task.result(CALL_INTERVAL))
+                self._heard[job] = progress.get()
+                is_late = perf_counter() > deadline.latest + GRACE
+                if not is_stopped and (is_stopped := deadline.called_off() or is_late):
+                    stop.set()
+                    tidying.callback(stop.clear)
 
     @contextmanager
-    def _seat(self) -> Iterator[str | None]:
+    def _seat(self, workers: dict[str, int]) -> Iterator[str | None]:
         """The least busy worker. Dask would queue members on the few that have the rows so far."""
-        threads = self._team.threads(self._n_jobs)
         with self._lock:
-            worker = min(threads, key=lambda each: self._busy[each] / threads[each], default=None)
+            worker = min(workers, key=lambda each: self._busy[each] / workers[each], default=None)
             self._busy[worker] += 1
         try:
             yield worker

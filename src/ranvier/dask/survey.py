@@ -92,6 +92,8 @@ def named(X: Rows, names: Sequence[str] | None) -> Any:
 def _check(kind: type[MLP], suffix: str, X: Any, y: Any, weights: Any) -> Part:
     model = kind()
     X = rows_to_learn(model, X, reset=True)
+    if y.dtype == object and pd.isna(y).any():  # scikit-learn trips over the gaps in Dask's text.
+        raise ValueError(f"Input y{suffix} contains NaN or no value.")
     y = check_targets(model, y, X, f"y{suffix}")
     weights = check_weights(model, weights, len(y), f"sample_weight{suffix}")
     names = tuple(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None

@@ -19,8 +19,9 @@ from ranvier.network import Parameters
 from ranvier.training.remote import Remote
 from ranvier.training.run import Run
 
-WORK_IN_A_ROUND, FEWEST_ROWS, MOST_ROWS = 10**10, 30_000, 250_000
-"""For each worker. The work is in parameters times rows: some tenths of a second."""
+WORK_IN_A_ROUND, MOST_STEPS, FEWEST_ROWS = 10**10, 1250, 30_000
+"""For each shard. The work is in parameters times rows: some tenths of a second. Over more steps
+the copies drift apart, and over fewer rows they would spend their time on the way."""
 
 TRIAL_SLACK = 0.02
 """A higher rate may have this much more loss in its trial, since averaging will take noise out."""
@@ -44,10 +45,10 @@ class ClusterTrainer(Remote):
     ) -> None:
         self._team, self._holdings, self._run, self._setting = team, holdings, run, setting
         self._shards, self._shuffles = shards, shuffles
-        usual = min(max(WORK_IN_A_ROUND // setting.network.n_parameters, FEWEST_ROWS), MOST_ROWS)
         batch_size, sizes = setting.recipe.batch_size, [each.rows for each in holdings]
         self._rows, self._batches = sum(sizes), [-(-rows // batch_size) for rows in sizes]
-        wanted = round(max(sizes) / (rows_per_round or usual))
+        usual = min(WORK_IN_A_ROUND // setting.network.n_parameters, MOST_STEPS * batch_size)
+        wanted = round(max(sizes) / (rows_per_round or max(usual, FEWEST_ROWS)))
         self._rounds = min(max(wanted, 1), max(self._batches))
         self.largest_factor = -(-self._rows // batch_size) / max(self._batches)
         self.factor, self.may_retreat = 1.0, True
