@@ -18,7 +18,7 @@ from benchmarks.tables import Number, Row, Seconds, Table, Times, at_least, show
 from benchmarks.timing import interleaved, timed
 from benchmarks.workload import ALPHA, RATE, Workload
 from ranvier import AutoClassifier
-from ranvier.engines import choose_engine
+from ranvier.engines import choose_engine, networks_at_once
 from ranvier.engines.cuda.driver import open_gpu
 from ranvier.engines.interface import Examples, Recipe, State
 from ranvier.formulas.activations import ACTIVATIONS
@@ -96,9 +96,11 @@ def _members_fit(workload: Workload) -> Callable[[], float]:
     flat = np.concatenate([each.ravel() for each in (*weights, *biases)])
     recipe = Recipe(LOSSES["softmax_log_loss"], Adam(), workload.batch, ALPHA)
 
+    at_once = networks_at_once("cuda", 1)
+
     def member(examples: Examples, seed: int) -> float:
         state = State.start(Parameters(network, np.float32, flat), recipe.optimizer)
-        trainer = choose_engine("cuda", ways=MEMBERS).trainer(state, recipe)
+        trainer = choose_engine("cuda", ways=at_once).trainer(state, recipe)
         random = np.random.default_rng(seed)
         for _ in range(workload.epochs):
             cost = trainer.train(examples, random.permutation(workload.rows), RATE)
@@ -108,7 +110,7 @@ def _members_fit(workload: Workload) -> Callable[[], float]:
     def fit() -> float:
         X = workload.X.view()
         X.flags.writeable = False
-        with ThreadPoolExecutor(MEMBERS) as pool:
+        with ThreadPoolExecutor(at_once) as pool:
             losses = pool.map(member, [Examples(X, workload.y)] * MEMBERS, range(MEMBERS))
             return float(np.mean(list(losses)))
 

@@ -16,6 +16,7 @@ from ranvier.engines.cuda.uploading import upload
 from ranvier.engines.interface import OUT_OF_RANGE, Array, Rows
 from ranvier.network import Network
 
+
 class Uploaded(NamedTuple):
     form: Form
     memory: dict[str, Memory]
