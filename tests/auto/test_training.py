@@ -97,7 +97,7 @@ class Recorder:
         self.rates += list(rates)
         return Cost(len(order), 0)
 
-    def store(self):
+    def store_values(self):
         self.state.parameters.flat[:] = len(self.rates)
 
 

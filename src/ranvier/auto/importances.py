@@ -13,6 +13,7 @@ from ranvier.features import EmbeddedInputs
 SHARE_OF_ROWS = 0.08
 """Of the rows that training saw. Predicting is a third of the work, so this is 3% of the time."""
 FEWEST_ROWS, MOST_ROWS, FEWEST_TRIALS = 32, 5_000, 64
+VALUES_AT_ONCE = 1 << 20
 
 
 def rises_in_loss(
@@ -32,14 +33,25 @@ def rises_in_loss(
     count = min(max(budget // len(used), FEWEST_ROWS), MOST_ROWS)
     rows = np.resize(random.permutation(held_out), count)
     X, others = problem.X[rows], problem.X[random.choice(held_out, count)]
-    before = problem.loss(predict(X), rows)
+    judge, at_once = (
+        problem.judge(rows),
+        max(VALUES_AT_ONCE // (X.size + count * problem.target.outputs), 1),
+    )
+    before = judge(predict(X))[0]
 
-    def rise(columns: Array) -> float:
-        if called_off():
-            return 0.0
-        is_shuffled = np.zeros(len(names), bool)
-        is_shuffled[columns] = True
-        return problem.loss(predict(np.where(is_shuffled[origins], others, X)), rows) - before
+    def rise(parts: Sequence[Array]) -> list[float]:
+        """For each set of columns."""
+        is_shuffled, found = np.zeros((len(parts), len(names)), bool), np.zeros(len(parts))
+        for mask, columns in zip(is_shuffled, parts, strict=True):
+            mask[columns] = True
+        for first in range(0, len(parts), at_once):
+            if not called_off():
+                trials = np.where(
+                    is_shuffled[first : first + at_once, np.newaxis, origins], others, X
+                )
+                z = predict(trials.reshape(-1, X.shape[1])).reshape(len(trials), count, -1)
+                found[first : first + at_once] = judge(z)[0] - before
+        return found.tolist()
 
     rises = np.zeros(len(names))
     for total, columns in _narrow_down(used, rise, max(budget // count, FEWEST_TRIALS), random):
@@ -48,15 +60,20 @@ def rises_in_loss(
 
 
 def _narrow_down(
-    columns: Array, rise: Callable[[Array], float], trials: int, random: np.random.Generator
+    columns: Array,
+    rise: Callable[[Sequence[Array]], list[float]],
+    trials: int,
+    random: np.random.Generator,
 ) -> list[tuple[float, Array]]:
     """Sets of columns, each with its rise. If there are too many columns to try each alone, they
     are tried in sets, and the set that matters most is halved again and again."""
     count = len(columns) if len(columns) <= trials else trials // 2
-    tried = [(rise(part), part) for part in np.array_split(random.permutation(columns), count)]
+    parts = np.array_split(random.permutation(columns), count)
+    tried = list(zip(rise(parts), parts, strict=True))
     for _ in range((trials - count) // 2 if count < len(columns) else 0):
         place = max(range(len(tried)), key=lambda i: (len(tried[i][1]) > 1, tried[i][0]))
-        tried += [(rise(half), half) for half in np.array_split(tried.pop(place)[1], 2)]
+        halves = np.array_split(tried.pop(place)[1], 2)
+        tried += zip(rise(halves), halves, strict=True)
     return tried
 
 

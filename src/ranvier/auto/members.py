@@ -96,11 +96,11 @@ def train_member(
     )
     watch(trainer)
     predict, X = engine.predictor(parameters, OUTPUTS["identity"]), read_only(problem.X[rows])
+    judge = problem.judge(rows, start.sharpnesses)
 
     @np.errstate(all="ignore")  # Diverging weights overflow, and the score shows it.
     def score() -> float:
-        z = predict(X)
-        return -min(problem.loss(sharpness * z, rows) for sharpness in start.sharpnesses)
+        return -float(judge(predict(X)).min())
 
     def is_over(epoch: Epoch) -> bool:
         return trainer.is_over

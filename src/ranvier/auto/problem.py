@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -83,17 +84,31 @@ class Problem:
     def loss(self, z: Array, rows: Array) -> float:
         """The mean loss of raw scores: the log loss, or the standardised squared or absolute
         error. It is smoother than most metrics, and so the better judge of epochs and designs."""
-        targets = self.targets[rows]
-        if self.target.output == "softmax":
-            shifted = np.array(z.T, order="C")  # NumPy is slow to reduce short rows.
-            shifted -= shifted.max(axis=0)
-            chosen = shifted[targets, np.arange(len(z))]
-            losses = np.log(np.exp(shifted).sum(axis=0, dtype=np.float64)) - chosen
-        elif self.target.output == "logistic":
-            losses = softplus(np.where(targets, -z, z)).mean(axis=1)
-        else:
-            losses = (abs(z - targets) if self.metric == "mae" else (z - targets) ** 2).mean(axis=1)
-        return float(np.average(losses.astype(np.float64), weights=self.weights_of(rows)))
+        return float(self.judge(rows)(z)[0])
+
+    def judge(self, rows: Array, sharpnesses: Sequence[float] = (1.0,)) -> Callable[[Array], Array]:
+        """A function that gives `loss` for the raw scores times each sharpness. Scores may be
+        stacked on further axes before the rows', and their losses then follow the sharpnesses'."""
+        targets, weights, places = self.targets[rows], self.weights_of(rows), np.arange(len(rows))
+
+        def losses(z: Array) -> Array:
+            factors = np.array(sharpnesses, z.dtype).reshape(-1, *[1] * z.ndim)
+            if self.target.output == "softmax":
+                shifted = np.array(np.swapaxes(z, -1, -2), order="C")  # Short rows reduce slowly.
+                shifted -= shifted.max(axis=-2, keepdims=True)
+                sharpened = factors * shifted
+                chosen = factors[..., 0] * shifted[..., targets, places]
+                each = np.log(np.exp(sharpened, out=sharpened).sum(-2, np.float64)) - chosen
+            elif self.target.output == "logistic":
+                each = softplus(factors * np.where(targets, -z, z)).mean(axis=-1)
+            else:
+                misses = factors * z - targets
+                each = (abs(misses) if self.metric == "mae" else misses**2).mean(axis=-1)
+            if weights is None:
+                return np.asarray(np.add.reduce(each, -1, np.float64) / len(rows))
+            return np.asarray(np.average(each, -1, weights.astype(np.float64)))
+
+        return losses
 
     @property
     def loss_scale(self) -> float:

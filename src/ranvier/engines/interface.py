@@ -133,6 +133,11 @@ class Trainer(Protocol):
         with no dropout, distortion or clipping."""
 
 
+class EngineTrainer(Trainer, Protocol):
+    def store_values(self) -> None:
+        """Like `store`, but the moments may stay out of date."""
+
+
 class TrainsEpochs(ABC):
     """A trainer that gains from knowing of several epochs at once."""
 
@@ -156,7 +161,7 @@ class Engine(Protocol):
     def work_in_a_moment(self) -> int:
         """Parameters times rows that it trains in some ten milliseconds."""
 
-    def trainer(self, state: State, recipe: Recipe) -> Trainer: ...
+    def trainer(self, state: State, recipe: Recipe) -> EngineTrainer: ...
 
     def predictor(
         self, parameters: Parameters, output: Output, depth: int | None = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import TypeAlias
 
@@ -48,7 +49,7 @@ class Network:
         if self.layers[-1].activation != ACTIVATIONS["identity"] or self.layers[-1].dropout:
             raise ValueError("the last layer gives raw scores: it has no activation and no dropout")
 
-    @property
+    @cached_property
     def inputs(self) -> int:
         return sum(block.inputs for block in self.embedding) or self.layers[0].inputs
 

@@ -98,7 +98,7 @@ class AnnealingTrainer:
         """End the epoch, if one is under way."""
         if not self._is_ahead:
             return
-        self._trainer.store()
+        self._trainer.store_values()
         # At first the average is short, so that it forgets the random start.
         kept = min(self._averaging, self._epochs / (self._epochs + 3))
         weights, latest = self.parameters.flat, self._state.parameters.flat

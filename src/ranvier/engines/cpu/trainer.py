@@ -53,6 +53,8 @@ class CpuTrainer(TrainsEpochs):
         self._last = None
         self.padded.store(self._arrays)
 
+    store_values = store
+
     def train(self, examples: Examples, order: Order, rate: float | Array) -> Cost:
         rows, recipe = len(order), self.recipe
         basis = basis_for(recipe, examples, rows, rate) if self._can_defer else None

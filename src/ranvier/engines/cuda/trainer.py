@@ -69,6 +69,10 @@ class CudaTrainer(TrainsEpochs):
             for plane, array in zip(self._planes.addresses.values(), self._arrays, strict=True):
                 self._planes.store(plane, array)
 
+    def store_values(self) -> None:
+        with self.share.gpu.active():
+            self._planes.store(self._planes.addresses["values"], self.state.parameters)
+
     def train_epochs(
         self, examples: Examples, order: Order, rates: Iterator[float], random: RandomState | None
     ) -> Sequence[tuple[float, float]]:

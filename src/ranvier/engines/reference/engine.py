@@ -34,7 +34,7 @@ class ReferenceTrainer:
     def load(self) -> None:
         """Nothing to do: this trainer works on the state itself."""
 
-    store = load
+    store = store_values = load
 
     @np.errstate(all="ignore")  # Divergence shows in the cost, where the caller looks for it.
     def train(self, examples: Examples, order: Order, rate: float | Array) -> Cost:

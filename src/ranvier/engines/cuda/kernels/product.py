@@ -30,6 +30,8 @@ SIDE = 16
 """In a step, a warp multiplies two fragments of this many rows or columns, each a patch deep."""
 
 
+STEPS_AHEAD = {2 * SIDE: 8, 3 * SIDE: 4, 4 * SIDE: 1}
+"""By the sum of a warp tile's sides."""
 WIDEST = THREADS // 2
 """A tile's width, at which the threads cover one row of patches."""
 HIGH_BITS = 0xFFFF_E000
@@ -92,7 +94,7 @@ class Tile(NamedTuple):
 
     def steps_ahead(self, itemsize: int) -> int:
         """As many as a thread's 128 registers have room for."""
-        return {32: 8, 48: 4, 64: 2}[self.warp_height + self.warp_width] * 4 // itemsize
+        return STEPS_AHEAD[self.warp_height + self.warp_width] * 4 // itemsize
 
 
 def product(
