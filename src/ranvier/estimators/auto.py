@@ -164,9 +164,10 @@ class Auto(Presenting, BaseEstimator):  # type: ignore[misc]
 
         with ExitStack() as files:
             if whole:
+                was_sampled_here, whole = whole is not X, whole.with_bare_sample()
                 spill = files.enter_context(Spill(Budget.of(self.max_memory).block_bytes, True))
                 problem = auto_files.stream_rows(self, problem, positions, whole, hints, spill)
-                if whole is not X and problem.split != "given":
+                if was_sampled_here and problem.split != "given":
                     positions = whole.sample.row_numbers[positions] - 1
                 del whole
             keeper = checkpointing.for_ensemble(self, arguments, problem)

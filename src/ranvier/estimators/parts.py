@@ -57,6 +57,10 @@ class Sampled:
         parts = self.parts
         return Sampled(change(self.sample), self.rows, lambda: map(change, parts()))
 
+    def with_bare_sample(self) -> Sampled:
+        """Lets go of the sample's inputs, once they have been encoded."""
+        return replace(self, sample=self.sample._replace(X=None))
+
     def keeping(self, wanted: Callable[[Part], Array]) -> Sampled:
         """With only the rows that `wanted` marks in its parts. The sample stays as it is."""
 
