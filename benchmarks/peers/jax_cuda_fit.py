@@ -11,18 +11,11 @@ import numpy as np
 from benchmarks.peers.jax_fit import ACTIVATIONS, _loss, _step, _train
 from benchmarks.workload import SEED, Workload
 
-# By default XLA launches a graph for each turn of a loop. This puts the loop itself in the graph.
-LOOP_IN_GRAPH = {
-    "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUSTOM_CALL,CUDNN,WHILE,CONDITIONAL",
-    "xla_gpu_graph_min_graph_size": 1,
-}
+# Putting the loop itself in a CUDA graph (WHILE in xla_gpu_enable_command_buffer) was slower.
+VARIANTS = ({}, {"unroll": 8}, {"unroll": 8, "gather_once": True}, {"unroll": 8, "tf32": True})
 
 
-def tweaks(workload: Workload) -> list[dict]:
-    return [{"loop_in_graph": True}, {"unroll": 8}, {"gather_once": True}]
-
-
-def prepare(workload: Workload, tf32: bool = False, loop_in_graph: bool = False, **looping):
+def prepare(workload: Workload, tf32: bool = False, **looping):
     data = jax.device_put((workload.initial_layers(), workload.X, workload.y.astype(np.int32)))
     step = partial(_step, workload, partial(_loss, ACTIVATIONS[workload.activation], False))
 
@@ -33,5 +26,5 @@ def prepare(workload: Workload, tf32: bool = False, loop_in_graph: bool = False,
     keys = jax.random.split(jax.random.key(SEED), workload.epochs)
     with jax.default_matmul_precision("tensorfloat32" if tf32 else "highest"):
         program = jax.jit(train).lower(*data, keys)
-    compiled = program.compile(LOOP_IN_GRAPH if loop_in_graph else {})
+    compiled = program.compile()
     return lambda: float(np.asarray(jax.block_until_ready(compiled(*data, keys))[1])[-1])

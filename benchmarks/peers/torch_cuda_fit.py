@@ -9,9 +9,12 @@ from torch.nn import functional
 from benchmarks.peers.torch_fit import ACTIVATIONS
 from benchmarks.workload import ALPHA, BETA_1, BETA_2, EPSILON, RATE, SEED, Workload
 
-
-def tweaks(workload: Workload) -> list[dict]:
-    return [{"transposed": True}, {"gather_once": True}]
+VARIANTS = (
+    {},
+    {"gather_once": True},
+    {"gather_once": True, "transposed": True},
+    {"gather_once": True, "tf32": True},
+)
 
 
 def prepare(workload: Workload, tf32=False, members=1, transposed=False, gather_once=False):

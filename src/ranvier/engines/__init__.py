@@ -19,7 +19,7 @@ def choose_engine(name: str = "auto", threads: int = 1, ways: int = 1) -> Engine
     if is_gpu(name):
         from ranvier.engines.cuda import CudaEngine
 
-        return CudaEngine.on(name, ways, threads)
+        return CudaEngine.on(name, ways, max(threads // ways, 1))
     if name == "reference":
         return ReferenceEngine()
     from ranvier.engines.cpu import CpuEngine  # Loading LLVM takes a while.

@@ -181,11 +181,15 @@ def _sums(
     ahead = pieces(own_steps, rounds)
     stride = ahead * tile.parts
     ring = [list(map(Variable, load(part + slot * tile.parts))) for slot in range(ahead)]
+    load_now()
     totals = {(i, j): Variable(real(0, 8)) for i in offsets[0] for j in offsets[1]}
     for first in loop(index(0), rounds * stride, stride) if rounds > 1 else [index(0)]:
         for slot, variables in enumerate(ring):
             step = first + part + slot * tile.parts
             quads = [variable.value for variable in variables]
+            if rounds > 1:
+                _assign(variables, load(step + stride))
+                load_now()
             lefts, rights = quads[: len(offsets[0])], quads[len(offsets[0]) :]
             if (rounds - 1) * stride + (slot + 1) * tile.parts > steps:
                 lefts = [
@@ -193,9 +197,11 @@ def _sums(
                 ]  # A branch would delay loads.
             for (i, j), total in totals.items():
                 total.value += _multiply(lefts[i // SIDE], rights[j // SIDE])
-            if rounds > 1:
-                _assign(variables, load(step + stride))
-    return {place: total.value for place, total in totals.items()}
+    # Adding zero frees the loop's registers from the order in which they are stored. Without it, the
+    # driver copies every total in every round.
+    return {
+        place: total.value + 0 if rounds > 1 else total.value for place, total in totals.items()
+    }
 
 
 def _multiply(a: Value, b: Value) -> Value:
