@@ -248,7 +248,7 @@ def shards(options: Options) -> Iterator[Row]:
             model = DaskMLPClassifier(client=client, n_shards=count, random_state=0)
             accuracy = _curve(model.set_params(**mnist.settings), data, mnist.test)[:, 1]
             first = accuracy if first is None else first
-            worth = np.argmax(np.append(first, 1) >= accuracy[-1]) + 1
+            worth = min(np.flatnonzero(first >= accuracy[-1]) + 1, default=f"over {len(first)}")
             what = f"MNIST in {count} shards, at {Times(model.rate_factor_)} the rate"
             yield beside(what, Share(accuracy[-1]), "epochs that 1 shard takes to that", worth)
 

@@ -245,6 +245,7 @@ def test_no_rows_reach_the_client_and_they_move_only_once(client, monkeypatch):
     gather = client.gather
     to_client, between = traffic(8)
     assert to_client < 100_000
+    assert "update-graph" not in str(client.scheduler_comm.recent_message_log)
     assert 0.4 * 16e6 < between < 1.6 * 16e6
 
 

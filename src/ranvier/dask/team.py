@@ -93,7 +93,10 @@ class Team:
 
         with large_tasks():
             tasks = [branch(common, group) for group in _groups(errands)]
-        return _add(*self.gather(tasks))
+        answers = self.gather(tasks)
+        # For its developers, Dask keeps the last thousand messages, and so as many sets of weights.
+        self.client.scheduler_comm.recent_message_log.clear()
+        return _add(*answers)
 
 
 def _on(worker: str | None) -> dict[str, Any]:
