@@ -1,4 +1,4 @@
-"""What checkpoints cost at their default interval."""
+"""What checkpoints cost."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def _cost(what: str, model, X: np.ndarray, y: np.ndarray, options: Options) -> I
 
 def network(options: Options) -> Iterator[Row]:
     X, y = datasets.images(options.data_path("mnist"))
-    epochs = options.epochs(8)
+    epochs = options.epochs(16)
     model = MLPClassifier((1024, 1024), max_iter=epochs, batch_size=512, tol=0, random_state=0)
     yield from _cost(f"(1024, 1024) on MNIST, {epochs} epochs", model, X, y, options)
 
@@ -69,8 +69,8 @@ def network(options: Options) -> Iterator[Row]:
 def ensemble(options: Options) -> Iterator[Row]:
     X, y = datasets.letters(options.data_path("tabular/letter.csv.gz"))
     rows = options.rows(len(X))
-    model = AutoClassifier(random_state=0)
-    yield from _cost("the default ensemble on letter", model, X[:rows], y[:rows], options)
+    model = AutoClassifier(random_state=0, checkpoint_interval=10)
+    yield from _cost("the ensemble on letter, saved every 10 s", model, X[:rows], y[:rows], options)
 
 
 CASES = {"saved_network": network, "saved_ensemble": ensemble}

@@ -132,7 +132,7 @@ def train(
         str | None, _option("PATH", "Save training here, so that the same command can carry on.")
     ] = None,
     checkpoint_interval: Annotated[
-        float | None, _option("SECONDS", "Between checkpoints. [default: 10 or more]", min=0)
+        float | None, _option("SECONDS", "Between checkpoints. [default: 30 or more]", min=0)
     ] = None,
     scheduler: Annotated[
         str | None, _option("ADDRESS", "Train on the Dask cluster of this scheduler.")

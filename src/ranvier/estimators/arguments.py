@@ -80,7 +80,7 @@ class Arguments:
         A file to save training in, from which the same call carries on. In a folder, each fit
         keeps a file of its own.
     checkpoint_interval : float or None, default=None
-        Seconds between checkpoints. None is 10, or more where that would cost over 1% of the time.
+        Seconds between checkpoints. None is 30, or more where that would cost over 1% of the time.
     """
 
     loss: str | Loss = "squared_error"

@@ -13,7 +13,7 @@ import numpy as np
 
 from ranvier.training.snapshots import Snapshot
 
-SHORTEST_INTERVAL, INTERVAL_IN_SAVES = 10.0, 100
+SHORTEST_INTERVAL, INTERVAL_IN_SAVES = 30.0, 100
 """Unless told otherwise, wait this many seconds, or as many times as long as the last save took."""
 
 
