@@ -11,11 +11,10 @@ import numpy as np
 from benchmarks.contest import mean_row
 from benchmarks.fits import our_fit
 from benchmarks.options import Options
-from benchmarks.peers import at_its_best
 from benchmarks.suites import race
 from benchmarks.suites.accuracy.splits import chosen_splits
 from benchmarks.tables import Number, Row, Seconds, Table, Times, at_least, show_progress
-from benchmarks.timing import interleaved, timed
+from benchmarks.timing import Timing, interleaved, timed
 from benchmarks.workload import ALPHA, RATE, Workload
 from ranvier import AutoClassifier
 from ranvier.engines import choose_engine, networks_at_once
@@ -30,61 +29,69 @@ IN_MEAN, TABLES = ("small", "table", "image", "deep"), ("covertype", "adult")
 CASES = (*IN_MEAN, "wide", "many", *TABLES)
 MEMBERS = 64
 
+Entrant = tuple[str, Callable]
+
 
 def run(options: Options) -> Iterator[Table]:
-    card = open_gpu(0).name
+    card = open_gpu(0).name  # First, so that the driver starts with all its hardware queues.
+    if names := options.chosen(TABLES):
+        yield Table(f"AutoClassifier, on {card}", [_ensemble(name, options) for name in names])
+    if options.chosen(["many"]):
+        yield Table(f"{MEMBERS} networks, on {card}", [_many(options)])
     if names := options.chosen([*IN_MEAN, "wide"]):
-        rows = [_single(name, options) for name in names]
+        workloads = {name: race.workload(name, options) for name in names}
+        with ThreadPoolExecutor() as pool:  # Each of JAX's takes some twenty seconds to compile.
+            by_jax = {name: _variants("jax", each, pool.map) for name, each in workloads.items()}
+        rows = [
+            _single(name, each, list(by_jax[name]), options) for name, each in workloads.items()
+        ]
         if ratios := [row["over the fastest"] for row in rows if row["case"] in IN_MEAN]:
             rows.append(mean_row("case", ratios, 3))
         note = "Ours is the public `fit`, with checks and upload. The peers' rows start on the GPU."
         yield Table(f"One network, on {card}", rows, note)
-    if options.chosen(["many"]):
-        yield Table(f"{MEMBERS} networks at once, on {card}", [_many(options)])
-    if names := options.chosen(TABLES):
-        yield Table(f"AutoClassifier, on {card}", [_ensemble(name, options) for name in names])
 
 
-def _with_peers(peers: list[str], workload: Workload, **fixed) -> tuple[dict[str, Callable], str]:
-    """Each at its best in float32, and with the same tweaks in the GPU's coarser TF32."""
-    fits, tweaks = {}, []
-    for peer in peers:
-        fits[peer], settings = at_its_best(f"{peer}_cuda", workload, **fixed)
-        module = importlib.import_module(f"benchmarks.peers.{peer}_cuda_fit")
-        fits[f"{peer}, TF32"] = module.prepare(workload, tf32=True, **settings)
-        tweaks += [f"{peer} {key}={value}" for key, value in settings.items() if key not in fixed]
-    return fits, ", ".join(tweaks)
+def _variants(peer: str, workload: Workload, map_: Callable = map, **fixed) -> Iterator[Entrant]:
+    module = importlib.import_module(f"benchmarks.peers.{peer}_cuda_fit")
+
+    def prepare(settings: dict) -> Entrant:
+        name = f"{peer}, TF32" if settings.get("tf32") else peer
+        return name, module.prepare(workload, **settings, **fixed)
+
+    return map_(prepare, module.VARIANTS)
 
 
-def _race(name: str, ours: Callable, peers: dict[str, Callable], repeats: int) -> Row:
-    timings = interleaved({"ranvier": ours} | peers, repeats)
-    seconds = {contender: Seconds(timing.seconds) for contender, timing in timings.items()}
-    in_float32 = min(seconds[peer] for peer in peers if "TF32" not in peer)
-    losses = (getattr(timing.result, "loss_", timing.result) for timing in timings.values())
-    return {
-        "case": name,
-        **seconds,
-        "over the fastest": Times(min(seconds[peer] for peer in peers) / seconds["ranvier"]),
-        "over float32": Times(in_float32 / seconds["ranvier"]),
+def _race(case: str, ours: Callable, peers: list[Entrant], repeats: int) -> Row:
+    """Of the variants that share a name, the fastest counts. TF32 keeps 11 bits of each factor."""
+    entrants = [("ranvier", ours), *peers]
+    timings = interleaved({str(place): fit for place, (_, fit) in enumerate(entrants)}, repeats)
+    best: dict[str, Timing] = {}
+    for (name, _), timing in zip(entrants, timings.values(), strict=True):
+        best[name] = min(timing, best.get(name, timing), key=lambda each: each.seconds)
+    ratios = {name: best[name].seconds / best["ranvier"].seconds for name, _ in peers}
+    losses = (getattr(timing.result, "loss_", timing.result) for timing in best.values())
+    row = {
+        "case": case,
+        **{name: Seconds(timing.seconds) for name, timing in best.items()},
+        "over the fastest": Times(min(ratios.values())),
+        "over float32": Times(min(ratio for name, ratio in ratios.items() if "TF32" not in name)),
         "last losses": ", ".join(str(Number(loss)) for loss in losses),
     }
-
-
-def _single(name: str, options: Options) -> Row:
-    workload = race.workload(name, options)
-    peers, tweaks = _with_peers([peer for peer in options.peers if peer != "sklearn"], workload)
-    row = _race(name, our_fit(workload, device="cuda"), peers, options.repeats) | {"tweaks": tweaks}
     show_progress(row)
+    return row
+
+
+def _single(name: str, workload: Workload, by_jax: list[Entrant], options: Options) -> Row:
+    peers = [*_variants("torch", workload), *by_jax]
+    row = _race(name, our_fit(workload, device="cuda"), peers, options.repeats)
     return row | (at_least(1, row["over float32"]) if name == "wide" else {})
 
 
 def _many(options: Options) -> Row:
     workload = race.workload("deep", options)
-    peers, tweaks = _with_peers(["torch"], workload, members=MEMBERS)
     ours = _members_fit(workload)
     ours()
-    row = _race("many", ours, peers, options.repeats) | {"tweaks": tweaks}
-    show_progress(row)
+    row = _race("many", ours, list(_variants("torch", workload, members=MEMBERS)), options.repeats)
     return row | at_least(2, row["over float32"])
 
 
