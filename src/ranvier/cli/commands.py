@@ -279,6 +279,8 @@ def export(
 
 @contextmanager
 def _mistakes_in_one_line(is_training: bool = False) -> Iterator[None]:
+    from ranvier.engines.interface import DeviceError
+
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *place: note(str(message))
@@ -288,7 +290,7 @@ def _mistakes_in_one_line(is_training: bool = False) -> Iterator[None]:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
         raise typer.Exit(PIPE_CLOSED) from None
-    except (ValueError, OSError, MemoryError, ImportError) as error:
+    except (ValueError, OSError, MemoryError, ImportError, DeviceError) as error:
         from ranvier.cli.mistakes import explain
 
         say(f"error: {explain(error, is_training)}")

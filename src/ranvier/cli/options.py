@@ -24,6 +24,7 @@ OPTION_FOR = {
     "batch_size": "--batch-size",
     "checkpoint": "--checkpoint",
     "checkpoint_interval": "--checkpoint-interval",
+    "device": "--device",
     "effort": "--effort",
     "hidden_layer_sizes": "--hidden",
     "max_iter": "--epochs",

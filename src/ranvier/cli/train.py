@@ -14,6 +14,7 @@ from ranvier.cli.scores import score
 from ranvier.cli.terminal import note, show_json, show_lines
 from ranvier.cli.train_ensemble import EnsembleTraining
 from ranvier.cli.train_network import NetworkTraining
+from ranvier.engines import choose_engine, is_gpu
 from ranvier.estimators.regressor import MLPRegressor
 from ranvier.storage.checkpoints import Facts, check_early, is_folder
 from ranvier.training.budget import Budget
@@ -30,6 +31,9 @@ def train(
 ) -> None:
     if isinstance(recipe, NetworkOptions):
         MLPRegressor(**recipe.arguments(1, stops_early=True))._check_arguments()
+    MLPRegressor(device=recipe.device)._check_arguments()
+    if is_gpu(recipe.device) and not recipe.scheduler:
+        choose_engine(recipe.device)
     checkpoint = recipe.checkpoint
     own_file = Path(checkpoint) if checkpoint and not is_folder(checkpoint) else None
     check_outputs(

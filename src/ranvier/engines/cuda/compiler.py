@@ -6,8 +6,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-import llvmlite.binding as llvm
-
+from ranvier.engines.cuda import ptx
 from ranvier.engines.codegen import elementary  # noqa: F401 (gives values their exp and log)
 from ranvier.engines.codegen.function import Vectors, emitting
 from ranvier.engines.codegen.target import Target
@@ -15,7 +14,7 @@ from ranvier.engines.cuda.kernels.machine import THREADS
 
 OLDEST_CAPABILITY = (8, 0)
 """The first with tensor cores for float32 and float64. Later GPUs run the same PTX."""
-TARGET = Target("cuda", 16, 128, "nvptx64-nvidia-cuda", "sm_80", "+ptx71")
+TARGET = Target("cuda", 16, 128, ptx.TRIPLE, ptx.PROCESSOR)
 
 _FOUR = "{float, float, float, float}"
 _TWO = "{double, double}"
@@ -137,22 +136,5 @@ def emit(body: Callable[[], None], itemsize: int) -> Source:
 
 
 def to_ptx(source: Source) -> str:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    machine = llvm.Target.from_triple(TARGET.triple).create_target_machine(
-        cpu=TARGET.cpu, features=TARGET.features, opt=2
-    )
-    module = llvm.parse_assembly(f'target triple = "{TARGET.triple}"\n{PRIMITIVES}{source.text}')
-    module.data_layout = str(machine.target_data)
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_always_inliner_pass()
-    passes.add_sroa_pass()
-    passes.add_instruction_combine_pass()
-    passes.add_simplify_cfg_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    ptx: str = machine.emit_assembly(module)
-    # Right to two units in the last place, these take a fifth of the instructions.
-    ptx = re.sub(
-        r"\b(sqrt|rcp)\.rn\.f32", r"\1.approx.f32", ptx.replace("div.rn.f32", "div.full.f32")
-    )
-    return re.sub(r"(\.entry kernel\([^)]*\))", rf"\1 .maxntid {THREADS} .minnctapersm 1", ptx)
+    text = ptx.translate(PRIMITIVES + source.text)
+    return re.sub(r"(\.entry kernel\([^)]*\))", rf"\1 .maxntid {THREADS} .minnctapersm 1", text)
