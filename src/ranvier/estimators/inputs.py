@@ -120,7 +120,7 @@ def check_finite(model: object, array: Rows, name: str) -> None:
 
 def _is_finite(values: Array, n_jobs: int | None) -> bool:
     """NaN spreads to both extremes. Unlike isfinite, they need no array as large as the input."""
-    if values.nbytes <= 8 * PIECE_BYTES:
+    if values.nbytes <= 4 * PIECE_BYTES:
         return math.isfinite(values.min()) and math.isfinite(values.max())
     values = values.T if values.flags.f_contiguous else values
     pieces = np.array_split(values, min(values.nbytes // PIECE_BYTES, len(values)))
