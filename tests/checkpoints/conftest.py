@@ -6,7 +6,7 @@ from sklearn.base import clone
 
 from ranvier.engines.cpu import CpuEngine
 from ranvier.storage.checkpoints import CheckpointFile
-from ranvier.training import descent
+from ranvier.training import descent, stream
 
 
 @pytest.fixture(autouse=True)
@@ -14,6 +14,7 @@ def frequent_pauses(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(descent, "WORK_BETWEEN_PAUSES", 0)
     monkeypatch.setattr(CpuEngine, "work_in_a_moment", 0)
+    monkeypatch.setattr(stream, "FEWEST_STRIPES", 8)  # The blocks are tiny.
 
 
 @pytest.fixture(scope="session")

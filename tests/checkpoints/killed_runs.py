@@ -17,10 +17,10 @@ from ranvier.auto import crew
 from ranvier.cli import main
 from ranvier.engines.cpu import CpuEngine
 from ranvier.engines.cpu.trainer import CpuTrainer
-from ranvier.training import descent
+from ranvier.training import descent, stream
 
 descent.WORK_BETWEEN_PAUSES = CpuEngine.work_in_a_moment = 0
-crew.GLANCE = 0.002
+crew.GLANCE, stream.FEWEST_STRIPES = 0.002, 8
 
 
 def at_call(owner, name, count, act):

@@ -13,6 +13,7 @@ from ranvier import AutoClassifier, AutoRegressor, MLPClassifier, MLPRegressor
 from ranvier.auto import portfolio
 from ranvier.estimators import mapped
 from ranvier.storage.readers import parquet
+from ranvier.training import stream
 from ranvier.training.spill import Spill
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -183,6 +184,7 @@ def test_partial_fit_and_a_warm_start_find_columns_by_name(frame):
 @pytest.mark.parametrize("kind", [MLPRegressor, AutoRegressor])
 def test_memory_does_not_grow_with_the_rows(kind, monkeypatch):
     monkeypatch.setattr(portfolio, "FEWEST_EPOCHS", 1)
+    monkeypatch.setattr(stream, "FEWEST_STRIPES", 8)
 
     def peak(rows):
         table = pd.DataFrame(np.random.default_rng(0).random((rows, 3)), columns=list("aby"))
