@@ -101,7 +101,7 @@ done:
 }}
 define internal i64 @gpu.arrivals(ptr %counter) {{
   %arrivals = load volatile i64, ptr %counter
-  %is_early = load i1, ptr @is_early  ; Even the last block to arrive gives way, to keep their order.
+  %is_early = load i1, ptr @is_early  ; Even the last to arrive gives way, to keep the order.
   store i1 false, ptr @is_early
   %seen = select i1 %is_early, i64 0, i64 %arrivals
   ret i64 %seen

@@ -128,9 +128,8 @@ class Gpu:
 
     def pinned(self, size: int) -> Array:
         """Bytes of the host's that the GPU can read directly. They are never freed."""
-        return np.frombuffer(
-            (ctypes.c_char * size).from_address(_call("cuMemAllocHost", size)), "u1"
-        )
+        memory = (ctypes.c_uint8 * size).from_address(_call("cuMemAllocHost", size))
+        return np.ctypeslib.as_array(memory)
 
     def queue(self, in_crowd: bool) -> Queue:
         """In a crowd, each thread keeps to a hardware queue of its own, and sleeps as it waits."""

@@ -24,7 +24,8 @@ def translate(text: str) -> str:
     so a thread that would have to wait starts a process instead."""
     if _busy.locked():
         script = [sys.executable, "-P", __file__]
-        return subprocess.run(script, input=text, stdout=subprocess.PIPE, text=True, check=True).stdout
+        done = subprocess.run(script, input=text, stdout=subprocess.PIPE, text=True, check=True)
+        return done.stdout
     with _busy:
         return _translate(text)
 

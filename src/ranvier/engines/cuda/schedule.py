@@ -116,7 +116,7 @@ def _mixed(slabs: Sequence[Way], spread: Sequence[Way], team: int) -> list[Phase
 
 
 def with_errands(phases: Sequence[Phase], errands: Sequence[Errand], team: int) -> list[Phase]:
-    """One more phase does the errands, but for those that cost less as fillers in an earlier one."""
+    """One more phase does the errands, save those that cost less as an earlier one's fillers."""
     done, last = (
         list(accumulate((phase.ways[0].operations for phase in phases), initial=0)),
         len(phases),
