@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ranvier.engines.cuda import ptx
 from ranvier.engines.codegen import elementary  # noqa: F401 (gives values their exp and log)
 from ranvier.engines.codegen.function import Vectors, emitting
 from ranvier.engines.codegen.target import Target
+from ranvier.engines.cuda import ptx
 from ranvier.engines.cuda.kernels.machine import THREADS
 
 OLDEST_CAPABILITY = (8, 0)

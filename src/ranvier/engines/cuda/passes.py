@@ -49,7 +49,7 @@ class Passes:
         self.deltas: list[Matrix] = []
         """Both have an entry for each layer."""
         self.done_with: dict[int, int] = {}
-        """For each layer, after how many operations it has its deltas and its weights may change."""
+        """After how many operations each layer has its deltas, and its weights may change."""
         self._blames: list[Blame] = []
         self._wirings: list[tuple[Block, embedding.Wiring, Matrix | None]] = []
 

@@ -192,13 +192,12 @@ def _sums(
                 load_now()
             lefts, rights = quads[: len(offsets[0])], quads[len(offsets[0]) :]
             if (rounds - 1) * stride + (slot + 1) * tile.parts > steps:
-                lefts = [
-                    where(step < steps, quad, 0) for quad in lefts
-                ]  # A branch would delay loads.
+                # A branch here would hold the loads back.
+                lefts = [where(step < steps, quad, 0) for quad in lefts]
             for (i, j), total in totals.items():
                 total.value += _multiply(lefts[i // SIDE], rights[j // SIDE])
-    # Adding zero frees the loop's registers from the order in which they are stored. Without it, the
-    # driver copies every total in every round.
+    # Adding zero frees the loop's registers from the order in which they are stored. Without it,
+    # the driver copies every total in every round.
     return {
         place: total.value + 0 if rounds > 1 else total.value for place, total in totals.items()
     }
