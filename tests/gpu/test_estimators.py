@@ -54,6 +54,34 @@ def test_partial_fit_reads_a_buffer_that_was_refilled(gpu):
     np.testing.assert_allclose(pickle.loads(pickle.dumps(ours)).predict(X), expected.predict(X))
 
 
+def test_streamed_rows_give_the_processors_steps(gpu, tmp_path):
+    np.save(tmp_path / "X.npy", np.tile(X, (2, 1)))
+    rows, arguments = np.load(tmp_path / "X.npy", mmap_mode="r"), SMALL | {"max_memory": 9000}
+    ours, expected, in_memory = (
+        MLPClassifier(**given).fit(rows, np.tile(Y, 2)).loss_curve_
+        for given in (arguments | {"device": "cuda"}, arguments, SMALL)
+    )
+    np.testing.assert_allclose(ours, expected, rtol=1e-9)
+    assert expected != in_memory
+
+
+def test_a_checkpoint_carries_on_to_the_same_bits(gpu, tmp_path):
+    failures = [RuntimeError("the power has failed")]
+
+    def fail_once(model, epoch):
+        epochs.append(epoch.number)
+        if epoch.number == 3 and failures:
+            raise failures.pop()
+
+    epochs, saving = [], {"checkpoint": tmp_path / "fit.checkpoint", "checkpoint_interval": 1e-9}
+    model = MLPClassifier(**SMALL, **saving, callbacks=fail_once, device="cuda")
+    with pytest.raises(RuntimeError, match="power"):
+        model.fit(X, Y)
+    unbroken = MLPClassifier(**SMALL, device="cuda").fit(X, Y)
+    np.testing.assert_array_equal(model.fit(X, Y).coefs_[0], unbroken.coefs_[0])
+    assert epochs == [1, 2, 3, 3, 4]
+
+
 def test_new_hyperparameters_compile_nothing(gpu):
     MLPClassifier(**SMALL, dropout=0.1, device="cuda").fit(X, Y)
     before = len(launching._compiled)
