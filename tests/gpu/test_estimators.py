@@ -55,11 +55,12 @@ def test_partial_fit_reads_a_buffer_that_was_refilled(gpu):
 
 
 def test_streamed_rows_give_the_processors_steps(gpu, tmp_path):
-    np.save(tmp_path / "X.npy", np.tile(X, (2, 1)))
-    rows, arguments = np.load(tmp_path / "X.npy", mmap_mode="r"), SMALL | {"max_memory": 9000}
+    np.save(tmp_path / "X.npy", np.tile(X, (15, 1)))
+    rows, arguments = np.load(tmp_path / "X.npy", mmap_mode="r"), SMALL | {"max_iter": 1}
+    streamed = arguments | {"max_memory": "66kB"}
     ours, expected, in_memory = (
-        MLPClassifier(**given).fit(rows, np.tile(Y, 2)).loss_curve_
-        for given in (arguments | {"device": "cuda"}, arguments, SMALL)
+        MLPClassifier(**given).fit(rows, np.tile(Y, 15)).loss_curve_
+        for given in (streamed | {"device": "cuda"}, streamed, arguments)
     )
     np.testing.assert_allclose(ours, expected, rtol=1e-9)
     assert expected != in_memory
