@@ -107,7 +107,7 @@ def test_random_shapes(real_gpu, seed):
 
 
 def test_float32_products_keep_float32s_accuracy(real_engine):
-    """Positive terms, so that any bias in rounding adds up. One tensor-core product gives 7e-4."""
+    """Positive terms, so that any bias in rounding adds up."""
     parameters, random = make_case((4096, 64), dtype="float32").parameters, np.random.default_rng(0)
     parameters.flat[:], X = random.random(len(parameters.flat)), random.random((64, 4096), "f4")
     exact = X.astype(float) @ parameters.weights[0] + parameters.biases[0]

@@ -7,7 +7,6 @@ all the blocks that work on one network. `compiler.PRIMITIVES` defines the funct
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from operator import add
 
 from ranvier.engines.codegen.control import Variable, as_long_as, loop, when
@@ -76,19 +75,14 @@ class TeamBarrier:
     def _arrivals(self) -> Value:
         return Value(call("gpu.arrivals", "i64", self._counter), "i64")
 
-    @contextmanager
-    def crossing(self) -> Iterator[None]:
-        """Arrive, do the body while the news travels, and wait. All may then read what any block
-        wrote before it arrived. What the body writes must wait for the next crossing."""
+    def wait(self) -> None:
         wait_for_block()
         if self.team > 1:
+            self._expected.value += self.team
             with when(thread() == 0):
                 call("gpu.arrive", "void", self._counter)
-        yield
-        if self.team > 1:
-            self._expected.value += self.team
-            with when(thread() == 0), as_long_as(lambda: self._arrivals() < self._expected.value):
-                call("gpu.keep_waiting", "void")
+                with as_long_as(lambda: self._arrivals() < self._expected.value):
+                    pass
             wait_for_block()
 
 
