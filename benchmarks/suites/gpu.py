@@ -33,7 +33,7 @@ Entrant = tuple[str, Callable]
 
 
 def run(options: Options) -> Iterator[Table]:
-    card = open_gpu(0).name
+    card = open_gpu(0).name  # First, so that the driver starts with all its hardware queues.
     if names := options.chosen(TABLES):
         yield Table(f"AutoClassifier, on {card}", [_ensemble(name, options) for name in names])
     if options.chosen(["many"]):

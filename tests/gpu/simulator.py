@@ -35,6 +35,7 @@ PRIMITIVES = f"""
 @memory = global ptr null
 @arguments = global ptr null
 @host = global ptr null
+@is_early = global i1 false
 @count = global i32 0
 @mail = global [{LANES} x [8 x double]] zeroinitializer, align 64
 
@@ -82,10 +83,10 @@ define internal void @gpu.load_now() {{
 }}
 define internal void @gpu.arrive(ptr %counter) {{
   atomicrmw add ptr %counter, i64 1 monotonic
-  call void @next_block()
+  store i1 true, ptr @is_early
   ret void
 }}
-define internal void @next_block() {{
+define internal void @gpu.keep_waiting() {{
   %now = load i32, ptr @now
   %count = load i32, ptr @count
   %next = add i32 %now, {THREADS}
@@ -100,7 +101,21 @@ done:
 }}
 define internal i64 @gpu.arrivals(ptr %counter) {{
   %arrivals = load volatile i64, ptr %counter
-  ret i64 %arrivals
+  %is_early = load i1, ptr @is_early  ; Even the last to arrive gives way, to keep the order.
+  store i1 false, ptr @is_early
+  %seen = select i1 %is_early, i64 0, i64 %arrivals
+  ret i64 %seen
+}}
+define internal float @gpu.pair(float %first, float %second) {{
+  %a = bitcast float %first to i32
+  %b = bitcast float %second to i32
+  %a.rounded = add i32 %a, 32768
+  %b.rounded = add i32 %b, 32768
+  %low = lshr i32 %a.rounded, 16
+  %high = and i32 %b.rounded, -65536
+  %both = or i32 %low, %high
+  %pair = bitcast i32 %both to float
+  ret float %pair
 }}
 define internal ptr @mailbox(i32 %lane) {{
   %own = and i32 %lane, {LANES - 1}
@@ -153,39 +168,45 @@ def _add(element):
     }}"""
 
 
-def _multiply(element, a_type, b_type, sums, terms):
+def _multiply(kind, a_type, b_type, sums, terms):
     """A warp's product, with the lanes' shares as the PTX manual gives them: lane 4 g + t has rows
     g and g + 8 of a, column g of b, the terms t and t + 4, and columns 2 t and 2 t + 1 of the sums.
     """
+    element = kind.removeprefix("b")
     c_type, lines = f"<{sums} x {element}>", []
 
-    def read(name, lane, place):
+    def read(name, lane, place, half):
         lines.append(f"%{name}.box = call ptr @mailbox(i32 {lane})")
         lines.append(f"%{name}.at = getelementptr {element}, ptr %{name}.box, i32 {place}")
         if element == "double":
             lines.append(f"%{name} = load double, ptr %{name}.at")
-        else:  # Tensor cores ignore the last 13 bits.
+        else:  # Of a float, tensor cores ignore the last 13 bits.
+            keep = (
+                "and i32 {}, -8192"
+                if kind == "float"
+                else ("shl i32 {}, 16", "and i32 {}, -65536")[half]
+            )
             lines.append(f"%{name}.all = load i32, ptr %{name}.at")
-            lines.append(f"%{name}.kept = and i32 %{name}.all, -8192")
+            lines.append(f"%{name}.kept = {keep.format(f'%{name}.all')}")
             lines.append(f"%{name} = bitcast i32 %{name}.kept to float")
 
     result = "%c"
     for place in range(sums):
         lines.append(f"%s{place}.0 = extractelement {c_type} %c, i32 {place}")
-        for k in range(terms):
-            n = f"{place}.{k}"
+        for term in range(terms):
+            n, (half, k) = f"{place}.{term}", divmod(term, 8)
             lines.append(f"%la{n} = add i32 %row, {k % 4}")
             lines.append(f"%lb{n} = add i32 %column, {4 * (place % 2) + k % 4}")
-            read(f"a{n}", f"%la{n}", place // 2 + 2 * (k // 4))
-            read(f"b{n}", f"%lb{n}", 4 + k // 4)
+            read(f"a{n}", f"%la{n}", place // 2 + 2 * (k // 4), half)
+            read(f"b{n}", f"%lb{n}", 4 + k // 4, half)
             lines.append(f"%p{n} = fmul {element} %a{n}, %b{n}")
-            lines.append(f"%s{place}.{k + 1} = fadd {element} %s{n}, %p{n}")
+            lines.append(f"%s{place}.{term + 1} = fadd {element} %s{n}, %p{n}")
         total = f"{element} %s{place}.{terms}"
         lines.append(f"%r{place} = insertelement {c_type} {result}, {total}, i32 {place}")
         result = f"%r{place}"
     body = "\n".join(lines)
     return f"""
-    define internal {c_type} @gpu.multiply.{element}({a_type} %a, {b_type} %b, {c_type} %c)
+    define internal {c_type} @gpu.multiply.{kind}({a_type} %a, {b_type} %b, {c_type} %c)
         noinline {{
       %lane = call i32 @gpu.thread()
       %own = call ptr @mailbox(i32 %lane)
@@ -220,6 +241,7 @@ class SimulatedGpu:
     _lock = threading.Lock()
 
     def __init__(self, multiprocessors=3, memory=1 << 30):
+        self.hardware_queues = 2
         self.multiprocessors, self.memory, self.gpu = multiprocessors, memory, self
         self.launches = self.kernels = self.uploaded = 0
 
@@ -229,7 +251,7 @@ class SimulatedGpu:
     def pinned(self, size):
         return np.empty(size, np.uint8)
 
-    def queue(self, sleeps):
+    def queue(self, in_crowd):
         return self
 
     def load(self, source, shared_bytes):
@@ -239,6 +261,7 @@ class SimulatedGpu:
         llvm.initialize_native_asmparser()
         parts = [SWITCH, PRIMITIVES, _add("float"), _add("double"), _call_kernel(source.parameters)]
         parts.append(_multiply("float", "<4 x float>", "<2 x float>", sums=4, terms=8))
+        parts.append(_multiply("bfloat", "<4 x float>", "<2 x float>", sums=4, terms=16))
         parts.append(_multiply("double", "double", "double", sums=2, terms=4))
         module = llvm.parse_assembly("\n".join([*parts, source.text.replace("ptx_kernel", "")]))
         machine = llvm.Target.from_default_triple().create_target_machine(opt=1, jit=True)

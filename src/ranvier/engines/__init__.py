@@ -6,9 +6,6 @@ import warnings
 from ranvier.engines.interface import DeviceError, Engine
 from ranvier.engines.reference import ReferenceEngine
 
-MOST_ON_A_GPU = 64
-"""Networks that train side by side."""
-
 WORTH_A_GPU = 10**9
 """Rows times parameters. A smaller prediction is over before a GPU has woken."""
 
@@ -41,7 +38,11 @@ def is_gpu(name: str) -> bool:
 
 
 def networks_at_once(name: str, threads: int) -> int:
-    return MOST_ON_A_GPU if is_gpu(name) else threads
+    if not is_gpu(name):
+        return threads
+    from ranvier.engines.cuda import CudaEngine
+
+    return CudaEngine.on(name).share.gpu.hardware_queues
 
 
 def name_for_predicting(name: str, work: int) -> str:

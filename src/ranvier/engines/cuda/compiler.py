@@ -38,6 +38,21 @@ def _return(fields: str, element: str, lanes: int) -> str:
     return "\n".join([*lines, f"ret {vector} {before[-1]}"])
 
 
+def _multiply(kind: str, instruction: str) -> str:
+    return f"""
+declare {_FOUR} @llvm.nvvm.mma.{instruction}(
+  i32, i32, i32, i32, i32, i32, float, float, float, float)
+define internal <4 x float> @gpu.multiply.{kind}(<4 x float> %x, <2 x float> %y, <4 x float> %c)
+    alwaysinline convergent {{
+  %a = bitcast <4 x float> %x to <4 x i32>
+  %b = bitcast <2 x float> %y to <2 x i32>
+  {_unpack("a", "i32", 4)} {_unpack("b", "i32", 2)} {_unpack("c", "float", 4)}
+  %d = call {_FOUR} @llvm.nvvm.mma.{instruction}(i32 %a0, i32 %a1, i32 %a2, i32 %a3,
+    i32 %b0, i32 %b1, float %c0, float %c1, float %c2, float %c3) convergent
+  {_return(_FOUR, "float", 4)}
+}}"""
+
+
 PRIMITIVES = f"""
 @shared = external addrspace(3) global [0 x i8], align 32
 define internal ptr @gpu.shared() alwaysinline {{
@@ -68,6 +83,9 @@ define internal i64 @gpu.arrivals(ptr %p) alwaysinline {{
   %n = call i64 asm sideeffect "ld.acquire.gpu.global.u64 $0, [$1];", "=l,l,~{{memory}}"(ptr %p)
   ret i64 %n
 }}
+define internal void @gpu.keep_waiting() alwaysinline {{
+  ret void
+}}
 define internal void @gpu.add.float(ptr %p, float %x) alwaysinline {{
   call void asm sideeffect "red.global.add.f32 [$0], $1;", "l,f"(ptr %p, float %x)
   ret void
@@ -81,17 +99,14 @@ define internal i32 @gpu.exchange(i32 %word, i32 %distance) alwaysinline converg
   %theirs = call i32 @llvm.nvvm.shfl.sync.bfly.i32(i32 -1, i32 %word, i32 %distance, i32 31)
   ret i32 %theirs
 }}
-declare {_FOUR} @llvm.nvvm.mma.m16n8k8.row.col.tf32(
-  i32, i32, i32, i32, i32, i32, float, float, float, float)
-define internal <4 x float> @gpu.multiply.float(<4 x float> %x, <2 x float> %y, <4 x float> %c)
-    alwaysinline convergent {{
-  %a = bitcast <4 x float> %x to <4 x i32>
-  %b = bitcast <2 x float> %y to <2 x i32>
-  {_unpack("a", "i32", 4)} {_unpack("b", "i32", 2)} {_unpack("c", "float", 4)}
-  %d = call {_FOUR} @llvm.nvvm.mma.m16n8k8.row.col.tf32(i32 %a0, i32 %a1, i32 %a2, i32 %a3,
-    i32 %b0, i32 %b1, float %c0, float %c1, float %c2, float %c3) convergent
-  {_return(_FOUR, "float", 4)}
+define internal float @gpu.pair(float %first, float %second) alwaysinline {{
+  %p = call i32 asm "cvt.rn.bf16x2.f32 $0, $2, $1;", "=r,f,f"(float %first, float %second)
+    memory(none) nounwind willreturn
+  %word = bitcast i32 %p to float
+  ret float %word
 }}
+{_multiply("float", "m16n8k8.row.col.tf32")}
+{_multiply("bfloat", "m16n8k16.row.col.bf16")}
 declare {_TWO} @llvm.nvvm.mma.m8n8k4.row.col.f64(double, double, double, double)
 define internal <2 x double> @gpu.multiply.double(double %a, double %b, <2 x double> %c)
     alwaysinline convergent {{

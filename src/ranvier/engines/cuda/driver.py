@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import itertools
+import os
+import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +17,8 @@ import numpy as np
 from ranvier.engines.cuda import compiler
 from ranvier.engines.cuda.kernels.machine import THREADS
 from ranvier.engines.interface import Array, DeviceError, DeviceMemoryError
+
+QUEUES_VARIABLE, USUAL_QUEUES, MOST_QUEUES = "CUDA_DEVICE_MAX_CONNECTIONS", 8, 32
 
 KEPT_BYTES = 1 << 30
 """Freed memory that stays ours, since asking the system again takes longer than a small fit."""
@@ -37,20 +42,44 @@ def _call(function: str, *arguments: Any) -> Any:
     return results[0] if len(results) == 1 else results
 
 
-@functools.cache
+_gpus: dict[int, Gpu] = {}
+_opening = threading.Lock()
+
+
 def open_gpu(number: int) -> Gpu:
-    _cuda()
-    try:
-        _call("cuInit", 0)
-    except RuntimeError as error:  # The binding's own, if there is no driver.
-        raise DeviceError(f"no NVIDIA GPU with a working driver was found ({error})") from error
-    if number >= (count := _call("cuDeviceGetCount")):
-        raise DeviceError(f"there is no GPU cuda:{number}: the last here is cuda:{count - 1}")
-    return Gpu(number)
+    with _opening:
+        if number not in _gpus:
+            _cuda()
+            try:
+                hardware_queues = _start_driver()
+            except RuntimeError as error:  # The binding's own, if there is no driver.
+                raise DeviceError(
+                    f"no NVIDIA GPU with a working driver was found ({error})"
+                ) from None
+            if number >= (count := _call("cuDeviceGetCount")):
+                raise DeviceError(
+                    f"there is no GPU cuda:{number}: the last here is cuda:{count - 1}"
+                )
+            _gpus[number] = Gpu(number, hardware_queues)
+        return _gpus[number]
+
+
+def _start_driver() -> int:
+    """Gives the number of kernels that can be under way at once. It is set as the driver starts."""
+    is_started = not _cuda().cuDeviceGetCount()[0]
+    if not is_started:
+        os.environ.setdefault(QUEUES_VARIABLE, str(MOST_QUEUES))
+    _call("cuInit", 0)
+    wanted = os.environ.get(QUEUES_VARIABLE, "")
+    return min(max(int(wanted), 1), MOST_QUEUES) if wanted.isdecimal() else USUAL_QUEUES
+
+
+def _new_stream() -> Any:
+    return _call("cuStreamCreate", _cuda().CUstream_flags.CU_STREAM_NON_BLOCKING)
 
 
 class Gpu:
-    def __init__(self, number: int) -> None:
+    def __init__(self, number: int, hardware_queues: int) -> None:
         cuda, device = _cuda(), _call("cuDeviceGet", number)
 
         def attribute(name: str) -> int:
@@ -74,6 +103,9 @@ class Gpu:
             self.pool = _call("cuMemPoolCreate", properties)
             threshold = cuda.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
             _call("cuMemPoolSetAttribute", self.pool, threshold, cuda.cuuint64_t(KEPT_BYTES))
+            # The driver deals streams out to its queues in turn, so these have one each.
+            self._streams = itertools.cycle([_new_stream() for _ in range(hardware_queues)])
+        self.hardware_queues, self._of_thread = hardware_queues, threading.local()
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -99,8 +131,15 @@ class Gpu:
         memory = (ctypes.c_uint8 * size).from_address(_call("cuMemAllocHost", size))
         return np.ctypeslib.as_array(memory)
 
-    def queue(self, sleeps: bool) -> Queue:
-        return Queue(self, sleeps)
+    def queue(self, in_crowd: bool) -> Queue:
+        """In a crowd, each thread keeps to a hardware queue of its own, and sleeps as it waits."""
+        if in_crowd:
+            if not hasattr(self._of_thread, "stream"):
+                self._of_thread.stream = next(self._streams)
+            return Queue(self, self._of_thread.stream, sleeps=True)
+        queue = Queue(self, stream := _new_stream(), sleeps=False)
+        self.when_gone(queue, lambda: _call("cuStreamDestroy", stream))
+        return queue
 
     def when_gone(self, owner: object, release: Callable[[], object]) -> None:
         def release_quietly() -> None:
@@ -120,16 +159,11 @@ class Memory:
 class Queue:
     """Work runs in order, and beside that of other queues. The GPU must be `active`."""
 
-    def __init__(self, gpu: Gpu, sleeps: bool) -> None:
-        """A queue that `sleeps` as it waits is slower to wake, but leaves its core to others."""
-        cuda, self.gpu = _cuda(), gpu
-        self._stream = stream = _call("cuStreamCreate", cuda.CUstream_flags.CU_STREAM_NON_BLOCKING)
-        flags = cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING
-        flags |= cuda.CUevent_flags.CU_EVENT_BLOCKING_SYNC if sleeps else 0
-        self._event = event = _call("cuEventCreate", flags)
-        gpu.when_gone(
-            self, lambda: (_call("cuEventDestroy", event), _call("cuStreamDestroy", stream))
-        )
+    def __init__(self, gpu: Gpu, stream: Any, sleeps: bool) -> None:
+        self.gpu, self._stream, flags = gpu, stream, _cuda().CUevent_flags
+        manner = flags.CU_EVENT_DISABLE_TIMING | (flags.CU_EVENT_BLOCKING_SYNC if sleeps else 0)
+        self._event = event = _call("cuEventCreate", manner)
+        gpu.when_gone(self, lambda: _call("cuEventDestroy", event))
 
     def allocate(self, size: int, purpose: str) -> Memory:
         try:
@@ -152,8 +186,7 @@ class Queue:
         _call("cuMemcpyHtoDAsync", address, array.ctypes.data, array.nbytes, self._stream)
 
     def download(self, array: Array, address: int) -> None:
-        """To a contiguous array, once the work before it is done."""
-        self.wait()
+        """To a contiguous array, once the work before it is done. It never sleeps meanwhile."""
         _call("cuMemcpyDtoHAsync", array.ctypes.data, address, array.nbytes, self._stream)
 
     def launch(

@@ -43,10 +43,10 @@ class Share:
 
     @property
     def blocks(self) -> int:
-        return max(self.gpu.multiprocessors // self.ways, 1)
+        return max(self.gpu.multiprocessors // min(self.ways, self.gpu.hardware_queues), 1)
 
     def queue(self) -> Queue:
-        return self.gpu.queue(sleeps=self.ways > 1)
+        return self.gpu.queue(in_crowd=self.ways > 1)
 
 
 class _Compiled:
@@ -118,6 +118,7 @@ class Launcher:
 
     def tallies(self) -> tuple[float, float]:
         """The loss and the weights' squares of the last launch. Raises if it met bad input."""
+        self.queue.wait()
         self.queue.download(self._tallies, self["tallies"])
         with np.errstate(all="ignore"):  # Divergence shows in the cost.
             loss, squares, not_finite, bad_codes = self._tallies.sum(axis=0).tolist()

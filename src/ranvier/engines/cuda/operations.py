@@ -25,6 +25,8 @@ class Way(NamedTuple):
     """Given the task's number."""
     shared: int = 0
     """How many numbers it keeps in shared memory."""
+    operations: int = 1
+    """How many it does, one after another."""
 
     def time(self, team: int) -> float:
         return pieces(self.tasks, team) * self.cycles

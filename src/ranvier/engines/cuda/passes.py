@@ -48,6 +48,8 @@ class Passes:
         self.inputs: list[Matrix] = []
         self.deltas: list[Matrix] = []
         """Both have an entry for each layer."""
+        self.done_with: dict[int, int] = {}
+        """After how many operations each layer has its deltas, and its weights may change."""
         self._blames: list[Blame] = []
         self._wirings: list[tuple[Block, embedding.Wiring, Matrix | None]] = []
 
@@ -61,7 +63,7 @@ class Passes:
         source = rows.Source(name, self.is_ordered, has_bytes)
         emit = partial(rows.scatter if is_sparse else rows.gather, source, out)
         threads = pieces(columns, 2) / 2 / rows.FETCHED_TOGETHER
-        self.gathers.append(Rowwise(emit, self.capacity, threads, 150, loads_in_a_row=3))
+        self.gathers.append(Rowwise(emit, self.capacity, threads, 150, loads_in_a_row=4))
         return out
 
     def _multiply(self, left: Matrix, right: Matrix, finisher: Finisher, backward: bool) -> None:
@@ -133,7 +135,7 @@ class Passes:
 
     def _by_rows_of_scores(self, emit: scores.Score | partial[None]) -> None:
         lanes = scores.lanes_for(self.x.columns)
-        instructions = 150 * pieces(self.x.columns, lanes)
+        instructions = 170 * pieces(self.x.columns, lanes)
         self.operations.append(Rowwise(emit, self.capacity, lanes, instructions))
 
     def backward(self, to_inputs: bool) -> None:
@@ -142,7 +144,8 @@ class Passes:
             blame = self._blames[i - 1] if i else Blame(self._matrix(self.inputs[0].columns))
             weights = self.layout.parameters["weights", i]
             self._multiply(self.deltas[i], weights, blame, backward=True)
-            self.x = blame.deltas
+            self.x, self.done_with[i] = blame.deltas, len(self.operations)
+        self.done_with[0] = len(self.operations)
 
     def embedding_gradients(self) -> Iterator[list[Way]]:
         """The ways for each block, after `backward` has reached the inputs."""
@@ -157,6 +160,6 @@ class Passes:
     def _curves_gradient(self, block: Curves, wiring: embedding.Wiring, lanes: int) -> Way:
         threads = max(block.units, 1) * block.columns * lanes
         instructions = pieces(self.capacity, lanes) * (20 + 6 * block.size) + 25 * block.size
-        cycles = 2 * LATENCY + max(min(threads, THREADS) // 128, 2) * instructions
+        cycles = 5 * LATENCY + max(min(threads, THREADS) // 128, 2) * instructions
         emit = partial(embedding.curves_gradient, block, wiring, self.x, lanes)
         return Way(pieces(threads, THREADS), cycles, emit)

@@ -26,8 +26,8 @@ from ranvier.engines.cuda.kernels.turn import TALLIES, Turn
 from ranvier.engines.cuda.layout import Layout
 from ranvier.engines.cuda.operations import Way
 from ranvier.engines.cuda.passes import Form, Passes
-from ranvier.engines.cuda.schedule import Phase, chained, in_order
-from ranvier.engines.cuda.updates import Goal, updates
+from ranvier.engines.cuda.schedule import Errand, Phase, chained
+from ranvier.engines.cuda.updates import Goal, with_updates
 from ranvier.formulas.activations import ACTIVATIONS
 from ranvier.formulas.distortion import Distortion
 from ranvier.formulas.expression import Expression
@@ -94,27 +94,24 @@ class Training(NamedTuple):
             with when(turn.chunk + 1 < argument("stop", "i64")):
                 way.emit(turn_of(turn.chunk + 1, turn.tallies), task)
 
-        # The next chunk's rows are on their way while this one's update is made.
+        # The next chunk's rows are on their way while this one is worked on.
         ahead = [
-            [way._replace(emit=partial(next_chunk, way)) for way in gather.ways()]
+            Errand([way._replace(emit=partial(next_chunk, way)) for way in gather.ways()], 0)
             for gather in passes.gathers
         ]
-        phases = in_order(passes.operations, self.capacity, blocks)
-        phases += updates(passes, self.optimizer, self.goal, blocks, ahead)
-        team = min(blocks, max(sum(way.tasks for way in phase.ways) for phase in phases))
+        phases = with_updates(passes, self.optimizer, self.goal, blocks, ahead)
+        team = min(blocks, max(sum(way.tasks for way in phase.every_way) for phase in phases))
         gathers = Phase(tuple(gather.by_slabs(SIDE) for gather in passes.gathers))
 
         def emit() -> None:
             barrier, start = TeamBarrier(team), argument("start", "i64")
             with _tallying() as totals:
-                gathers.emit(turn_of(start, {}), team)
-                barrier.wait()
+                gathers.emit(turn_of(start, {}), barrier)
                 for chunk in loop(start, argument("stop", "i64")):
                     with _adding_to(totals) as tallies:
                         turn = turn_of(chunk, tallies)
                         for phase in phases:
-                            phase.emit(turn, team)
-                            barrier.wait()
+                            phase.emit(turn, barrier)
 
         shared, cycles = _shared_bytes(phases, itemsize), sum(each.time(team) for each in phases)
         return Program(emit, passes.layout, team, shared, self.capacity, cycles, True, settings)
@@ -179,7 +176,7 @@ def chunk_capacity(network: Network, batch_size: int) -> int:
 
 
 def _shared_bytes(phases: Sequence[Phase], itemsize: int) -> int:
-    return max(8 * WARPS, *(way.shared * itemsize for phase in phases for way in phase.ways))
+    return max(8 * WARPS, *(way.shared * itemsize for phase in phases for way in phase.every_way))
 
 
 @contextmanager

@@ -7,41 +7,74 @@ best the first way and large ones the second, so each is chosen by its guessed t
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import groupby, pairwise
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import accumulate, groupby
+from operator import itemgetter
 from typing import NamedTuple
 
-from ranvier.engines.codegen.control import loop
+import numpy as np
+
+from ranvier.engines.codegen.control import loop, when
 from ranvier.engines.codegen.values import Value
-from ranvier.engines.cuda.kernels.machine import block, wait_for_block
+from ranvier.engines.cuda.kernels.machine import TeamBarrier, block, wait_for_block
 from ranvier.engines.cuda.kernels.matrix import pieces, round_up
 from ranvier.engines.cuda.kernels.product import SIDE
 from ranvier.engines.cuda.kernels.turn import Turn
 from ranvier.engines.cuda.operations import Operation, Way
 
-BARRIER_CYCLES = 2000
+BARRIER_CYCLES, ARRIVING_CYCLES = 1700, 800
 
 
 class Phase(NamedTuple):
     """Work whose tasks do not depend on one another. They go round the team like cards."""
 
     ways: tuple[Way, ...]
+    fillers: tuple[Way, ...] = ()
+    """The next phase does not need these, so they are done inside the barrier."""
 
     def time(self, team: int) -> float:
-        loads, dealt = [0.0] * team, 0
-        for way in self.ways:
-            rounds, left = divmod(way.tasks, team)
-            for place in range(team if rounds else left):
-                loads[(dealt + place) % team] += (rounds + (place < left)) * way.cycles
-            dealt += way.tasks
-        return max(loads) + BARRIER_CYCLES
+        loads = np.zeros((2, team))
+        for place, (way, dealt) in enumerate(self._dealing()):
+            own = loads[int(place >= len(self.ways))]
+            own += way.cycles * ((way.tasks + team - 1 - (np.arange(team) - dealt) % team) // team)
+        return float(
+            max(loads[0].max() + BARRIER_CYCLES, loads.sum(axis=0).max() + ARRIVING_CYCLES)
+        )
 
-    def emit(self, turn: Turn, team: int) -> None:
-        dealt = 0
-        for way in self.ways:
-            for task in loop((block() + -dealt % team) % team, way.tasks, team):
-                way.emit(turn, task)
-            dealt += way.tasks
+    def emit(self, turn: Turn, barrier: TeamBarrier) -> None:
+        team, dealing = barrier.team, list(self._dealing())
+
+        def deal(some: Sequence[tuple[Way, int]]) -> None:
+            for way, dealt in some:
+                first = (block() + -dealt % team) % team
+                if way.tasks > team:
+                    for task in loop(first, way.tasks, team):
+                        way.emit(turn, task)
+                else:
+                    with when(first < way.tasks):
+                        way.emit(turn, first)
+
+        deal(dealing[: len(self.ways)])
+        with barrier.crossing():
+            deal(dealing[len(self.ways) :])
+
+    @property
+    def every_way(self) -> tuple[Way, ...]:
+        return self.ways + self.fillers
+
+    def _dealing(self) -> Iterator[tuple[Way, int]]:
+        """With the number of tasks before each."""
+        counts = accumulate((way.tasks for way in self.every_way), initial=0)
+        return zip(self.every_way, counts, strict=False)
+
+
+class Errand(NamedTuple):
+    """Work that nothing else in the step needs."""
+
+    ways: Sequence[Way]
+    after: int
+    """How many of the step's operations must be done first."""
 
 
 def chained(ways: Sequence[Way]) -> Way:
@@ -54,7 +87,7 @@ def chained(ways: Sequence[Way]) -> Way:
                 wait_for_block()
 
     cycles, shared = sum(way.cycles for way in ways), max(way.shared for way in ways)
-    return Way(ways[0].tasks, cycles, emit, shared)
+    return Way(ways[0].tasks, cycles, emit, shared, sum(way.operations for way in ways))
 
 
 def in_order(operations: Sequence[Operation], rows: int, team: int) -> list[Phase]:
@@ -82,17 +115,49 @@ def _mixed(slabs: Sequence[Way], spread: Sequence[Way], team: int) -> list[Phase
     return phases
 
 
-def side_by_side(choices: Sequence[Sequence[Way]], team: int) -> Phase:
-    """For independent operations, each with its ways. Large tasks waste the least, and small ones
-    share out best, so every limit on a task's length is tried."""
+def with_errands(phases: Sequence[Phase], errands: Sequence[Errand], team: int) -> list[Phase]:
+    """One more phase does the errands, save those that cost less as an earlier one's fillers."""
+    done, last = (
+        list(accumulate((phase.ways[0].operations for phase in phases), initial=0)),
+        len(phases),
+    )
+    choices = [_worth_trying(errand.ways) for errand in errands]
 
-    def within(limit: float) -> Phase:
-        chosen = (
-            min(ways, key=lambda way: (max(way.cycles, limit), way.tasks * way.cycles))
-            for ways in choices
-        )
-        return Phase(tuple(sorted(chosen, key=lambda way: -way.cycles)))
+    @cache
+    def filled(place: int, own: tuple[int, ...]) -> tuple[float, Phase]:
+        options = [
+            Phase(ways) if place == last else Phase(phases[place].ways, ways)
+            for ways in _selections([choices[i] for i in own])
+        ]
+        return min(((phase.time(team), phase) for phase in options), key=itemgetter(0))
 
-    lengths = sorted(way.cycles for ways in choices for way in ways)
-    limits = [long for short, long in pairwise([0, *lengths]) if long > 1.02 * short]
-    return min(map(within, limits), key=lambda phase: phase.time(team))
+    def plan(places: Sequence[int]) -> list[tuple[float, Phase]]:
+        return [
+            filled(p, tuple(i for i, at in enumerate(places) if at == p)) for p in range(last + 1)
+        ]
+
+    places = [last] * len(errands)
+    for i in sorted(range(len(errands)), key=lambda i: errands[i].after):
+        allowed = [place for place in range(last + 1) if done[place] >= errands[i].after]
+        trials = ([*places[:i], place, *places[i + 1 :]] for place in allowed)
+        places = min(trials, key=lambda trial: sum(time for time, _ in plan(trial)))
+    return [phase for _, phase in plan(places)]
+
+
+def _worth_trying(ways: Sequence[Way]) -> list[Way]:
+    """Shortest tasks first. A way with longer ones must take less time in all."""
+    kept: list[Way] = []
+    for way in sorted(ways, key=lambda way: way.cycles):
+        if not kept or way.time(1) < kept[-1].time(1):
+            kept.append(way)
+    return kept
+
+
+def _selections(choices: Sequence[Sequence[Way]]) -> Iterator[tuple[Way, ...]]:
+    """Large tasks waste the least and small ones share out best, so try each limit on a task."""
+    limit = 0.0
+    for length in sorted(way.cycles for ways in choices for way in ways) or [1.0]:
+        if length > limit:
+            limit = 1.05 * length
+            chosen = ([ways[0], *(w for w in ways if w.cycles <= limit)][-1] for ways in choices)
+            yield tuple(sorted(chosen, key=lambda way: -way.cycles))

@@ -76,27 +76,44 @@ class CudaTrainer(TrainsEpochs):
     def train_epochs(
         self, examples: Examples, order: Order, rates: Iterator[float], random: RandomState | None
     ) -> Sequence[tuple[float, float]]:
-        """The host shuffles for the next epoch while the GPU trains this one."""
-        mix: Errand = partial(shuffle, order, random) if random else lambda: None
-        costs: list[Cost] = []
-        rate, due = next(rates, None), perf_counter() + SECONDS_IN_A_CALL
-        mix()
-        while rate is not None:
-            following = next(rates, None) if perf_counter() < due else None
-            costs.append(self.train(examples, order, rate, None if following is None else mix))
-            rate = following
+        """The host shuffles and sends the next epoch's order while the GPU trains this one."""
+        steps, due = pieces(len(order), self.recipe.batch_size), perf_counter() + SECONDS_IN_A_CALL
+        ready: list[Launcher] = []
+
+        def prepare_next(steps_before: int) -> None:
+            if (rate := next(rates, None)) is not None:
+                if random:
+                    shuffle(order, random)
+                ready.append(self._prepare(examples, order, self._rates(rate, steps_before, steps)))
+
+        with self.share.gpu.active():
+            prepare_next(self.state.steps)
+            costs = []
+            while ready:
+                errand = (
+                    partial(prepare_next, self.state.steps + steps)
+                    if perf_counter() < due
+                    else None
+                )
+                costs.append(
+                    self._run(
+                        ready.pop(), examples, len(order), self.recipe.batch_size, True, errand
+                    )
+                )
         return costs
 
-    def train(
-        self, examples: Examples, order: Order, rate: float | Array, meanwhile: Errand | None = None
-    ) -> Cost:
-        batch_size, before = self.recipe.batch_size, self.state.steps
-        rates = np.empty((pieces(len(order), batch_size), 2), self.dtype)
-        numbers = np.arange(before + 1, before + len(rates) + 1)
-        rates[:, 0], rates[:, 1] = rate, self.recipe.optimizer.step_size(rate, numbers)
+    def train(self, examples: Examples, order: Order, rate: float | Array) -> Cost:
+        batch_size = self.recipe.batch_size
+        rates = self._rates(rate, self.state.steps, pieces(len(order), batch_size))
         with self.share.gpu.active():
-            launcher = self._prepare(examples, order, rates, gradient_rows=None)
-            return self._run(launcher, examples, len(order), batch_size, True, meanwhile)
+            launcher = self._prepare(examples, order, rates)
+            return self._run(launcher, examples, len(order), batch_size, takes_steps=True)
+
+    def _rates(self, rate: float | Array, before: int, steps: int) -> Array:
+        """Each step's rate and size."""
+        rates, numbers = np.empty((steps, 2), self.dtype), np.arange(before + 1, before + steps + 1)
+        rates[:, 0], rates[:, 1] = rate, self.recipe.optimizer.step_size(rate, numbers)
+        return rates
 
     def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
         rows = len(order)
@@ -130,7 +147,7 @@ class CudaTrainer(TrainsEpochs):
                     taken = stop // in_batch if stop < chunks else batches + bool(left)
                     self.state.steps = before + taken
                 launcher.launch(start=start, stop=stop)
-                if meanwhile and not start:
+                if meanwhile and stop == chunks:
                     meanwhile()
                 more_loss, more_squares = launcher.tallies()
                 loss, squares = loss + more_loss, squares + more_squares
@@ -141,7 +158,7 @@ class CudaTrainer(TrainsEpochs):
         return Cost(loss / mean_weight, self.recipe.alpha / 2 * squares / mean_weight)
 
     def _prepare(
-        self, examples: Examples, order: Order, rates: Array, gradient_rows: int | None
+        self, examples: Examples, order: Order, rates: Array, gradient_rows: int | None = None
     ) -> Launcher:
         check_indices(order, "the order")
         X, queue = examples.X, self._queue

@@ -15,7 +15,7 @@ from ranvier.engines.cuda.kernels.product import Operand
 from ranvier.engines.cuda.kernels.turn import Turn
 from ranvier.engines.cuda.operations import Product, Way
 from ranvier.engines.cuda.passes import Passes
-from ranvier.engines.cuda.schedule import Phase, side_by_side
+from ranvier.engines.cuda.schedule import Errand, Phase, in_order, with_errands
 from ranvier.engines.cuda.tiling import BYTES_A_CYCLE, LATENCY
 from ranvier.formulas.optimizers import Optimizer
 
@@ -27,11 +27,11 @@ class Goal(Enum):
     GRADIENT = auto()
 
 
-def updates(
-    passes: Passes, optimizer: type[Optimizer], goal: Goal, team: int, beside: Sequence[list[Way]]
+def with_updates(
+    passes: Passes, optimizer: type[Optimizer], goal: Goal, team: int, others: Sequence[Errand]
 ) -> list[Phase]:
     """A plain step updates each tile of weights where its gradient is made, and stores none. All
-    else adds to the sums, which a sweep reads at the batch's end. `beside` joins phase one."""
+    else adds to the sums, which a sweep reads at the batch's end."""
     layers, layout = passes.network.layers, passes.layout
     arrays = {
         key: Descend(key, matrix, optimizer)
@@ -39,16 +39,24 @@ def updates(
         if matrix.rows and (key[0] != "bias" or layers[key[1]].has_bias)
     }
     take = arrays.pop if goal is Goal.STEP else lambda key: _sums_of(arrays[key])
-    choices = [*beside, *passes.embedding_gradients()]
+    errands = [
+        *others,
+        *(Errand(ways, passes.done_with[0]) for ways in passes.embedding_gradients()),
+    ]
     for i, (x, deltas) in enumerate(zip(passes.inputs, passes.deltas, strict=True)):
         operands = Operand(x, True), Operand(deltas, True)
-        choices.append(Product(operands, take(("weights", i)), passes.itemsize).ways())
+        errands.append(
+            Errand(
+                Product(operands, take(("weights", i)), passes.itemsize).ways(), passes.done_with[i]
+            )
+        )
         if layers[i].has_bias:
             columns = min(deltas.columns, sweeps.COLUMNS_IN_A_TASK)
-            cycles = 2 * LATENCY + deltas.rows * columns * passes.itemsize / BYTES_A_CYCLE
+            cycles = 2 * LATENCY + deltas.rows * columns * passes.itemsize / (2 * BYTES_A_CYCLE)
             emit = partial(sweeps.sum_columns, deltas, take(("bias", i)))
-            choices.append([Way(pieces(deltas.columns, sweeps.COLUMNS_IN_A_TASK), cycles, emit)])
-    phases = [side_by_side(choices, team)]
+            way = Way(pieces(deltas.columns, sweeps.COLUMNS_IN_A_TASK), cycles, emit)
+            errands.append(Errand([way], passes.done_with[i]))
+    phases = with_errands(in_order(passes.operations, passes.capacity, team), errands, team)
     if goal is Goal.CLIPPED_STEP:
         lengths = layout.matrix(1, team, in_patches=False)
         # An operation with a task for each block reaches them all.

@@ -12,7 +12,7 @@ from ranvier.engines.cuda.driver import Gpu, Memory, Queue
 from ranvier.engines.cuda.launching import Share
 from ranvier.engines.interface import Array
 
-PIECE_BYTES, MOST_THREADS = 1 << 21, 8
+PIECE_BYTES, MOST_THREADS = 1 << 20, 8
 
 _idle: defaultdict[Gpu, list[tuple[Queue, Array]]] = defaultdict(list)
 """Pinned buffers, each with a queue. They are kept, since pinning is slow."""
@@ -53,4 +53,4 @@ def _belt(gpu: Gpu) -> tuple[Queue, Array]:
     try:
         return _idle[gpu].pop()
     except IndexError:
-        return gpu.queue(sleeps=False), gpu.pinned(PIECE_BYTES)
+        return gpu.queue(in_crowd=False), gpu.pinned(PIECE_BYTES)

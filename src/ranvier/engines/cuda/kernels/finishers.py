@@ -30,10 +30,11 @@ class Activate:
     out: Matrix
     slopes: Matrix | None = None
     dropped_layer: int | None = None
+    fetches = (2,)
 
     @property
     def instructions(self) -> int:
-        return 8 * len(self.activation.value.steps) + 80 * (self.slopes is not None)
+        return 5 * len(self.activation.value.steps) + 160 * (self.slopes is not None)
 
     def fetch(self, turn: Turn, row: Value, column: Value) -> Sequence[Value]:
         return [turn.open(self.bias).at(0, column).load(0, 2)]
@@ -60,6 +61,10 @@ class Blame:
     slope: Expression | None = None
     instructions = 16
 
+    @property
+    def fetches(self) -> Sequence[int]:
+        return [4] if self.kept else []
+
     def fetch(self, turn: Turn, row: Value, column: Value) -> Sequence[Value]:
         return [turn.open(self.kept).quad(row, column)] if self.kept else []
 
@@ -78,7 +83,11 @@ class Descend:
     key: Key
     values: Matrix
     optimizer: type[Optimizer]
-    instructions = 80
+    instructions = 120
+
+    @property
+    def fetches(self) -> Sequence[int]:
+        return [4] * (1 + self.optimizer.n_moments)
 
     def _planes(self) -> list[Matrix]:
         moments = (self.values.within(f"moment{i}") for i in range(self.optimizer.n_moments))
@@ -110,6 +119,7 @@ class Accumulate:
 
     sums: Matrix
     instructions = 8
+    fetches = (4,)
 
     def fetch(self, turn: Turn, row: Value, column: Value, lanes: int = 4) -> Sequence[Value]:
         return [turn.open(self.sums).at(row, column).load(0, lanes)]

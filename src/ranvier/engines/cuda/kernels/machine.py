@@ -7,6 +7,7 @@ all the blocks that work on one network. `compiler.PRIMITIVES` defines the funct
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from operator import add
 
 from ranvier.engines.codegen.control import Variable, as_long_as, loop, when
@@ -75,14 +76,19 @@ class TeamBarrier:
     def _arrivals(self) -> Value:
         return Value(call("gpu.arrivals", "i64", self._counter), "i64")
 
-    def wait(self) -> None:
+    @contextmanager
+    def crossing(self) -> Iterator[None]:
+        """Arrive, do the body while the news travels, and wait. All may then read what any block
+        wrote before it arrived. What the body writes must wait for the next crossing."""
         wait_for_block()
         if self.team > 1:
-            self._expected.value += self.team
             with when(thread() == 0):
                 call("gpu.arrive", "void", self._counter)
-                with as_long_as(lambda: self._arrivals() < self._expected.value):
-                    pass
+        yield
+        if self.team > 1:
+            self._expected.value += self.team
+            with when(thread() == 0), as_long_as(lambda: self._arrivals() < self._expected.value):
+                call("gpu.keep_waiting", "void")
             wait_for_block()
 
 

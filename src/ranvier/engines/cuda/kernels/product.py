@@ -30,6 +30,10 @@ SIDE = 16
 """In a step, a warp multiplies two fragments of this many rows or columns, each a patch deep."""
 
 
+STEPS_AHEAD = {2 * SIDE: 8, 3 * SIDE: 4, 4 * SIDE: 1}
+"""By the sum of a warp tile's sides."""
+WIDEST = THREADS // 2
+"""A tile's width, at which the threads cover one row of patches."""
 HIGH_BITS = 0xFFFF_E000
 
 
@@ -53,6 +57,10 @@ class Finisher(Protocol):
     @property
     def instructions(self) -> int:
         """Roughly, for a quad."""
+
+    @property
+    def fetches(self) -> Sequence[int]:
+        """The lanes of each value that `fetch` gives."""
 
     def fetch(self, turn: Turn, row: Value, column: Value) -> Sequence[Value]:
         """Load what `finish` will need. This happens early, so that nothing waits for it."""
@@ -86,7 +94,7 @@ class Tile(NamedTuple):
 
     def steps_ahead(self, itemsize: int) -> int:
         """As many as a thread's 128 registers have room for."""
-        return {32: 8, 48: 4, 64: 2}[self.warp_height + self.warp_width] * 4 // itemsize
+        return STEPS_AHEAD[self.warp_height + self.warp_width] * 4 // itemsize
 
 
 def product(
@@ -98,21 +106,22 @@ def product(
     itemsize: int,
 ) -> None:
     (top, left), (height, width) = corner, (operand.length for operand in operands)
-    scratch, quads = View(tile.scratch, shared_memory()), tile.height * tile.width // 4
+    scratch, patches = View(tile.scratch, shared_memory()), tile.width // PATCH
+    # To finish, neighbouring threads take the quads of one patch, and each keeps to its columns.
+    patch, rows_at_once = thread() // 16, THREADS // 16 // patches * PATCH
+    own_row = patch // patches * PATCH + thread() // 4 % 4 * 2
+    own_column = patch % patches * PATCH + thread() % 4 * 2
+    fetched = [Variable(real(0, lanes)) for lanes in finisher.fetches]
 
-    def place(quad: Value) -> tuple[Value, Value]:
-        """Neighbouring threads take the quads of one patch."""
-        patch, patches = quad // 16, tile.width // PATCH
-        return patch // patches * PATCH + quad // 4 % 4 * 2, patch % patches * PATCH + quad % 4 * 2
+    def is_wanted(row: Value) -> Value:
+        inside: Value = (row < tile.height) & (top + row < height) & (left + own_column < width)
+        return inside
 
-    def fetch(quad: Value) -> Sequence[Value]:
-        row, column = place(quad % quads)
-        last_row, last_column = (height - 1) & -2, (width - 1) & -2
-        return finisher.fetch(
-            turn, minimum(top + row, last_row), minimum(left + column, last_column)
-        )
+    def fetch(row: Value) -> None:
+        with when(is_wanted(row)):
+            _assign(fetched, finisher.fetch(turn, top + row, left + own_column))
 
-    fetched = list(map(Variable, fetch(thread())))
+    fetch(own_row)
     load_now()
     warp, lane = thread() // LANES, thread() % LANES
     row = warp // tile.across % tile.down * tile.warp_height
@@ -125,15 +134,16 @@ def product(
             scratch.at(own[0], own[1] + 2)[0] = shuffle(total, total, [1, 5, 3, 7])
     wait_for_block()
 
-    for quad in loop(thread(), quads, THREADS):
-        own_values, (row, column) = [variable.value for variable in fetched], place(quad)
-        if quads > THREADS:
-            with when(quad + THREADS < quads):
-                _assign(fetched, fetch(quad + THREADS))
-        with when((top + row < height) & (left + column < width)):
-            first, gap = scratch.at(row, column), tile.height * scratch.matrix.stride
+    is_one_pass = tile.height <= rows_at_once
+    for done in [0] if is_one_pass else loop(index(0), tile.height // PATCH, rows_at_once // PATCH):
+        row, values = own_row + done * PATCH, [variable.value for variable in fetched]
+        if not is_one_pass:
+            fetch(row + rows_at_once)
+        with when(is_wanted(row)):
+            first = scratch.at(own_row, own_column) + done * (PATCH * scratch.matrix.stride)
+            gap = tile.height * scratch.matrix.stride
             parts = [first.load(part * gap, 4) for part in range(tile.parts)]
-            finisher.finish(turn, top + row, left + column, sum(parts[1:], parts[0]), own_values)
+            finisher.finish(turn, top + row, left + own_column, sum(parts[1:], parts[0]), values)
     wait_for_block()
 
 
@@ -171,20 +181,26 @@ def _sums(
     ahead = pieces(own_steps, rounds)
     stride = ahead * tile.parts
     ring = [list(map(Variable, load(part + slot * tile.parts))) for slot in range(ahead)]
+    load_now()
     totals = {(i, j): Variable(real(0, 8)) for i in offsets[0] for j in offsets[1]}
     for first in loop(index(0), rounds * stride, stride) if rounds > 1 else [index(0)]:
         for slot, variables in enumerate(ring):
             step = first + part + slot * tile.parts
             quads = [variable.value for variable in variables]
+            if rounds > 1:
+                _assign(variables, load(step + stride))
+                load_now()
             lefts, rights = quads[: len(offsets[0])], quads[len(offsets[0]) :]
             if (rounds - 1) * stride + (slot + 1) * tile.parts > steps:
                 # A branch here would hold the loads back.
                 lefts = [where(step < steps, quad, 0) for quad in lefts]
             for (i, j), total in totals.items():
                 total.value += _multiply(lefts[i // SIDE], rights[j // SIDE])
-            if rounds > 1:
-                _assign(variables, load(step + stride))
-    return {place: total.value for place, total in totals.items()}
+    # Adding zero frees the loop's registers from the order in which they are stored. Without it,
+    # the driver copies every total in every round.
+    return {
+        place: total.value + 0 if rounds > 1 else total.value for place, total in totals.items()
+    }
 
 
 def _multiply(a: Value, b: Value) -> Value:
@@ -195,15 +211,24 @@ def _multiply(a: Value, b: Value) -> Value:
 
 
 def _in_float32(a: Value, b: Value) -> Value:
-    """Tensor cores read 11 bits of a float, so each is cut in two, for three products. They also
-    round towards zero, which would build up if the running total went through them."""
+    """Tensor cores read only a float's high 11 bits. What that leaves out, a_low b + a_high b_low,
+    is a thousandth of the product, so one more product in bfloat16 is accurate enough for it.
+
+    They also round towards zero, which would build up if the running total went through them.
+    """
     # Were the mask a constant, the driver would drop it for a copy to the registers that it needs.
     mask = argument("high_bits", "i32")
     a_high, b_high = ((each.view("i32") & mask).view("float") for each in (a, b))
-    total = real(0, 4)
-    for pair in ((a - a_high, b_high), (a_high, b - b_high), (a_high, b_high)):
-        total = Value(call("gpu.multiply.float", total.type, *pair, total), "float", 4)
+    total, left_out = real(0, 4), (_pairs(a - a_high, a_high), _pairs(b, b - b_high))
+    for kind, operands in (("bfloat", left_out), ("float", (a_high, b_high))):
+        total = Value(call(f"gpu.multiply.{kind}", total.type, *operands, total), "float", 4)
     return total
+
+
+def _pairs(first: Value, second: Value) -> Value:
+    """Two bfloat16 terms in each lane."""
+    lanes = zip(split(first), split(second), strict=True)
+    return join([Value(call("gpu.pair", "float", *terms), "float") for terms in lanes])
 
 
 def _in_float64(a: Value, b: Value) -> Value:
