@@ -12,8 +12,9 @@ from ranvier.engines.cpu.passes import Passes
 from ranvier.engines.cpu.program import Program
 from ranvier.engines.cpu.routines import Routine, bind
 from ranvier.engines.cpu.sources import Form
-from ranvier.engines.cpu.workspace import matrix, round_up
+from ranvier.engines.cpu.workspace import matrix
 from ranvier.engines.interface import Array, Recipe
+from ranvier.engines.sizes import round_up
 from ranvier.formulas.expression import Expression
 from ranvier.network import Layer, Network
 from ranvier.network.layers import Key

@@ -15,8 +15,9 @@ from ranvier.engines.cpu.passes import Passes
 from ranvier.engines.cpu.program import Program
 from ranvier.engines.cpu.routines import Routine
 from ranvier.engines.cpu.tiling import Product
-from ranvier.engines.cpu.workspace import Padded, matrices, round_up
+from ranvier.engines.cpu.workspace import Padded, matrices
 from ranvier.engines.interface import Array, Examples, Recipe
+from ranvier.engines.sizes import round_up
 from ranvier.formulas.optimizers import Optimizer
 from ranvier.network import Layer, Network
 

@@ -14,8 +14,9 @@ from ranvier.engines.cpu.program import Program, Split
 from ranvier.engines.cpu.routines import Routine
 from ranvier.engines.cpu.sources import Form
 from ranvier.engines.cpu.tiling import Product
-from ranvier.engines.cpu.workspace import matrix, round_up, vector
+from ranvier.engines.cpu.workspace import matrix, vector
 from ranvier.engines.interface import Array
+from ranvier.engines.sizes import round_up
 from ranvier.formulas import dropout
 from ranvier.formulas.activations import Activation
 from ranvier.formulas.expression import Expression

@@ -9,7 +9,7 @@ from ranvier.engines.cpu.kernels.job import SHARING_UNIT
 from ranvier.engines.cpu.pacing import Pacer
 from ranvier.engines.cpu.program import Program, Split
 from ranvier.engines.cpu.threads import MAX_THREADS
-from ranvier.engines.cpu.workspace import round_up
+from ranvier.engines.sizes import round_up
 from ranvier.network import Layer
 
 # Work is counted in vector multiply-adds, of which a core does some five thousand a microsecond.

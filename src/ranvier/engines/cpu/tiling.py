@@ -13,8 +13,9 @@ from ranvier.engines.cpu.kernels.operands import WORD, Dense, Listed, Marked, Op
 from ranvier.engines.cpu.kernels.product import Blocks, Extent, Share
 from ranvier.engines.cpu.program import Program, Split
 from ranvier.engines.cpu.routines import Routine
-from ranvier.engines.cpu.workspace import repeated, round_up
+from ranvier.engines.cpu.workspace import repeated
 from ranvier.engines.interface import Array
+from ranvier.engines.sizes import round_up
 from ranvier.network.parameters import CACHE_LINE, aligned_zeros
 
 TILE_HEIGHTS = (1, 2, 4, 6, tiles.TALLEST_TILE)

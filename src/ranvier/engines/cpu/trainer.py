@@ -15,22 +15,14 @@ from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.cpu import epochs, sources
 from ranvier.engines.cpu.kernels.job import Job
 from ranvier.engines.cpu.online import basis_for, can_defer
-from ranvier.engines.cpu.program import Program
 from ranvier.engines.cpu.step_plan import Purpose, StepPlan
 from ranvier.engines.cpu.workspace import Padded
 from ranvier.engines.interface import Array, Cost, Examples, Order, Recipe, State, TrainsEpochs
 from ranvier.engines.shuffling import shuffle
+from ranvier.engines.sizes import count_chunks
 from ranvier.network import Parameters
 
 PLANS_KEPT = 4
-
-
-def _chunks(program: Program) -> tuple[int, int]:
-    """In the job, and in each whole batch."""
-    job, chunk_rows = program.job, program.chunk_rows
-    full_batches, rows_left = divmod(job.rows, job.batch_size)
-    in_batch = -(-job.batch_size // chunk_rows)
-    return full_batches * in_batch - (-rows_left // chunk_rows), in_batch
 
 
 class CpuTrainer(TrainsEpochs):
@@ -72,7 +64,8 @@ class CpuTrainer(TrainsEpochs):
                 shuffle(order, random)
             return [self.train(examples, order, next(rates))]
         plan = self._prepare(examples, order, (min(self.recipe.batch_size, rows), False, False))
-        job, pacer, chunks = plan.program.job, plan.program.pacer, _chunks(plan.program)[0]
+        job, pacer = plan.program.job, plan.program.pacer
+        chunks, _ = count_chunks(rows, job.batch_size, plan.program.chunk_rows)
         if pacer.threads > 1 or chunks > pacer.chunks_in_run:
             if random:
                 plan.epochs.shuffle(order, random)
@@ -98,7 +91,8 @@ class CpuTrainer(TrainsEpochs):
 
     def _run(self, plan: StepPlan, rate: float | Array, takes_steps: bool = True) -> Cost:
         program, state = plan.program, self.state
-        job, (chunks, in_batch) = program.job, _chunks(program)
+        job = program.job
+        chunks, in_batch = count_chunks(job.rows, job.batch_size, program.chunk_rows)
         job.steps_before = before = state.steps
         job.loss = job.penalty = 0.0
 

@@ -18,8 +18,9 @@ from ranvier.engines.cpu.passes import Passes, empty_lists
 from ranvier.engines.cpu.program import Split
 from ranvier.engines.cpu.routines import Routine
 from ranvier.engines.cpu.tiling import Product
-from ranvier.engines.cpu.workspace import Padded, matrix, repeated, round_up, vector
+from ranvier.engines.cpu.workspace import Padded, matrix, repeated, vector
 from ranvier.engines.interface import Array, Recipe
+from ranvier.engines.sizes import round_up
 from ranvier.formulas.optimizers import Optimizer
 from ranvier.network.layers import Key
 from ranvier.network.parameters import aligned_zeros

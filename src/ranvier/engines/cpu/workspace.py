@@ -12,12 +12,9 @@ from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.cpu.kernels.operands import WORD
 from ranvier.engines.cpu.kernels.tiles import TALLEST_TILE
 from ranvier.engines.interface import Array
+from ranvier.engines.sizes import round_up
 from ranvier.network import Network, Parameters
 from ranvier.network.parameters import CACHE_LINE, aligned_zeros
-
-
-def round_up(count: int, unit: int) -> int:
-    return -(-count // unit) * unit
 
 
 def vector(v: Vectors, count: int) -> Array:

@@ -11,9 +11,9 @@ from ranvier.engines.codegen.control import loop
 from ranvier.engines.codegen.values import Value
 from ranvier.engines.cuda import tiling
 from ranvier.engines.cuda.kernels.machine import THREADS, index
-from ranvier.engines.cuda.kernels.matrix import pieces
 from ranvier.engines.cuda.kernels.product import Finisher, Operand, Tile, product
 from ranvier.engines.cuda.kernels.turn import Turn
+from ranvier.engines.sizes import pieces
 from ranvier.formulas.vocabulary import Element, minimum
 
 

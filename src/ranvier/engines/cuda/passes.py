@@ -9,11 +9,12 @@ from typing import NamedTuple
 from ranvier.engines.cuda.kernels import embedding, rows, scores
 from ranvier.engines.cuda.kernels.finishers import Activate, Blame
 from ranvier.engines.cuda.kernels.machine import LANES, THREADS
-from ranvier.engines.cuda.kernels.matrix import Matrix, pieces
+from ranvier.engines.cuda.kernels.matrix import Matrix
 from ranvier.engines.cuda.kernels.product import Finisher, Operand
 from ranvier.engines.cuda.layout import Layout
 from ranvier.engines.cuda.operations import Operation, Product, Rowwise, Way
 from ranvier.engines.cuda.tiling import LATENCY
+from ranvier.engines.sizes import pieces
 from ranvier.formulas.activations import ACTIVATIONS
 from ranvier.formulas.distortion import Distortion
 from ranvier.formulas.expression import Expression

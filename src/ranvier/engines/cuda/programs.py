@@ -20,7 +20,7 @@ from ranvier.engines.cuda.kernels.machine import (
     sum_in_block,
     thread,
 )
-from ranvier.engines.cuda.kernels.matrix import Matrix, round_up
+from ranvier.engines.cuda.kernels.matrix import Matrix
 from ranvier.engines.cuda.kernels.product import SIDE
 from ranvier.engines.cuda.kernels.turn import TALLIES, Turn
 from ranvier.engines.cuda.layout import Layout
@@ -28,6 +28,7 @@ from ranvier.engines.cuda.operations import Way
 from ranvier.engines.cuda.passes import Form, Passes
 from ranvier.engines.cuda.schedule import Errand, Phase, chained
 from ranvier.engines.cuda.updates import Goal, with_updates
+from ranvier.engines.sizes import round_up
 from ranvier.formulas.activations import ACTIVATIONS
 from ranvier.formulas.distortion import Distortion
 from ranvier.formulas.expression import Expression

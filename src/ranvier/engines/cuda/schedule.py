@@ -18,10 +18,10 @@ import numpy as np
 from ranvier.engines.codegen.control import loop, when
 from ranvier.engines.codegen.values import Value
 from ranvier.engines.cuda.kernels.machine import TeamBarrier, block, wait_for_block
-from ranvier.engines.cuda.kernels.matrix import pieces, round_up
 from ranvier.engines.cuda.kernels.product import SIDE
 from ranvier.engines.cuda.kernels.turn import Turn
 from ranvier.engines.cuda.operations import Operation, Way
+from ranvier.engines.sizes import pieces, round_up
 
 BARRIER_CYCLES, ARRIVING_CYCLES = 1700, 800
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from itertools import product
 
 from ranvier.engines.cuda.kernels.machine import THREADS, WARPS
-from ranvier.engines.cuda.kernels.matrix import PATCH, pieces, round_up
+from ranvier.engines.cuda.kernels.matrix import PATCH
 from ranvier.engines.cuda.kernels.product import SIDE, WIDEST, Tile
+from ranvier.engines.sizes import pieces, round_up
 
 LATENCY = 550
 """Of a load from the second-level cache, which is where one operation's results meet the next."""

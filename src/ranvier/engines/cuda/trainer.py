@@ -14,7 +14,6 @@ from numpy.random import RandomState
 
 from ranvier.engines.checks import check_indices, check_recipe
 from ranvier.engines.cuda.driver import Memory
-from ranvier.engines.cuda.kernels.matrix import pieces
 from ranvier.engines.cuda.launching import Launcher, Share
 from ranvier.engines.cuda.passes import Form
 from ranvier.engines.cuda.planes import Planes
@@ -32,6 +31,7 @@ from ranvier.engines.interface import (
     TrainsEpochs,
 )
 from ranvier.engines.shuffling import shuffle
+from ranvier.engines.sizes import count_chunks, pieces
 from ranvier.formulas.dropout import DRAWS
 from ranvier.network import Parameters
 
@@ -135,8 +135,7 @@ class CudaTrainer(TrainsEpochs):
         meanwhile: Errand | None = None,
     ) -> Cost:
         program, before, mean_weight = launcher.program, self.state.steps, examples.mean_weight
-        in_batch, (batches, left) = pieces(batch_size, program.capacity), divmod(rows, batch_size)
-        chunks = batches * in_batch + pieces(left, program.capacity)
+        chunks, in_batch = count_chunks(rows, batch_size, program.capacity)
         launcher.set({"rows": rows, "batch_size": batch_size, "chunks_in_batch": in_batch})
         launcher.set({"steps_before": before, "mean_weight": mean_weight})
         stretch, loss, squares = int(CYCLES_IN_A_LAUNCH / program.cycles) + 1, 0.0, 0.0
@@ -144,7 +143,7 @@ class CudaTrainer(TrainsEpochs):
             for start in range(0, chunks, stretch):
                 stop = min(start + stretch, chunks)
                 if takes_steps:  # Count first: Ctrl-C does not stop a launch.
-                    taken = stop // in_batch if stop < chunks else batches + bool(left)
+                    taken = stop // in_batch if stop < chunks else pieces(rows, batch_size)
                     self.state.steps = before + taken
                 launcher.launch(start=start, stop=stop)
                 if meanwhile and stop == chunks:

@@ -10,13 +10,13 @@ from ranvier.engines.codegen.control import when
 from ranvier.engines.codegen.values import Value, spread
 from ranvier.engines.cuda.kernels import sweeps
 from ranvier.engines.cuda.kernels.finishers import Accumulate, Descend
-from ranvier.engines.cuda.kernels.matrix import pieces
 from ranvier.engines.cuda.kernels.product import Operand
 from ranvier.engines.cuda.kernels.turn import Turn
 from ranvier.engines.cuda.operations import Product, Way
 from ranvier.engines.cuda.passes import Passes
 from ranvier.engines.cuda.schedule import Errand, Phase, in_order, with_errands
 from ranvier.engines.cuda.tiling import BYTES_A_CYCLE, LATENCY
+from ranvier.engines.sizes import pieces
 from ranvier.formulas.optimizers import Optimizer
 
 

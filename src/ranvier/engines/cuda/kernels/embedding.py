@@ -18,9 +18,10 @@ from ranvier.engines.cuda.kernels.machine import (
     thread,
     unrolled,
 )
-from ranvier.engines.cuda.kernels.matrix import Matrix, View, pieces
+from ranvier.engines.cuda.kernels.matrix import Matrix, View
 from ranvier.engines.cuda.kernels.rows import each_cell
 from ranvier.engines.cuda.kernels.turn import Turn
+from ranvier.engines.sizes import pieces
 from ranvier.formulas.vocabulary import Element, minimum, where
 from ranvier.network.embedding import Curves, Lookups
 

@@ -12,19 +12,12 @@ from typing import NamedTuple
 
 from ranvier.engines.codegen.memory import Pointer
 from ranvier.engines.codegen.values import Value, integers
+from ranvier.engines.sizes import round_up
 from ranvier.formulas.vocabulary import Element
 
 PATCH, PADDED_TO = 8, 32
 MOST_ELEMENTS = 2**31 - 1
 """Offsets within a matrix have 32 bits."""
-
-
-def pieces(count: int, size: int) -> int:
-    return -(-count // size)
-
-
-def round_up(count: int, size: int) -> int:
-    return pieces(count, size) * size
 
 
 def offset_in_patches(row: Element, column: Element, stride: Element) -> Element:

@@ -22,8 +22,9 @@ from ranvier.engines.cuda.kernels.machine import (
     thread,
     wait_for_block,
 )
-from ranvier.engines.cuda.kernels.matrix import PATCH, Matrix, View, pieces
+from ranvier.engines.cuda.kernels.matrix import PATCH, Matrix, View
 from ranvier.engines.cuda.kernels.turn import Turn
+from ranvier.engines.sizes import pieces
 from ranvier.formulas.vocabulary import Element, minimum, where
 
 SIDE = 16

@@ -19,8 +19,9 @@ from ranvier.engines.cuda.kernels.machine import (
     thread,
     wait_for_block,
 )
-from ranvier.engines.cuda.kernels.matrix import Matrix, pieces, quad_columns, quad_rows
+from ranvier.engines.cuda.kernels.matrix import Matrix, quad_columns, quad_rows
 from ranvier.engines.cuda.kernels.turn import Turn
+from ranvier.engines.sizes import pieces
 from ranvier.formulas import distortion
 from ranvier.formulas.vocabulary import Element, minimum, where
 

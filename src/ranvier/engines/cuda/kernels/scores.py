@@ -17,8 +17,9 @@ from ranvier.engines.cuda.kernels.machine import (
     real,
     unrolled,
 )
-from ranvier.engines.cuda.kernels.matrix import Matrix, pieces
+from ranvier.engines.cuda.kernels.matrix import Matrix
 from ranvier.engines.cuda.kernels.turn import Turn
+from ranvier.engines.sizes import pieces
 from ranvier.formulas.expression import Expression, merge
 from ranvier.formulas.vocabulary import REDUCTIONS, Element, maximum, minimum, where
 

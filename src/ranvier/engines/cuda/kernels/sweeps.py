@@ -22,8 +22,9 @@ from ranvier.engines.cuda.kernels.machine import (
     thread,
     unrolled,
 )
-from ranvier.engines.cuda.kernels.matrix import PATCH, Matrix, pieces
+from ranvier.engines.cuda.kernels.matrix import PATCH, Matrix
 from ranvier.engines.cuda.kernels.turn import Turn
+from ranvier.engines.sizes import pieces
 from ranvier.formulas.optimizers import clipping_factor
 
 COLUMNS_IN_A_TASK = WARPS * PATCH
