@@ -14,7 +14,8 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 def test_the_iris_recipe_does_not_need_a_lucky_seed():
     network = runpy.run_path(str(EXAMPLES / "iris.py"))["network"]
     X, y = load_iris(return_X_y=True)
-    right = [np.sum(network(seed).fit(X, y).predict(X) == y) for seed in range(20)]
+    # Rounding decides each fit, and 7 in 10 succeed: 20 seeds would fail on 1 processor in 20.
+    right = [np.sum(network(seed).fit(X, y).predict(X) == y) for seed in range(101)]
     assert np.median(right) >= 148
 
 
