@@ -41,6 +41,11 @@ def test_every_loss(name, small_case):
     small_case(loss=LOSSES[name]).check(CpuEngine())
 
 
+@pytest.mark.parametrize("name", LOSSES)
+def test_every_loss_along_a_long_row(name):
+    make_case((5, 7, 37), loss=LOSSES[name], batch_size=2).check(CpuEngine())
+
+
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_every_optimizer(name, small_case):
     small_case(optimizer=OPTIMIZERS[name](), weight_decay=0.3).check(CpuEngine())
@@ -103,10 +108,17 @@ AWKWARD = {
     },
     "distorted": {"sizes": (77, 9, 3), "distortion": Distortion(7, 11, 0.2, 0.3, 0.1, 0.1)},
     "one row at a time": {
-        "sizes": (71, 19, 3),
+        "sizes": (71, 19, 23, 3),
         "optimizer": Nesterov(),
         "batch_size": 1,
         "density": 0.3,
+    },
+    "turned bands": {"sizes": (1901, 19, 77), "activation": "relu", "rows": 8, "batch_size": 3},
+    "zeros in the deltas": {
+        "sizes": (211, 101, 3),
+        "activation": "relu",
+        "rows": 150,
+        "batch_size": 101,
     },
 }
 

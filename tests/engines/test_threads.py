@@ -12,15 +12,31 @@ import pytest
 from scipy import sparse
 
 from ranvier.engines.cpu import CpuEngine, threads
+from ranvier.engines.cpu.bands import Bands
+from ranvier.engines.cpu.layouts import Layout
 from ranvier.engines.cpu.pacing import Pacer
+from ranvier.engines.cpu.slices import Slices
+from ranvier.engines.interface import State
+from ranvier.engines.reference import ReferenceEngine
 from ranvier.formulas.distortion import Distortion
 from ranvier.formulas.outputs import OUTPUTS
-from tests.engines.cases import EMBEDDING, make_case
+from tests.engines.cases import EMBEDDING, TARGETS, make_case
 
 LARGE = {
-    "by rows": {"sizes": (97, 203, 111, 5), "rows": 500, "batch_size": 190, "dropout": 0.1},
+    "in shared slices": {
+        "sizes": (97, 203, 111, 5),
+        "rows": 500,
+        "batch_size": 190,
+        "dropout": 0.1,
+    },
     "in slices": {"sizes": (31, 67, 5), "rows": 1409, "batch_size": 703},
-    "by columns": {"sizes": (601, 509, 5), "rows": 30, "batch_size": 7},
+    "in bands": {"sizes": (601, 509, 70, 5), "rows": 30, "batch_size": 7, "dropout": 0.1},
+    "in turned bands": {
+        "sizes": (1901, 19, 77),
+        "rows": 30,
+        "batch_size": 9,
+        "max_gradient_norm": 1,
+    },
     "in chunks": {"sizes": (61, 203, 5), "rows": 1500, "batch_size": 1200, "max_gradient_norm": 1},
 }
 
@@ -53,15 +69,46 @@ def test_any_number_of_threads_gives_the_same_bits(shape, container, front, monk
     assert calls, "the case is too small to use threads"
 
 
+@pytest.mark.parametrize(
+    ("shape", "kind", "turned", "sharers"),
+    [
+        ("in shared slices", Slices, False, 2),
+        ("in slices", Slices, False, 2),
+        ("in bands", Bands, False, 1),
+        ("in turned bands", Bands, True, 1),
+        ("in chunks", Slices, False, 2),
+    ],
+)
+def test_each_split_agrees_with_the_reference(shape, kind, turned, sharers, monkeypatch):
+    layouts, load = [], Layout.load
+    monkeypatch.setattr(Layout, "load", lambda self, sets: layouts.append(self) or load(self, sets))
+    make_case(**LARGE[shape], activation="relu").check(CpuEngine(4, TARGETS["avx512 shapes"]))
+    found = layouts[-1]
+    assert (type(found), found.turned, found.listings[0].parts) == (kind, turned, sharers)
+
+
+def test_a_trainer_carries_its_state_from_one_layout_to_another():
+    case, flats = make_case(**LARGE["in bands"] | {"batch_size": 64, "rows": 80}), []
+    for engine in (ReferenceEngine(), CpuEngine(2)):
+        state = State.start(case.parameters.copy(), case.recipe.optimizer)
+        trainer = engine.trainer(state, case.recipe)
+        for rows in (80, 3, 80, 1, 20, 9, 5, 80):
+            trainer.train(case.examples, case.order[:rows], case.rate)
+            trainer.gradient(case.examples, case.order[:7], case.parameters.copy())
+        trainer.store()
+        flats.append([each.flat for each in (state.parameters, *state.moments)])
+    np.testing.assert_allclose(flats[1], flats[0], rtol=0, atol=1e-9)
+
+
 def test_the_work_is_done_when_no_helper_can_start(monkeypatch):
-    case = make_case(**LARGE["by rows"])
+    case = make_case(**LARGE["in shared slices"])
     monkeypatch.setattr(threads, "helpers", threads.Helpers)
     monkeypatch.setattr("threading.Thread.start", Mock(side_effect=RuntimeError))
     assert_identical(case.outcome(CpuEngine(1)), case.outcome(CpuEngine(4)))
 
 
 def test_many_threads_share_one_predictor():
-    case = make_case(**LARGE["by rows"])
+    case = make_case(**LARGE["in shared slices"])
     predict = CpuEngine(2).predictor(case.parameters, OUTPUTS["softmax"])
     X, pieces = case.examples.X, [slice(i, i + size) for i in range(60) for size in (1, 3, 400)]
     expected = predict(X)
@@ -71,7 +118,7 @@ def test_many_threads_share_one_predictor():
 
 
 def train_anew(activation):
-    make_case(**LARGE["by rows"], activation=activation).check(CpuEngine(2))
+    make_case(**LARGE["in shared slices"], activation=activation).check(CpuEngine(2))
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
@@ -80,7 +127,7 @@ def test_a_child_forked_while_threads_compile_and_train_does_both_too():
     train_anew("tanh")
     with ThreadPoolExecutor(1) as pool:
         # Not the reference engine: a fork during OpenBLAS's threaded product hangs NumPy itself.
-        case = make_case(**LARGE["by rows"], activation="gudermannian")
+        case = make_case(**LARGE["in shared slices"], activation="gudermannian")
         busy = pool.submit(case.outcome, CpuEngine(2))
         child = multiprocessing.get_context("fork").Process(target=train_anew, args=("softsign",))
         child.start()

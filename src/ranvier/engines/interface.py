@@ -144,7 +144,7 @@ class TrainsEpochs(ABC):
     @abstractmethod
     def train_epochs(
         self, examples: Examples, order: Order, rates: Iterator[float], random: RandomState | None
-    ) -> Sequence[tuple[float, float]]:
+    ) -> Sequence[tuple[float, float]] | Array:
         """Take at least one of the rates, and train an epoch at each that is taken, shuffling
         `order` first as `random.shuffle` would. Gives the two parts of each one's `Cost`."""
 

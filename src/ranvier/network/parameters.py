@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from typing import Any
 
@@ -15,10 +16,9 @@ CACHE_LINE = 64
 
 def aligned_zeros(count: int, dtype: DTypeLike) -> NDArray[Any]:
     """Zeros that start on a cache line. One more line follows, so a vector may read past them."""
-    size = count * np.dtype(dtype).itemsize
-    memory = np.zeros(size + 2 * CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % CACHE_LINE
-    return memory[start : start + size].view(dtype)
+    memory = np.zeros(count * np.dtype(dtype).itemsize + 2 * CACHE_LINE, np.uint8)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % CACHE_LINE
+    return np.ndarray(count, dtype, memory, start)
 
 
 class Parameters:

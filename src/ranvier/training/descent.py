@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator
 from contextlib import closing
-from itertools import tee
+from itertools import count, islice, repeat, tee
 from time import perf_counter
 from typing import NamedTuple
+
+import numpy as np
 
 from ranvier.engines.interface import Cost, Examples, Order, TrainsEpochs
 from ranvier.engines.shuffling import shuffle
@@ -70,17 +72,24 @@ def _several_at_once(
 ) -> Outcome:
     run, plan, rows = referee.run, referee.plan, len(order)
     while run.iterations < plan.epochs:
-        started, ahead = perf_counter(), range(referee.epochs_before_a_say())
-        offered, taken = tee(
-            plan.schedule.rate(run.epoch + i, run.rows_seen + i * rows, run.cuts) for i in ahead
+        started, epochs = (
+            perf_counter(),
+            range(run.epoch, run.epoch + referee.epochs_before_a_say()),
         )
+        rates = map(plan.schedule.rate, epochs, count(run.rows_seen, rows), repeat(run.cuts))
+        offered, taken = tee(rates)
         costs = trainer.train_epochs(examples, order, offered, run.random if plan.shuffle else None)
         seconds = (perf_counter() - started) / len(costs)
-        for cost, rate in zip(costs, taken, strict=False):
-            run.epoch += 1
-            run.rows_seen += rows
-            if outcome := referee.judge(referee.reported(cost, rows), rate, seconds):
-                return outcome
+        with np.errstate(all="ignore"):
+            losses = referee.reported(np.transpose(costs), rows)
+        finite = np.isfinite(losses)
+        *passed, last = losses[: None if finite.all() else finite.argmin() + 1].tolist()
+        run.epoch += len(passed) + 1
+        run.rows_seen += (len(passed) + 1) * rows
+        if passed:
+            referee.record(passed, islice(taken, len(passed)), seconds)
+        if outcome := referee.judge(last, next(taken), seconds):
+            return outcome
     return Outcome.EXHAUSTED
 
 

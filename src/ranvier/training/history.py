@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -30,11 +31,18 @@ class History:
     seconds: list[float] = field(default_factory=list)
     validation_score: list[float | None] = field(default_factory=list)
 
-    def add(self, loss: float, rate: float | None, seconds: float, score: float | None) -> None:
-        self.loss.append(loss)
-        self.learning_rate.append(rate)
-        self.seconds.append(seconds)
-        self.validation_score.append(score)
+    def add(
+        self,
+        losses: Sequence[float],
+        rates: Iterable[float | None],
+        seconds: float,
+        score: float | None,
+    ) -> None:
+        """Epochs that share a time and a score."""
+        self.loss += losses
+        self.learning_rate += rates
+        self.seconds += [seconds] * len(losses)
+        self.validation_score += [score] * len(losses)
 
     def truncate(self, epochs: int) -> None:
         for column in vars(self).values():

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,7 +44,8 @@ class Referee:
         elif run.best_loss is None:
             run.best_loss = math.inf
 
-    def reported(self, cost: tuple[float, float], rows: int) -> float:
+    def reported(self, cost: Iterable[Any], rows: int) -> Any:
+        """Of one `Cost`, or of two arrays."""
         loss, penalty = cost
         return (loss * self.plan.loss_scale + penalty) / rows
 
@@ -64,13 +65,7 @@ class Referee:
         if self.score:
             score = math.nan if diverged else self.score()
             self._compare_score(score)
-        if run.best_loss is not None:
-            run.stalls = 0 if loss <= run.best_loss - self.plan.tolerance else run.stalls + 1
-            if loss < run.best_loss:
-                run.best_loss = loss
-        run.iterations += 1
-        run.loss = loss
-        run.history.add(loss, rate, seconds, score)
+        self.record([loss], [rate], seconds, score)
 
         if self.progress:
             self.progress(Epoch(run.iterations, loss, rate, seconds, score))
@@ -88,6 +83,24 @@ class Referee:
                 return Outcome.STALLED
             run.cuts, run.stalls = run.cuts + 1, 0
         return None
+
+    def record(
+        self,
+        losses: Sequence[float],
+        rates: Iterable[float | None],
+        seconds: float,
+        score: float | None = None,
+    ) -> None:
+        """Take note of epochs that need no verdict."""
+        run, tolerance = self.run, self.plan.tolerance
+        best, stalls = run.best_loss, run.stalls
+        if best is not None:
+            for loss in losses:
+                stalls = 0 if loss <= best - tolerance else stalls + 1
+                best = loss if loss < best else best
+        run.best_loss, run.stalls, run.loss = best, stalls, losses[-1]
+        run.iterations += len(losses)
+        run.history.add(losses, rates, seconds, score)
 
     def _compare_score(self, score: float) -> None:
         run = self.run

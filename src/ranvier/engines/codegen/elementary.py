@@ -36,9 +36,9 @@ def _integer_bits(x: Value) -> Value:
     return x.view(f"i{bits(x.element)}")
 
 
-def _nearest_integer(x: Value) -> tuple[Value, Value]:
-    """The integer as a float, and a word whose low bits hold it."""
-    shifter = 1.5 * 2 ** _by_type(x, 23, 52)  # Adding this pushes the fraction off the end.
+def _nearest_integer(x: Value, bias: int = 0) -> tuple[Value, Value]:
+    """The integer as a float, and a word whose low bits hold it, plus a bias."""
+    shifter = 1.5 * 2 ** _by_type(x, 23, 52) + bias  # Adding this pushes the fraction off the end.
     shifted = x + shifter
     return shifted - shifter, _integer_bits(shifted)
 
@@ -95,8 +95,13 @@ def log1p(x: Value) -> Element:
 
 
 def tanh(x: Value) -> Element:
-    grown = expm1(2 * minimum(abs(x), 20))
-    return intrinsic("copysign", grown / (grown + 2), x)
+    # expm1(2 x) in base 2. That loses digits only where x is large, and tanh is too flat to tell.
+    x, scale = minimum(maximum(x, -20), 20), float(2 / _LN2)
+    n, word = _nearest_integer(x * scale, _by_type(x, 127, 1023))
+    r, h = x * scale - n, (word << _by_type(x, 23, 52)).view(x.element)
+    terms = [float(_LN2**k / math.factorial(k)) for k in range(1, _by_type(x, 8, 14))]
+    grown = (h * r) * _polynomial(r, terms) + (h - 1)
+    return grown / (grown + 2)
 
 
 def arctan(x: Value) -> Element:

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cached_property
 
 from ranvier.engines.codegen.target import Target
 
@@ -26,7 +27,7 @@ class Vectors:
     def real(self) -> str:
         return "float" if self.itemsize == 4 else "double"
 
-    @property
+    @cached_property
     def lanes(self) -> int:
         return self.target.vector_bytes // self.itemsize
 

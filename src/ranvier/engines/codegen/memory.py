@@ -54,7 +54,11 @@ class Pointer:
 
     def every(self, stride: Value, count: int) -> list[Pointer]:
         """This address, and others after it at equal strides."""
-        return [self, *(self + stride).every(stride, count - 1)] if count > 1 else [self]
+        return [self, *(self + stride).held().every(stride, count - 1)] if count > 1 else [self]
+
+    def held(self) -> Pointer:
+        """The same address, kept whole in a register. LLVM would work it out anew at each use."""
+        return Pointer(current().compute(f'call ptr asm "", "=r,0"({self})'), self.element)
 
     def to(self, element: str) -> Pointer:
         return Pointer(self.name, element)
@@ -75,8 +79,8 @@ class Pointer:
     def load_acquire(self) -> Value:
         return Value(current().compute(f"load atomic i64, {self} acquire, align 8"), "i64")
 
-    def add_release(self, amount: int) -> None:
-        current().compute(f"atomicrmw add {self}, i64 {amount} release, align 8")
+    def store_release(self, value: Value) -> None:
+        current().do(f"store atomic {value}, {self} release, align 8")
 
     def exchange_if(self, expected: Value, new: Value) -> Value:
         """Atomically replace the expected value, and tell whether it was there."""

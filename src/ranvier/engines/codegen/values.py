@@ -6,6 +6,7 @@ scalars spread over vectors, so a formula runs on values just as it does on NumP
 
 from __future__ import annotations
 
+import operator
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -114,13 +115,16 @@ class Value(Symbolic):
             current().compute(f"bitcast {self} to {type_of(element, lanes)}"), element, lanes
         )
 
-    def sum(self) -> Value:
-        """The sum of the lanes, by halves."""
-        if self.lanes == 1:
+    def sum(self, lanes: int = 1) -> Value:
+        """The sum of the lanes, by halves, until `lanes` are left."""
+        return self.fold(operator.add, lanes)
+
+    def fold(self, combine: Callable[[Value, Value], Value], lanes: int = 1) -> Value:
+        if self.lanes == lanes:
             return self
         half = self.lanes // 2
-        total: Value = shuffle(self, self, range(half)) + shuffle(self, self, range(half, 2 * half))
-        return total.sum()
+        halves = shuffle(self, self, range(half)), shuffle(self, self, range(half, 2 * half))
+        return combine(*halves).fold(combine, lanes)
 
 
 Number: TypeAlias = Value | int | float
@@ -188,6 +192,29 @@ def shuffle(a: Value, b: Value, picks: Sequence[int]) -> Value:
         return Value(current().compute(f"extractelement {a}, i64 {picks[0]}"), a.element)
     name = current().compute(f"shufflevector {a}, {b}, {integers(picks)}")
     return Value(name, a.element, len(picks))
+
+
+def sums_of(vectors: Sequence[Value]) -> Value:
+    """A vector with the sum of each one's lanes. Their count is a power of two."""
+    count, lanes, span = len(vectors), vectors[0].lanes, 1
+    while span < count:  # Lanes whose number has this bit go on with the second of each pair.
+        straight = [lane + lanes * bool(lane & span) for lane in range(lanes)]
+        crossed = [pick ^ span for pick in straight]
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [shuffle(a, b, straight) + shuffle(a, b, crossed) for a, b in pairs]
+        span *= 2
+    return vectors[0].sum(count)
+
+
+def concatenate(vectors: Sequence[Value]) -> Value:
+    """Their count is a power of two."""
+    if len(vectors) == 1:
+        return vectors[0]
+    first, second = (
+        concatenate(vectors[: len(vectors) // 2]),
+        concatenate(vectors[len(vectors) // 2 :]),
+    )
+    return shuffle(first, second, range(2 * first.lanes))
 
 
 def join(scalars: Sequence[Value]) -> Value:

@@ -13,7 +13,7 @@ from ranvier.engines.cpu.program import Program
 from ranvier.engines.interface import OUT_OF_RANGE, Array, Order
 from ranvier.engines.shuffling import bits_of
 
-MOST_EPOCHS, MOST_ROWS = 256, 1 << 32
+MOST_EPOCHS, MOST_ROWS = 1024, 1 << 32
 """In one call. For more rows than this, NumPy draws 64 bits."""
 
 _Entry = ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_int64, c_void_p, c_void_p)
@@ -24,8 +24,8 @@ class Epochs:
 
     def __init__(self, program: Program, order_type: str) -> None:
         self._job, self._costs = program.job, np.zeros((MOST_EPOCHS, 2))
-        self._shuffle = program.bind(epochs.shuffle, order_type)
-        self._repeat = program.bind(
+        self._shuffle = program.listings[0].bind(epochs.shuffle, order_type)
+        self._repeat = program.listings[0].bind(
             epochs.repeat, shuffle=self._shuffle, run=program.runner, costs=self._costs
         )
 

@@ -10,7 +10,7 @@ import numpy as np
 from ranvier.engines.cpu.kernels import distortion as warps
 from ranvier.engines.cpu.kernels import embedding, finishers
 from ranvier.engines.cpu.passes import Passes
-from ranvier.engines.cpu.tiling import Product
+from ranvier.engines.cpu.products import Product
 from ranvier.engines.cpu.workspace import matrix, vector
 from ranvier.engines.interface import Array
 from ranvier.formulas.activations import ACTIVATIONS
@@ -22,22 +22,18 @@ _IDENTITY = ACTIVATIONS["identity"]
 
 
 def distort(passes: Passes, distortion: Distortion, seed: int) -> None:
-    program, (n_fields, n_places) = passes.program, distortion.fields.shape
-    fields, undistorted = matrix(program.v, n_fields, n_places), vector(program.v, n_places)
+    listing, (n_fields, n_places) = passes.listing, distortion.fields.shape
+    fields, undistorted = matrix(listing.v, n_fields, n_places), vector(listing.v, n_places)
     fields[:], undistorted[:n_places] = distortion.fields, distortion.places
     mixtures, places = passes.per_row(n_fields), passes.per_row(n_places)
-    program.add(program.bind(warps.draw_mixtures, seed=seed, fields=n_fields, out=mixtures))
-    finish = program.bind(
-        finishers.activate, _IDENTITY, bias=undistorted, out=places, slopes=None, drop=None
+    listing.add(warps.draw_mixtures, seed=seed, fields=n_fields, out=mixtures)
+    finish = listing.bind(
+        finishers.activate, _IDENTITY, 1, bias=undistorted, out=places, slopes=None, drop=None
     )
-    passes.add_layer(Product(program, fields, finish).of(mixtures))
+    passes.add_layer(Product(listing, fields, finish).of(mixtures))
     pictures, passes.inputs[0] = passes.inputs[0], passes.per_row(n_places // 2)
     shape = {"height": distortion.height, "width": distortion.width}
-    program.add(
-        program.bind(
-            warps.resample, pictures=pictures, places=places, out=passes.inputs[0], **shape
-        )
-    )
+    listing.add(warps.resample, pictures=pictures, places=places, out=passes.inputs[0], **shape)
 
 
 class Embedding:
@@ -45,43 +41,35 @@ class Embedding:
 
     def __init__(self, passes: Passes, blocks: Sequence[Block]) -> None:
         self.passes, self.blocks = passes, blocks
-        self.x, width, program = passes.inputs[0], passes.layers[0].inputs, passes.program
-        passes.inputs[0] = passes.per_row(width + program.v.lanes)[:, :width]  # With room to spill.
+        self.x, width, listing = passes.inputs[0], passes.layers[0].inputs, passes.listing
+        passes.inputs[0] = passes.per_row(width + listing.v.lanes)[:, :width]  # With room to spill.
         passes.zeros_likely[0] = False
         for i, block, out, shared in self._each_block(passes.inputs[0]):
             if isinstance(block, Lookups):
                 vectors = passes.arrays["vectors", i]
-                program.add(program.bind(embedding.look_up, vectors=vectors, out=out, **shared))
+                listing.add(embedding.look_up, vectors=vectors, out=out, **shared)
             else:
-                program.add(
-                    program.bind(
-                        embedding.draw_curves, block.activation, block.size, out=out, **shared
-                    )
-                )
+                listing.add(embedding.draw_curves, block.activation, block.size, out=out, **shared)
 
     def backward(self) -> None:
         self.deltas = self.passes.per_row(self.passes.layers[0].inputs)
         self.passes.blame(0, _IDENTITY.slope, self.deltas, self.deltas)
 
     def sum_gradient(self, sums: Mapping[Key, Array]) -> None:
-        program = self.passes.program
+        listing = self.passes.listing
         for i, block, deltas, shared in self._each_block(self.deltas):
             if isinstance(block, Lookups):
-                program.add(
-                    program.bind(
-                        embedding.blame_lookups, sums=sums["vectors", i], deltas=deltas, **shared
-                    )
+                listing.add(
+                    embedding.blame_lookups, sums=sums["vectors", i], deltas=deltas, **shared
                 )
             else:
                 shared["sums"] = embedding.CurveTables(**tables_of(block, i, sums))
-                program.add(
-                    program.bind(
-                        embedding.blame_curves,
-                        block.activation,
-                        block.size,
-                        deltas=deltas,
-                        **shared,
-                    )
+                listing.add(
+                    embedding.blame_curves,
+                    block.activation,
+                    block.size,
+                    deltas=deltas,
+                    **shared,
                 )
 
     def _each_block(self, wide: Array) -> Iterator[tuple[int, Block, Array, dict[str, Any]]]:

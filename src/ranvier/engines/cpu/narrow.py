@@ -8,10 +8,11 @@ from typing import Any
 
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.cpu.kernels import narrow
+from ranvier.engines.cpu.listing import Listing
 from ranvier.engines.cpu.passes import Passes
-from ranvier.engines.cpu.program import Program
 from ranvier.engines.cpu.routines import Routine, bind
 from ranvier.engines.cpu.sources import Form
+from ranvier.engines.cpu.tiling import dot_tile
 from ranvier.engines.cpu.workspace import matrix
 from ranvier.engines.interface import Array, Recipe
 from ranvier.engines.sizes import round_up
@@ -43,18 +44,18 @@ class NarrowPasses(Passes):
     """For one thread, and batches of one chunk. Its arrays are transposed views."""
 
     def __init__(
-        self, program: Program, layers: Sequence[Layer], arrays: Mapping[Key, Array]
+        self, listing: Listing, layers: Sequence[Layer], arrays: Mapping[Key, Array]
     ) -> None:
-        fits_in_half = program.chunk_rows * program.v.itemsize <= STRIP_BYTES // 2
-        strip = replace(program.v.target, vector_bytes=STRIP_BYTES // (1 + fits_in_half))
-        self.wide = Vectors(strip, program.v.itemsize)
-        super().__init__(program, layers, arrays, learning=True)
+        fits_in_half = listing.chunk_rows * listing.v.itemsize <= STRIP_BYTES // 2
+        strip = replace(listing.v.target, vector_bytes=STRIP_BYTES // (1 + fits_in_half))
+        self.wide = Vectors(strip, listing.v.itemsize)
+        super().__init__(listing, layers, arrays, learning=True)
 
     def per_row(self, width: int) -> Array:
-        return matrix(self.wide, width, self.program.chunk_rows).T
+        return matrix(self.wide, width, self.listing.chunk_rows).T
 
     def _add(self, kernel: Any, *fixed: Any, **arguments: Any) -> None:
-        self.program.add(bind(kernel, self.wide, *fixed, **arguments))
+        self.listing.append(bind(kernel, self.wide, *fixed, **arguments))
 
     def forward(self) -> None:
         for i, layer in enumerate(self.layers):
@@ -74,7 +75,7 @@ class NarrowPasses(Passes):
         self, *fixed: Any, scores: Array, targets: Array, deltas: Array, **rest: Any
     ) -> None:
         width = scores.shape[1]
-        self.program.need_scratch(width * self.wide.lanes)
+        self.listing.need_scratch(width * self.wide.lanes)
         self._add(
             narrow.score,
             *fixed,
@@ -90,18 +91,22 @@ class NarrowPasses(Passes):
         arrays = {"deltas": self.deltas[i].T, "kept": kept.T, "out": out.T}
         self._add(narrow.backward, slope, weights=weights, shape=weights.shape, **arrays)
 
-    def sum_gradient(self, key: Key, finish: Routine) -> None:
+    def sum_gradient(
+        self, key: Key, finish: Routine, totals: Array | None = None, spacing: int = 0
+    ) -> None:
         (kind, i), shape = key, self.arrays[key].shape
         x = self.inputs[i].T
         if kind == "bias":
             x = self.per_row(1).T
             x[:] = 1
-        self._add(
+        v = self.listing.v
+        self.listing.add(
             narrow.gradient,
+            dot_tile(v.target.registers, shape[0], v.lanes),
             x=x,
             deltas=self.deltas[i].T,
             shape=shape,
-            sums=matrix(self.program.v, *shape),
-            padded_width=round_up(shape[1], self.program.v.lanes),
+            sums=matrix(self.listing.v, *shape),
+            padded_width=round_up(shape[1], self.listing.v.lanes),
             finish=finish,
         )

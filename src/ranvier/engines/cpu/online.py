@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ranvier.engines.cpu.kernels import deferred, finishers
 from ranvier.engines.cpu.kernels.operands import Listed
 from ranvier.engines.cpu.kernels.runner import When
+from ranvier.engines.cpu.listing import Listing
 from ranvier.engines.cpu.passes import Passes
-from ranvier.engines.cpu.program import Program
+from ranvier.engines.cpu.products import Product
 from ranvier.engines.cpu.routines import Routine
-from ranvier.engines.cpu.tiling import Product
-from ranvier.engines.cpu.workspace import Padded, matrices
+from ranvier.engines.cpu.workspace import Padded, matrix
 from ranvier.engines.interface import Array, Examples, Recipe
-from ranvier.engines.sizes import round_up
+from ranvier.engines.sizes import pieces, round_up
 from ranvier.formulas.optimizers import Optimizer
 from ranvier.network import Layer, Network
 
-FEWEST_ROWS, FEWEST_INPUTS = 16, 16
+FEWEST_ROWS, FEWEST_WEIGHTS = 16, 400
 """With fewer, going into modes and back costs more than it saves."""
 LARGEST_SHARE = 100
 """Modes this many times larger than the weight that they add up to would cancel its digits."""
@@ -56,13 +56,17 @@ def find_basis(optimizer: Optimizer, rate: float, pull: float, decay: float) -> 
     return Basis(shrinks, to_modes @ step[:, -1], to_modes, from_modes)
 
 
+def _is_large(layer: Layer) -> bool:
+    return layer.inputs * round_up(layer.outputs, 8) >= FEWEST_WEIGHTS
+
+
 def can_defer(network: Network, recipe: Recipe) -> bool:
     plain = not (network.embedding or recipe.paces or recipe.max_gradient_norm)
     return (
         plain
         and recipe.batch_size == 1
         and recipe.optimizer.linear
-        and network.inputs >= FEWEST_INPUTS
+        and any(map(_is_large, network.layers))
     )
 
 
@@ -75,96 +79,95 @@ def basis_for(recipe: Recipe, examples: Examples, rows: int, rate: float | Array
     )
 
 
+class _DeferredLayer:
+    def __init__(self, listing: Listing, planes: Sequence[Array], basis: Basis) -> None:
+        self.listing, self.planes, count = listing, tuple(planes), len(planes)
+        rows, width = len(planes[0]), round_up(planes[0].shape[1], listing.v.lanes)
+        self.wide = planes[0] if count == 1 else matrix(listing.v, rows, count * width)
+        self.sums, self.deltas = (matrix(listing.v, 1, count * width) for _ in range(2))
+        stored, self.mode_sums = (
+            tuple(each[:, m * width :] for m in range(count)) for each in (self.wide, self.sums)
+        )
+        self.modes = deferred.Modes(stored, rows, width, np.ones(count), np.eye(count), *basis[:2])
+
+    def mix(self, source: tuple[Array, ...], out: tuple[Array, ...], mixture: Array) -> Routine:
+        arrays = {"source": source, "out": out, "mixture": mixture}
+        return self.listing.bind(deferred.mix, modes=self.modes, **arrays)
+
+    def forward(self, x: Array | Listed, finish: Routine) -> None:
+        listing, modes = self.listing, self.modes
+        product = Product(listing, self.wide, listing.bind(finishers.leave_sums), totals=self.sums)
+        self.x = x if isinstance(x, Listed) else product.marked(x)
+        if not isinstance(x, Listed):
+            listing.add(deferred.mark_row, x=self.x, depth=modes.rows)
+        listing.append(product.by_tiles(self.x))
+        listing.need_scratch(modes.width)
+        arrays = {"scales": modes.scales, "sums": self.mode_sums}
+        listing.add(deferred.combine, width=modes.width, finish=finish, **arrays)
+
+    def _repeat(self, deltas: Array, for_step: bool) -> None:
+        arrays = {"deltas": deltas[0], "out": self.deltas[0]}
+        self.listing.add(deferred.repeat_deltas, for_step, modes=self.modes, **arrays)
+
+    def backward(self, deltas: Array, finish: Routine) -> None:
+        self._repeat(deltas, for_step=False)
+        self.listing.append(Product(self.listing, self.wide.T, finish).by_dots(self.deltas))
+
+    def descend(self, deltas: Array, squares: Array) -> None:
+        listing, modes, v = self.listing, self.modes, self.listing.v
+        self._repeat(deltas, for_step=True)
+        vectors = self.sums.shape[1] // v.lanes
+        for cut in np.array_split(range(vectors), pieces(vectors, v.target.registers - 3)):
+            left = cut[0] * v.lanes
+            arrays = {"panel": self.wide[:, left:], "deltas": self.deltas[0, left:]}
+            listing.add(deferred.descend, len(cut), rows=modes.rows, x=self.x, **arrays)
+        listing.add(
+            deferred.keep_books,
+            modes=modes,
+            sums=self.mode_sums,
+            deltas=deltas[0],
+            x=self.x,
+            squares=squares,
+            fold_scales=self.mix(modes.planes, modes.planes, np.eye(len(self.planes))),
+        )
+
+
 class DeferredPasses(Passes):
-    """Passes over weights that are held as modes."""
+    """Passes in which the larger layers' weights are held as modes, for the length of a run."""
 
     def __init__(
-        self, program: Program, layers: Sequence[Layer], state: Padded, dropout_seed: int | None
+        self, listing: Listing, layers: Sequence[Layer], state: Padded, dropout_seed: int | None
     ) -> None:
-        super().__init__(program, layers, state.first, learning=True, dropout_seed=dropout_seed)
+        super().__init__(listing, layers, state.first, learning=True, dropout_seed=dropout_seed)
         count = len(state.planes["weights", 0])
         self.basis = Basis(np.ones(count), np.ones(count), np.eye(count), np.eye(count))
-        self.modes = [
-            deferred.Modes(
-                tuple(state.planes["weights", i]),
-                layer.inputs,
-                round_up(layer.outputs, program.v.lanes),
-                np.ones(count),
-                np.eye(count),
-                *self.basis[:2],
-            )
+        self.held = {
+            i: _DeferredLayer(listing, state.planes["weights", i], self.basis)
             for i, layer in enumerate(layers)
-        ]
-        self._forward: list[tuple[Any, tuple[Array, ...]]] = []
-        self._mix(When.RUN_START, self.basis.to_modes)
+            if _is_large(layer)
+        }
+        listing.start_phase(When.RUN_START)
+        for layer in self.held.values():
+            listing.append(layer.mix(layer.planes, layer.modes.planes, self.basis.to_modes))
+        listing.start_phase()
 
     def use(self, basis: Basis) -> None:
         for ours, theirs in zip(self.basis, basis, strict=True):
             ours[...] = theirs
 
-    def _mix(self, when: When, mixture: Array) -> None:
-        self.program.start_phase(when)
-        for modes in self.modes:
-            self.program.add(self.program.bind(deferred.mix, modes=modes, mixture=mixture))
-        self.program.start_phase()
-
-    def through_weights(self, i: int, finish: Routine, out: Array, backward: bool = False) -> None:
-        program, modes = self.program, self.modes[i]
-        planes = [plane.T if backward else plane for plane in modes.planes]
-        depth, width = planes[0].shape
-        sums, leave_sums = (
-            tuple(matrices(program.v, len(planes), 1, width)),
-            program.bind(finishers.leave_sums),
-        )
-        products = [
-            Product(program, plane, leave_sums, totals=own)
-            for plane, own in zip(planes, sums, strict=True)
-        ]
-        x: Any = self.deltas[i] if backward else self.inputs[i]
-        if not isinstance(x, Listed):
-            x = products[0].marked(x)
-            program.add(program.bind(deferred.mark_row, x=x, depth=depth))
-        for product in products:
-            program.add(product.by_tiles(x))
-        width = round_up(width, program.v.lanes)
-        program.need_scratch(width)
-        program.add(
-            program.bind(
-                deferred.combine, scales=modes.scales, sums=sums, width=width, finish=finish
-            )
-        )
-        if not backward:
-            self._forward.append((x, sums))
+    def through_weights(
+        self, i: int, finish: Routine, out: Array, backward: bool = False, keeps_sums: bool = False
+    ) -> None:
+        if i not in self.held:
+            super().through_weights(i, finish, out, backward, keeps_sums)
+        elif backward:
+            self.held[i].backward(self.deltas[i], finish)
+        else:
+            self.held[i].forward(self.inputs[i], finish)
 
     def descend(self, squares: Array) -> None:
-        program, lanes = self.program, self.program.v.lanes
-        unchanged, widest = np.eye(len(self.basis.gains)), program.v.target.registers - 3
-        for modes, (deltas,), (x, sums) in zip(self.modes, self.deltas, self._forward, strict=True):
-            shared: dict[str, Any] = {"modes": modes, "x_squared": np.zeros(1)}
-            vectors = modes.width // lanes
-            for mode, plane in enumerate(modes.planes):
-                for cut in np.array_split(range(vectors), -(-vectors // widest)):
-                    left = cut[0] * lanes
-                    program.add(
-                        program.bind(
-                            deferred.descend,
-                            len(cut),
-                            mode=mode,
-                            panel=plane[:, left:],
-                            x=x,
-                            deltas=deltas[left:],
-                            **shared,
-                        )
-                    )
-            fold = program.bind(deferred.mix, modes=modes, mixture=unchanged)
-            program.add(
-                program.bind(
-                    deferred.keep_books,
-                    sums=sums,
-                    deltas=deltas,
-                    squares=squares,
-                    fold_scales=fold,
-                    **shared,
-                )
-            )
-        self._mix(When.RUN_END, self.basis.from_modes)
+        for i, layer in self.held.items():
+            layer.descend(self.deltas[i], squares)
+        self.listing.start_phase(When.RUN_END)
+        for layer in self.held.values():
+            self.listing.append(layer.mix(layer.modes.planes, layer.planes, self.basis.from_modes))

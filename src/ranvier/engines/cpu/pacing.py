@@ -1,7 +1,7 @@
 """Whether helper threads pay just now. It is measured, since the answer changes no result.
 
-Two cores of a virtual machine were seen to pass a cache line in 50 ns at some times and 200 ns at
-others, which turned a small network's gain of 1.4x from a second thread into a loss of 1.4x. Other
+Two cores of a virtual machine were seen to pass a cache line in 50 ns at some times and 250 ns at
+others, which can turn a small network's gain from a second thread into a loss. Other
 processes that want the cores have the same effect.
 """
 
@@ -9,8 +9,11 @@ from __future__ import annotations
 
 import math
 
-TRIALS_APART = 80
-"""In lengths of a trial, so that trying the slower way costs little."""
+TRIALS_APART_ALONE, TRIALS_APART_TOGETHER = 1000, 200
+"""In lengths of a trial, so that trying the slower way costs little. A lone thread's speed seldom
+changes."""
+LONGER_TOGETHER = 4
+"""Waking a helper can take 0.1 ms, which must not weigh on a trial more than on a real run."""
 
 
 class Pacer:
@@ -19,21 +22,32 @@ class Pacer:
         self.threads, self.chunks_in_run = threads, chunks_in_run
         self._trial = chunks_in_trial if threads > 1 else 0
         self._seconds = {threads: math.inf, 1: math.inf}
-        # A way is tried twice, and the second time counts: the first fills the caches.
-        self._planned = [threads, threads, 1, 1]
-        self._until_trial = TRIALS_APART * self._trial
+        self._last = (0, 0)
+        self._planned = self._trial_of(threads) + self._trial_of(1)
+        self._since_slower = 0
+
+    def _trial_of(self, threads: int) -> list[tuple[int, int]]:
+        """Two runs, as the first only fills the caches."""
+        longer = self._trial * (LONGER_TOGETHER if threads > 1 else 1)
+        return [(threads, self._trial), (threads, longer)]
 
     def next_run(self) -> tuple[int, int]:
         """How many threads to use, and for at most how many chunks."""
         if not self._trial:
             return self.threads, self.chunks_in_run
         faster, slower = sorted(self._seconds, key=self._seconds.__getitem__)
-        if self._until_trial <= 0:
-            self._planned, self._until_trial = [slower, slower], TRIALS_APART * self._trial
+        apart = TRIALS_APART_ALONE if slower == 1 else TRIALS_APART_TOGETHER
+        left = apart * self._trial - self._since_slower
+        if left <= 0 and not self._planned:
+            self._planned, self._since_slower = self._trial_of(slower), 0
         if self._planned:
-            return self._planned.pop(0), self._trial
-        return faster, min(self.chunks_in_run, self._until_trial)
+            return self._planned.pop(0)
+        return faster, min(self.chunks_in_run, left)
 
     def note(self, threads: int, chunks: int, seconds: float) -> None:
-        self._seconds[threads] = seconds / chunks
-        self._until_trial -= chunks
+        # The few chunks at the end of a job say little, beside a long run just before them.
+        count, before = self._last
+        if count != threads or chunks >= min(before, LONGER_TOGETHER * self._trial):
+            self._seconds[threads] = seconds / chunks
+        self._last = threads, chunks
+        self._since_slower += chunks

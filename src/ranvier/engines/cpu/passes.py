@@ -1,4 +1,4 @@
-"""The forward and backward passes, laid out as routines in a program."""
+"""The forward pass, the backward pass and the gradient, laid out as routines in a listing."""
 
 from __future__ import annotations
 
@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ranvier.engines.cpu.kernels import finishers, gather, rowwise, tiles
+from ranvier.engines.codegen.values import ELEMENTARY
+from ranvier.engines.cpu.kernels import finishers, gather, operands, rowwise, sweeps, tiles
+from ranvier.engines.cpu.kernels.job import Job
 from ranvier.engines.cpu.kernels.operands import Listed
-from ranvier.engines.cpu.program import Program, Split
+from ranvier.engines.cpu.listing import Listing
+from ranvier.engines.cpu.products import LEAST_DEPTH, Product
 from ranvier.engines.cpu.routines import Routine
 from ranvier.engines.cpu.sources import Form
-from ranvier.engines.cpu.tiling import Product
-from ranvier.engines.cpu.workspace import matrix, vector
+from ranvier.engines.cpu.workspace import filled, matrix, repeated, vector
 from ranvier.engines.interface import Array
 from ranvier.engines.sizes import round_up
 from ranvier.formulas import dropout
@@ -27,6 +29,8 @@ from ranvier.network.parameters import aligned_zeros
 
 ROWS_PADDED_TO = 32
 """The most that any kernel takes in one vector."""
+ROWS_AT_ONCE = 4
+"""For a long activation, whose every instruction would wait for the one before."""
 
 
 @functools.lru_cache(maxsize=256)
@@ -35,32 +39,39 @@ def _gives_zeros(activation: Activation) -> bool:
         return bool((activation.value(np.array([-1.0, -2.0])) == 0).all())
 
 
-def empty_lists(program: Program, rows: int, entries: int) -> Listed:
+def _is_long(activation: Activation) -> bool:
+    return any(step[0] in ELEMENTARY for step in activation.value.steps)
+
+
+def empty_lists(listing: Listing, rows: int, entries: int) -> Listed:
     starts, stops = aligned_zeros(rows, np.int64), aligned_zeros(rows, np.int64)
-    return Listed(starts, stops, aligned_zeros(entries, np.int32), vector(program.v, entries))
+    return Listed(starts, stops, aligned_zeros(entries, np.int32), vector(listing.v, entries))
 
 
 class Passes:
-    """Adds each stage to the program when asked, and keeps the arrays that later stages read."""
+    """Adds each stage to the listing when asked, and keeps the arrays that later stages read."""
 
     def __init__(
         self,
-        program: Program,
+        listing: Listing,
         layers: Sequence[Layer],
         arrays: Mapping[Key, Array],
         *,
         learning: bool = False,
+        turned: bool = False,
         dropout_seed: int | None = None,
     ) -> None:
-        self.program, self.layers, self.arrays = program, layers, arrays
-        self.dropout_seed = dropout_seed
-        self.picked = aligned_zeros(program.chunk_rows, np.int64)
+        self.listing, self.layers, self.arrays = listing, layers, arrays
+        self.turned, self.dropout_seed = turned, dropout_seed
+        self.picked = aligned_zeros(listing.chunk_rows, np.int64)
         self.inputs: list[Any] = [None, *(self.per_row(layer.outputs) for layer in layers)]
         """What goes into each layer, and then the scores."""
         self.zeros_likely = [False] + [
             _gives_zeros(layer.activation) or self._drops(layer) for layer in layers
         ]
         self.deltas = [self.per_row(layer.outputs) for layer in layers if learning]
+        self.whole_deltas = self.deltas
+        """For all of a layer's outputs, even where these passes hold only some."""
         self.slopes = [
             self.per_row(layer.outputs)
             if learning and (layer.activation.slope.reads(0) or self._drops(layer))
@@ -69,51 +80,53 @@ class Passes:
         ]
 
     def per_row(self, width: int) -> Array:
-        return matrix(self.program.v, self.program.chunk_rows, width)
+        return matrix(self.listing.v, self.listing.chunk_rows, width)
+
+    def first_unit(self, i: int) -> int:
+        """The first of layer i's inputs that these passes hold."""
+        return 0
 
     def _drops(self, layer: Layer) -> bool:
         return self.dropout_seed is not None and layer.dropout > 0
 
     def add_layer(self, routine: Routine) -> None:
         """Add a product. Parts that share out its columns must meet before and after it."""
-        if self.program.split is Split.COLUMNS:
-            self.program.start_phase()
-        self.program.add(routine)
-        if self.program.split is Split.COLUMNS:
-            self.program.start_phase()
+        if self.listing.by_columns:
+            self.listing.start_phase()
+        self.listing.append(routine)
+        if self.listing.by_columns:
+            self.listing.start_phase()
 
     def fetch_rows(
         self, form: Form, width: int, order_type: str | None, zeros_likely: bool
     ) -> None:
-        program = self.program
-        program.add(program.bind(gather.pick_rows, order_type, picked=self.picked))
+        listing = self.listing
+        listing.add(gather.pick_rows, order_type, picked=self.picked)
         self.zeros_likely[0] = zeros_likely
         if form.index_type is None:
-            self.inputs[0] = self.fetch("X", form.dtype, self.per_row(width))
+            self.inputs[0] = self.fetch("X", form.dtype, self.per_row(width), self.first_unit(0))
             return
-        self.inputs[0] = empty_lists(program, program.chunk_rows, program.chunk_rows * form.room)
-        program.add(
-            program.bind(
-                gather.gather_sparse,
-                form.dtype,
-                form.index_type,
-                picked=self.picked,
-                out=self.inputs[0],
-                room=form.room,
-                width=width,
-            )
+        self.inputs[0] = empty_lists(listing, listing.chunk_rows, listing.chunk_rows * form.room)
+        listing.add(
+            gather.gather_sparse,
+            form.dtype,
+            form.index_type,
+            picked=self.picked,
+            out=self.inputs[0],
+            room=form.room,
+            width=width,
         )
 
-    def fetch(self, source: str, dtype: np.dtype[Any], out: Array) -> Array:
-        self.program.add(
-            self.program.bind(
-                gather.gather,
-                dtype,
-                source=getattr(type(self.program.job), source).offset,
-                picked=self.picked,
-                out=out,
-                width=out.shape[1],
-            )
+    def fetch(self, source: str, dtype: np.dtype[Any], out: Array, first_column: int = 0) -> Array:
+        self.listing.add(
+            gather.gather,
+            dtype,
+            source=getattr(Job, source).offset,
+            first_column=first_column,
+            picked=self.picked,
+            out=out,
+            width=out.shape[1],
+            ahead=min(gather.BYTES_AHEAD // max(out[0].nbytes, 1) + 1, gather.ROWS_AHEAD),
         )
         return out
 
@@ -121,10 +134,13 @@ class Passes:
         layer, drop = self.layers[i], None
         if self._drops(layer):
             threshold = int(layer.dropout * dropout.DRAWS)
-            drop = finishers.Dropout(self.dropout_seed, i, threshold, 1 / (1 - layer.dropout))
-        return self.program.bind(
+            drop = finishers.Dropout(
+                self.dropout_seed, i, self.first_unit(i + 1), threshold, 1 / (1 - layer.dropout)
+            )
+        return self.listing.bind(
             finishers.activate,
             layer.activation,
+            ROWS_AT_ONCE if _is_long(layer.activation) and self.listing.chunk_rows > 1 else 1,
             bias=np.atleast_2d(self.arrays["bias", i])[0],
             out=self.inputs[i + 1],
             slopes=self.slopes[i],
@@ -135,11 +151,17 @@ class Passes:
         for i in range(len(self.layers)):
             self.through_weights(i, self.activator(i), self.inputs[i + 1])
 
-    def through_weights(self, i: int, finish: Routine, out: Array, backward: bool = False) -> None:
-        weights = self.arrays["weights", i]
-        product = Product(self.program, weights.T if backward else weights, finish, destination=out)
-        a = self.deltas[i] if backward else self.inputs[i]
-        self.add_layer(product.of(a, self.zeros_likely[i + backward]))
+    def through_weights(
+        self, i: int, finish: Routine, out: Array, backward: bool = False, keeps_sums: bool = False
+    ) -> None:
+        weights, turned = self.arrays["weights", i], self.turned and i == 0
+        b = weights.T if backward != turned else weights
+        totals = out if keeps_sums else None
+        product = Product(self.listing, b, finish, totals=totals, destination=out)
+        a = self.whole_deltas[i] if backward else self.inputs[i]
+        self.add_layer(
+            product.by_dots(a) if turned else product.of(a, self.zeros_likely[i + backward])
+        )
 
     def answer(self, output: Expression, scores: Array) -> None:
         self._add_rowwise(rowwise.answer, output, scores=scores)
@@ -153,8 +175,8 @@ class Passes:
         weight_type: np.dtype[Any] | None,
     ) -> Array:
         """Gives the array in which the losses at each row of a chunk add up."""
-        v, width = self.program.v, self.layers[-1].outputs
-        rows = round_up(self.program.chunk_rows, ROWS_PADDED_TO)
+        v, width = self.listing.v, self.layers[-1].outputs
+        rows = round_up(self.listing.chunk_rows, ROWS_PADDED_TO)
         targets = vector(v, rows)[:, np.newaxis] if one_hot else self.per_row(width)
         weights, losses = vector(v, rows), aligned_zeros(rows, np.float64)
         weights[:] = 1
@@ -166,42 +188,102 @@ class Passes:
             scores=self.inputs[-1],
             targets=self.fetch("targets", target_type, targets),
             weights=weights,
-            settings=tuple(np.full(width, setting, weights.dtype) for setting in settings),
+            settings=tuple(filled(v, width, setting) for setting in settings),
             deltas=self.deltas[-1],
             losses=losses,
         )
-        return losses
+        return losses[: self.listing.chunk_rows]
 
     def add_scoring(
         self, *fixed: Any, scores: Array, targets: Array, deltas: Array, **rest: Any
     ) -> None:
-        self._add_rowwise(
-            rowwise.score, *fixed, scores=scores, targets=targets, deltas=deltas, **rest
-        )
+        listing, width = self.listing, scores.shape[1]
+        rest |= {"scores": scores, "targets": targets, "deltas": deltas}
+        rows, lanes = listing.chunk_rows, listing.v.lanes
+        if rows < lanes and width > 8 * rows:
+            listing.need_scratch(round_up(width, lanes))
+            listing.add(rowwise.score_along, *fixed, width=width, **rest)
+        else:
+            self._add_rowwise(rowwise.score, *fixed, **rest)
 
     def _add_rowwise(self, kernel: Any, *fixed: Any, scores: Array, **arguments: Any) -> None:
-        program, lanes, width = self.program, self.program.v.lanes, scores.shape[1]
-        program.need_scratch(rowwise.SCRATCH_STRIPS * lanes * round_up(width, lanes))
-        transpose = program.bind(tiles.transpose)
-        program.add(
-            program.bind(
-                kernel, *fixed, scores=scores, width=width, transpose=transpose, **arguments
-            )
-        )
+        listing, lanes, width = self.listing, self.listing.v.lanes, scores.shape[1]
+        listing.need_scratch(rowwise.SCRATCH_STRIPS * lanes * round_up(width, lanes))
+        transpose = listing.bind(tiles.transpose)
+        listing.add(kernel, *fixed, scores=scores, width=width, transpose=transpose, **arguments)
 
     def backward(self) -> None:
         for i in range(len(self.layers) - 1, 0, -1):
-            slopes = self.slopes[i - 1]
-            if slopes is None:
-                self.blame(
-                    i, self.layers[i - 1].activation.slope, self.inputs[i], self.deltas[i - 1]
-                )
-            else:
-                self.blame(i, None, slopes, self.deltas[i - 1])
+            self.backward_through(i)
+
+    def backward_through(self, i: int) -> None:
+        slopes, out = self.slopes[i - 1], self.deltas[i - 1]
+        if slopes is None:
+            self.blame(i, self.layers[i - 1].activation.slope, self.inputs[i], out)
+        else:
+            self.blame(i, None, slopes, out)
 
     def blame(self, i: int, slope: Expression | None, kept: Array, out: Array) -> None:
         """Carry layer i's deltas back through its weights, and through the slope below."""
-        finish = self.program.bind(
+        finish = self.listing.bind(
             finishers.blame, slope, kept=kept, deltas=out, width=out.shape[1]
         )
         self.through_weights(i, finish, out, backward=True)
+
+    def sum_gradient(
+        self, key: Key, finish: Routine, totals: Array | None = None, spacing: int = 0
+    ) -> None:
+        """A bias counts as the weights of an input that is always 1."""
+        listing, (kind, i), array = self.listing, key, self.arrays[key]
+        x, deltas, zeros_likely = self.inputs[i], self.whole_deltas[i], self.zeros_likely[i]
+        a: Any
+        if kind == "bias":
+            a, b, zeros_likely = repeated(1, deltas.dtype), self.deltas[i], False
+        elif isinstance(x, Listed):
+            a, b = empty_lists(listing, len(array), len(x.indices)), deltas
+            listing.add(operands.transpose_lists, a=x, out=a, width=len(array))
+        elif self.turned and i == 0:
+            a, b, zeros_likely = (
+                deltas.T,
+                x,
+                _gives_zeros(self.layers[i].activation) and listing.chunk_rows >= LEAST_DEPTH,
+            )
+        elif not zeros_likely and self._sum_transposed(i, finish, totals):
+            return
+        else:
+            a, b = x.T, deltas
+        product = Product(
+            listing,
+            b,
+            finish,
+            over_chunk=len(array),
+            totals=totals,
+            part_spacing=spacing,
+            destination=array,
+        )
+        listing.append(product.of(a, zeros_likely))
+
+    def _sum_transposed(self, i: int, finish: Routine, out: Array | None) -> bool:
+        """Where only the deltas have zeros, make them the left operand. The sums are the same."""
+        listing, v, (rows, width) = self.listing, self.listing.v, self.arrays["weights", i].shape
+        if (
+            listing.parts > 1
+            or listing.chunk_rows < LEAST_DEPTH
+            or not _gives_zeros(self.layers[i].activation)
+        ):
+            return False
+        sums, leave_sums = matrix(v, width, rows), listing.bind(finishers.leave_sums)
+        product = Product(listing, self.inputs[i], leave_sums, over_chunk=width, totals=sums)
+        if not product.could_skip:
+            return False
+        listing.append(product.of(self.whole_deltas[i].T, zeros_likely=True))
+        listing.add(
+            sweeps.turn_back,
+            source=sums,
+            sums=matrix(v, rows, width) if out is None else out,
+            rows=rows,
+            width=round_up(width, v.lanes),
+            transpose=listing.bind(tiles.transpose),
+            finish=finish,
+        )
+        return True

@@ -90,7 +90,7 @@ class CpuPredictor:
 
     def _plan(self, form: sources.Form, rows: int, X: Rows) -> Program:
         program = new_program(self.v, self.layers, rows, self.threads, entries=form.room)
-        passes = Passes(program, self.layers, self.parameters.arrays)
+        passes = Passes(program.listings[0], self.layers, self.parameters.arrays)
         passes.fetch_rows(form, self.network.inputs, None, sources.has_many_zeros(X))
         _forward(passes, self.network)
         passes.answer(self.output.value, passes.inputs[-1])
@@ -132,7 +132,7 @@ class Chorus:
             network = member.network
             if (network.inputs, network.outputs) != (first.inputs, first.outputs):
                 raise ValueError("the members of a chorus need the same inputs and outputs")
-            passes = Passes(program, network.layers, member.arrays)
+            passes = Passes(program.listings[0], network.layers, member.arrays)
             if fetched is None:
                 passes.fetch_rows(form, network.inputs, None, sources.has_many_zeros(row))
                 fetched = passes.inputs[0], passes.zeros_likely[0]
@@ -158,7 +158,7 @@ def input_gradient(
     padded = Padded(v, network, 1)
     padded.load([parameters])
     program = new_program(v, network.layers, len(result), threads, learning=True)
-    passes = Passes(program, network.layers, padded.first, learning=True)
+    passes = Passes(program.listings[0], network.layers, padded.first, learning=True)
     passes.fetch_rows(form, network.inputs, None, False)
     passes.forward()
     unused_value = Expression((("constant", 0.0),))

@@ -1,89 +1,63 @@
-"""A list of routines in phases, and the running of it on threads."""
+"""Listings made ready to run, and the running of them on threads."""
 
 from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
-from enum import Enum, auto
 from time import perf_counter
-from typing import Any
 
 import numpy as np
 
-from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.cpu import threads
 from ranvier.engines.cpu.kernels import runner
 from ranvier.engines.cpu.kernels.job import Job
-from ranvier.engines.cpu.kernels.runner import When
+from ranvier.engines.cpu.listing import Listing
 from ranvier.engines.cpu.pacing import Pacer
-from ranvier.engines.cpu.routines import Routine, bind
-from ranvier.engines.cpu.workspace import matrix
+from ranvier.engines.cpu.workspace import apart
 from ranvier.engines.interface import OUT_OF_RANGE
 
 _Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 
 
-class Split(Enum):
-    """What the parts share out."""
-
-    ROWS = auto()
-    """The chunk's rows in both passes, then the rows of each weight matrix."""
-    COLUMNS = auto()
-    """Each layer's outputs in both passes, as suits a small batch."""
-    SLICES = auto()
-    """The chunk's rows throughout, each part with a gradient of its own, as suits few weights."""
-
-
 class Program:
-    """What to do for each chunk of rows. Add routines, `seal`, then `run` with `job` filled in.
+    """Fill the listings, `seal`, then `run` with `job` filled in.
 
-    Within a phase, each part runs the routines in order. All parts end a phase before the next.
+    If `sliced`, each listing takes a slice of the chunk's rows for a whole chunk.
     """
 
-    def __init__(self, v: Vectors, chunk_rows: int, parts: int, split: Split, pacer: Pacer) -> None:
-        self.v, self.chunk_rows, self.parts, self.split, self.pacer = (
-            v,
-            chunk_rows,
-            parts,
-            split,
-            pacer,
-        )
-        self.job = Job(threads=1, parts=1)
+    def __init__(
+        self, listings: list[Listing], chunk_rows: int, sliced: bool, pacer: Pacer
+    ) -> None:
+        self.listings, self.chunk_rows, self.pacer = listings, chunk_rows, pacer
+        self.sliced = sliced
+        self.parts = len(listings) * listings[0].parts
+        self.job = Job(threads=1, parts=len(listings))
         self.step_sizes = np.zeros((pacer.chunks_in_run + 1, 2))
         self.job.step_sizes = self.step_sizes.ctypes.data
-        self._phases: list[list[int]] = []
-        self._routines: list[Routine] = []
-        self._scratch = 1
-        self.start_phase()
-
-    def bind(self, kernel: Callable[..., None], /, *fixed: Any, **arguments: Any) -> Routine:
-        return bind(kernel, self.v, *fixed, **arguments)
-
-    def add(self, routine: Routine) -> None:
-        self._routines.append(routine)
-        self._phases[-1][2] += 1
-
-    def start_phase(self, when: When = When.ALWAYS) -> None:
-        if self._phases and self._phases[-1][1] == self._phases[-1][2]:
-            self._phases.pop()
-        if not (self._phases and self.parts == 1 and self._phases[-1][0] == when):
-            self._phases.append([when, len(self._routines), len(self._routines)])
 
     def keep_parts(self) -> None:
         """Have a lone thread go part by part too, as it must if parts keep sums of their own."""
         self.job.parts = self.parts
 
-    def need_scratch(self, count: int) -> None:
-        self._scratch = max(self._scratch, count)
-
     def seal(self) -> None:
-        self.runner = self.bind(
+        phases, addresses, first = [], list[int](), self.listings[0]
+        for phase in zip(*(listing.phases for listing in self.listings), strict=True):
+            edges = [len(addresses)]
+            for _, routines in phase:
+                addresses += [routine.address for routine in routines]
+                edges.append(len(addresses))
+            if edges[-1] > edges[0]:
+                phases.append([phase[0][0], *edges])
+        scratch = max(listing.scratch for listing in self.listings)
+        self.runner = first.bind(
             runner.run,
-            phases=np.array(self._phases, np.int64),
-            n_phases=len(self._phases),
-            routines=np.array([routine.address for routine in self._routines], np.int64),
+            phases=np.array(phases, np.int64),
+            n_phases=len(phases),
+            routines=np.array(addresses, np.int64),
+            n_listings=len(self.listings),
+            sliced=self.sliced,
             chunk_rows=self.chunk_rows,
-            scratch=matrix(self.v, self.pacer.threads, self._scratch),
+            scratch=apart(first.v, self.pacer.threads, scratch),
             give_way=threads.give_way(),
         )
         self._enter = _Entry(self.runner.entry)
@@ -115,7 +89,7 @@ class Program:
         # A helper may wake after the run is over, so each run has a job and counters of its own.
         ours, job = self.job, Job.from_buffer_copy(self.job)
         job.threads, job.parts = count, self.parts
-        counters = (ctypes.c_int64 * ((self.parts + 1) * runner.COUNTER_SPACING))()
+        counters = (ctypes.c_int64 * ((2 * self.parts + 1) * runner.COUNTER_SPACING))()
 
         def join(thread: int) -> None:
             self._enter(self.runner.address, ctypes.byref(job), counters, thread)

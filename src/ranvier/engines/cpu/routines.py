@@ -11,9 +11,10 @@ addresses and hyperparameters never cause compiling. Those between come from the
 
 from __future__ import annotations
 
-import ctypes
+import functools
 import inspect
 import struct
+from array import array
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
@@ -30,9 +31,9 @@ class Routine:
     """A kernel with its record: the kernel's address, then its arguments, as 64-bit words."""
 
     def __init__(self, words: list[int], arguments: object) -> None:
-        self._record = (ctypes.c_int64 * len(words))(*words)
+        self._record = array("q", words)
         self._owners = [arguments]
-        self.address = ctypes.addressof(self._record)
+        self.address = self._record.buffer_info()[0]
         self.entry = words[0]
 
     def keep(self, owner: object) -> None:
@@ -54,6 +55,7 @@ class Callee:
         current().do(f"call void {self.record.follow(0, 'i8').name}({', '.join(texts)})")
 
 
+@functools.cache
 def element_of(dtype: np.dtype[Any]) -> str:
     """LLVM's type for a NumPy type. float16 is carried as its bits."""
     return {"f": "float", "d": "double"}.get(dtype.char) or f"i{8 * dtype.itemsize}"
@@ -63,30 +65,33 @@ def bind(
     kernel: Callable[..., None], vectors: Vectors, /, *fixed: Any, **arguments: Any
 ) -> Routine:
     words = [0]
-    layout = tuple((name, _write(argument, words)) for name, argument in arguments.items())
+    layout = tuple([(name, _write(argument, words)) for name, argument in arguments.items()])
     words[0] = jit.compiled(_emit, kernel, vectors, fixed, layout)
     return Routine(words, arguments)
 
 
 def _write(argument: Any, words: list[int]) -> Hashable:
     """Add an argument to a record, and give what `_read` needs to know of it."""
+    kind = type(argument)
+    if kind is int:  # The commonest first: binding is much of a tiny network's fit.
+        words.append(argument)
+        return (int,)
     if isinstance(argument, np.ndarray):
         words.append(argument.ctypes.data)
-        if argument.ndim == 2:
-            words.extend(stride // argument.itemsize for stride in argument.strides)
-        return (Matrix if argument.ndim == 2 else Pointer, element_of(argument.dtype))
-    if isinstance(argument, Routine):
+        if argument.ndim != 2:
+            return Pointer, element_of(argument.dtype)
+        (down, across), size = argument.strides, argument.itemsize
+        words += down // size, across // size
+        return Matrix, element_of(argument.dtype)
+    if kind is Routine:
         words.append(argument.address)
         return (Callee,)
     if isinstance(argument, tuple):
-        return (type(argument), *(_write(item, words) for item in argument))
+        return (kind, *[_write(item, words) for item in argument])
     if isinstance(argument, float):
-        words.extend(struct.unpack("q", struct.pack("d", argument)))
+        words += struct.unpack("q", struct.pack("d", argument))
         return (float,)
-    if argument is None:
-        return (None,)
-    words.append(int(argument))
-    return (int,)
+    return (None,) if argument is None else _write(int(argument), words)
 
 
 def _read(layout: Any, places: Iterator[Pointer]) -> Any:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ranvier.engines.codegen.function import Vectors
+from ranvier.engines.cpu.arrangement import Arrangement
 from ranvier.engines.cpu.epochs import Epochs
 from ranvier.engines.cpu.front import Embedding, distort
 from ranvier.engines.cpu.kernels import sweeps
@@ -16,13 +16,13 @@ from ranvier.engines.cpu.kernels.runner import When
 from ranvier.engines.cpu.narrow import NarrowPasses, is_narrow
 from ranvier.engines.cpu.online import DeferredPasses
 from ranvier.engines.cpu.passes import Passes
-from ranvier.engines.cpu.sharing import new_program
 from ranvier.engines.cpu.sources import Form
 from ranvier.engines.cpu.updates import Updates
 from ranvier.engines.cpu.workspace import Padded
 from ranvier.engines.interface import Array, Recipe
 from ranvier.formulas.optimizers import Optimizer
 from ranvier.network import Network
+from ranvier.network.parameters import aligned_zeros
 
 
 class Purpose(NamedTuple):
@@ -46,36 +46,51 @@ class StepPlan:
         network: Network,
         recipe: Recipe,
         purpose: Purpose,
-        state: Padded,
-        gradient: Callable[[], Padded],
         zeros_likely: bool,
     ) -> None:
-        """`gradient` gives room for the whole gradient, which most steps never hold."""
-        form, loss, noisy = purpose.form, recipe.loss, not purpose.gradient_only
-        layers, rows, seed = (
-            network.layers,
-            purpose.batch_size,
-            recipe.dropout_seed if noisy else None,
-        )
-        narrow = is_narrow(network, recipe, form, rows)
-        threads = 1 if purpose.deferred or narrow else threads
-        program = new_program(
-            v, layers, rows, threads, entries=form.room, learning=True, slices=not narrow
-        )
-        self.deferred = DeferredPasses(program, layers, state, seed) if purpose.deferred else None
-        passes: Passes
-        if narrow:
-            passes = NarrowPasses(program, layers, state.first)
+        self.network, self.recipe, self.purpose = network, recipe, purpose
+        self._zeros_likely = zeros_likely
+        self._narrow = is_narrow(network, recipe, purpose.form, purpose.batch_size)
+        n_planes = 1 if purpose.gradient_only else 1 + recipe.optimizer.n_moments
+        arrangement = Arrangement(v, network, purpose.batch_size, purpose.form.room, n_planes)
+        if purpose.deferred or self._narrow:
+            program, self.layout = arrangement.for_one_thread()
         else:
-            passes = self.deferred or Passes(
-                program, layers, state.first, learning=True, dropout_seed=seed
-            )
+            program, self.layout = arrangement.for_threads(threads, bool(recipe.distortion))
+        self.program = program
+        self.deferred: DeferredPasses | None = None
+        self.gradients: list[Padded] = []
+        """Room for the whole gradient, which most steps never hold."""
 
-        passes.fetch_rows(form, network.inputs, purpose.order_type, zeros_likely)
-        if recipe.distortion and noisy:
-            if form.index_type or len(recipe.distortion.places) != 2 * network.inputs:
+        stages = [self._add_passes(part) for part in range(len(program.listings))]
+        most_slots = max(updates.n_slots for updates, _ in stages)
+        lengths = aligned_zeros(len(stages) * most_slots, np.float64).reshape(len(stages), -1)
+        for part, (updates, _) in enumerate(stages):
+            self._add_updates(part, updates, lengths)
+        for updates, losses in stages:
+            counts = {"n_losses": len(losses), "n_squares": updates.n_penalised}
+            program.listings[0].add(sweeps.tally, losses=losses, squares=updates.squares, **counts)
+        program.seal()
+        self._steady: tuple[float, int] | None = None
+
+    def _add_passes(self, part: int) -> tuple[Updates, Array]:
+        """Gives what will add the listing's updates, and the array of its losses."""
+        network, recipe, purpose, loss = self.network, self.recipe, self.purpose, self.recipe.loss
+        listing, state = self.program.listings[part], self.layout.states[part]
+        seed = None if purpose.gradient_only else recipe.dropout_seed
+        passes: Passes
+        if self._narrow:
+            passes = NarrowPasses(listing, network.layers, state.first)
+        elif purpose.deferred:
+            passes = self.deferred = DeferredPasses(listing, network.layers, state, seed)
+        else:
+            passes = self.layout.passes(part, seed)
+
+        passes.fetch_rows(purpose.form, network.inputs, purpose.order_type, self._zeros_likely)
+        if recipe.distortion and seed is not None:
+            if purpose.form.index_type or len(recipe.distortion.places) != 2 * network.inputs:
                 raise ValueError("distortion needs dense rows that each hold one picture")
-            distort(passes, recipe.distortion, recipe.dropout_seed)
+            distort(passes, recipe.distortion, seed)
         embedding = Embedding(passes, network.embedding) if network.embedding else None
         passes.forward()
         losses = passes.score(
@@ -89,29 +104,31 @@ class StepPlan:
         if embedding:
             embedding.backward()
 
-        chunked = purpose.batch_size > program.chunk_rows
-        updates = Updates(
-            passes, embedding, state, recipe, chunked=chunked, deferred=purpose.deferred
-        )
-        if purpose.gradient_only:
-            updates.gradient(gradient())
-        elif recipe.max_gradient_norm is not None:
-            updates.descend_clipped(gradient(), recipe.max_gradient_norm)
-        else:
+        learning = [
+            (kind, i)
+            for kind, i in sorted(network.shapes, key=lambda key: key[0] != "weights")
+            if (kind != "bias" or network.layers[i].has_bias)
+            and not (kind == "weights" and self.deferred and i in self.deferred.held)
+        ]
+        return self.layout.updates(part, passes, embedding, recipe, learning), losses
+
+    def _add_updates(self, part: int, updates: Updates, lengths: Array) -> None:
+        limit = self.recipe.max_gradient_norm
+        if not self.purpose.gradient_only and limit is None:
             updates.descend()
+        else:
+            self.gradients.append(self.layout.room(part, 1))
+            if self.purpose.gradient_only or limit is None:
+                updates.descend(self.gradients[part])
+            else:
+                updates.descend_clipped(self.gradients[part], limit, lengths, part)
         if self.deferred:
             self.deferred.descend(updates.squares)
-
-        program.start_phase(When.JOB_END)
-        counts = {"n_losses": program.chunk_rows, "n_squares": updates.n_penalised}
-        program.add(program.bind(sweeps.tally, losses=losses, squares=updates.squares, **counts))
-        program.seal()
-        self.program, self._order_type = program, purpose.order_type
-        self._steady: tuple[float, int] | None = None
+        updates.listing.meet(When.JOB_END)
 
     @cached_property
     def epochs(self) -> Epochs:
-        return Epochs(self.program, self._order_type)
+        return Epochs(self.program, self.purpose.order_type)
 
     def set_rates(self, optimizer: Optimizer, rates: float | Array, done: int, stop: int) -> None:
         """For the steps after number `done`, up to number `stop`."""

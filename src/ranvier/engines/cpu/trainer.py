@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -16,7 +15,6 @@ from ranvier.engines.cpu import epochs, sources
 from ranvier.engines.cpu.kernels.job import Job
 from ranvier.engines.cpu.online import basis_for, can_defer
 from ranvier.engines.cpu.step_plan import Purpose, StepPlan
-from ranvier.engines.cpu.workspace import Padded
 from ranvier.engines.interface import Array, Cost, Examples, Order, Recipe, State, TrainsEpochs
 from ranvier.engines.shuffling import shuffle
 from ranvier.engines.sizes import count_chunks
@@ -31,19 +29,18 @@ class CpuTrainer(TrainsEpochs):
         check_recipe(state, recipe)
         self.v, self.threads, self.state, self.recipe = v, threads, state, recipe
         self.network, self._arrays = parameters.network, [parameters, *state.moments]
-        self.padded = Padded(v, self.network, len(self._arrays))
-        self.load()
-        self._padded_gradient = functools.cache(functools.partial(Padded, v, self.network, 1))
         self._can_defer = can_defer(self.network, recipe)
         self._plans: dict[Purpose, StepPlan] = {}
+        self._holder: StepPlan | None = None
+        """Each plan lays the state out in its own way. This one has it, once one has loaded it."""
         self._last: tuple[Examples, Order, tuple[int, bool, bool], StepPlan] | None = None
 
     def load(self) -> None:
-        self.padded.load(self._arrays)
+        self._holder = None
 
     def store(self) -> None:
         self._last = None
-        self.padded.store(self._arrays)
+        self._put_back()
 
     store_values = store
 
@@ -57,7 +54,7 @@ class CpuTrainer(TrainsEpochs):
 
     def train_epochs(
         self, examples: Examples, order: Order, rates: Iterator[float], random: RandomState | None
-    ) -> Sequence[tuple[float, float]]:
+    ) -> Sequence[tuple[float, float]] | Array:
         rows, state = len(order), self.state
         if self._can_defer or rows > epochs.MOST_ROWS or not order.flags.writeable:
             if random:
@@ -81,12 +78,13 @@ class CpuTrainer(TrainsEpochs):
             self._forget_plans()
             raise
         with np.errstate(all="ignore"):  # Divergence shows in the cost.
-            return np.transpose(self._cost(job, *sums.T)).tolist()  # type: ignore[no-any-return]
+            return np.transpose(self._cost(job, *sums.T))
 
     def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
         plan = self._prepare(examples, order, (len(order), False, True))
         cost = self._run(plan, 0.0, takes_steps=False)
-        self._padded_gradient().store([out])
+        for piece in plan.gradients:
+            piece.store([out])
         return cost
 
     def _run(self, plan: StepPlan, rate: float | Array, takes_steps: bool = True) -> Cost:
@@ -110,6 +108,19 @@ class CpuTrainer(TrainsEpochs):
             raise
         return self._cost(job, job.loss, job.penalty)
 
+    def _put_back(self) -> None:
+        if self._holder and not self._holder.purpose.gradient_only:
+            for piece in self._holder.layout.states:
+                piece.store(self._arrays)
+
+    def _with_state(self, plan: StepPlan) -> StepPlan:
+        if plan is not self._holder:
+            self._put_back()
+            self._holder = None
+            plan.layout.load(self._arrays[: plan.layout.n_planes])
+            self._holder = plan
+        return plan
+
     def _forget_plans(self) -> None:
         """After an error, a plan holds part of a job's sums."""
         self._plans, self._last = {}, None
@@ -123,7 +134,7 @@ class CpuTrainer(TrainsEpochs):
         """The plan for a call, with its job pointed at the caller's arrays."""
         last = self._last
         if last and last[0] is examples and last[1] is order and last[2] == manner:
-            return last[3]
+            return self._with_state(last[3])
         form, X = sources.describe_rows(examples.X, self.network)
         available, weights = examples.X.shape[0], examples.weights
         targets = sources.describe_targets(examples.targets, available, self.network.outputs)
@@ -146,8 +157,6 @@ class CpuTrainer(TrainsEpochs):
                 self.network,
                 self.recipe,
                 purpose,
-                self.padded,
-                self._padded_gradient,
                 sources.has_many_zeros(examples.X),
             )
         plan = self._plans[purpose]
@@ -158,4 +167,4 @@ class CpuTrainer(TrainsEpochs):
         job.order, job.rows = order.ctypes.data, len(order)
         job.batch_size, job.mean_weight = purpose.batch_size, examples.mean_weight
         self._last = examples, order, manner, plan
-        return plan
+        return self._with_state(plan)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,11 +14,24 @@ from ranvier.engines.cpu.kernels.tiles import TALLEST_TILE
 from ranvier.engines.interface import Array
 from ranvier.engines.sizes import round_up
 from ranvier.network import Network, Parameters
+from ranvier.network.layers import Key
 from ranvier.network.parameters import CACHE_LINE, aligned_zeros
+
+PAGE = 4096
+FIRST_WEIGHTS: Key = ("weights", 0)
+
+Pieces: TypeAlias = Mapping[Key, tuple[slice, slice]]
+"""Some rows and columns of each of some arrays."""
 
 
 def vector(v: Vectors, count: int) -> Array:
     return aligned_zeros(round_up(count, v.lanes), f"f{v.itemsize}")
+
+
+def filled(v: Vectors, count: int, numbers: Any) -> Array:
+    array = vector(v, count)
+    array[:count] = numbers
+    return array
 
 
 def matrices(v: Vectors, count: int, rows: int, columns: int) -> list[Array]:
@@ -29,8 +42,9 @@ def matrices(v: Vectors, count: int, rows: int, columns: int) -> list[Array]:
         stride += line  # Rows a power of two apart would crowd into a few sets of the cache.
     size = round_up((rows + max(v.lanes, TALLEST_TILE)) * stride + WORD, line)
     memory = vector(v, count * size)
+    shape, strides = (rows, columns), (stride * v.itemsize, v.itemsize)
     return [
-        memory[i * size : i * size + rows * stride].reshape(rows, stride)[:, :columns]
+        np.ndarray(shape, memory.dtype, memory, i * size * v.itemsize, strides)
         for i in range(count)
     ]
 
@@ -39,27 +53,56 @@ def matrix(v: Vectors, rows: int, columns: int) -> Array:
     return matrices(v, 1, rows, columns)[0]
 
 
+def apart(v: Vectors, count: int, size: int) -> Array:
+    """Rows for different cores, with a page between them: a core reads ahead up to a page's end."""
+    return matrix(v, count, size + (count > 1) * PAGE // v.itemsize)
+
+
 @functools.cache
 def repeated(number: int, dtype: np.dtype[Any]) -> Array:
     """A matrix of any size with one number throughout: its strides are zero."""
     return np.broadcast_to(np.array(number, dtype), (2, 2))
 
 
-class Padded:
-    """Padded stand-ins for `count` sets of a network's `Parameters`. A bias is a one-row matrix."""
+def matrix_shapes(network: Network, turned: bool) -> dict[Key, tuple[int, ...]]:
+    shapes = {key: (1, *shape)[-2:] for key, shape in network.shapes.items()}
+    return shapes | {FIRST_WEIGHTS: shapes[FIRST_WEIGHTS][::-1]} if turned else shapes
 
-    def __init__(self, v: Vectors, network: Network, count: int) -> None:
-        self.planes = {
-            key: matrices(v, count, *(1, *shape)[-2:]) for key, shape in network.shapes.items()
-        }
+
+class Padded:
+    """Padded stand-ins for `count` sets of a network's `Parameters`, or for pieces of them. A bias
+    is a one-row matrix."""
+
+    def __init__(
+        self,
+        v: Vectors,
+        network: Network,
+        count: int,
+        pieces: Pieces | None = None,
+        turned: bool = False,
+    ) -> None:
+        """If `turned`, the first layer's weights are transposed."""
+        shapes, self.turned = matrix_shapes(network, turned), turned
+        self.pieces = (
+            dict.fromkeys(shapes, (slice(None), slice(None))) if pieces is None else pieces
+        )
+        self.planes = {}
+        for key, piece in self.pieces.items():
+            sides = zip(shapes[key], piece, strict=True)
+            self.planes[key] = matrices(v, count, *(len(range(side)[cut]) for side, cut in sides))
         self.first = {key: planes[0] for key, planes in self.planes.items()}
 
+    def _pairs(self, sets: Sequence[Parameters]) -> Iterator[tuple[Array, Array]]:
+        for key, piece in self.pieces.items():
+            for plane, parameters in zip(self.planes[key], sets, strict=True):
+                array = parameters.arrays[key]
+                array = array.T if self.turned and key == FIRST_WEIGHTS else array
+                yield plane, array[piece[-array.ndim :]]
+
     def load(self, sets: Sequence[Parameters]) -> None:
-        for key, planes in self.planes.items():
-            for plane, parameters in zip(planes, sets, strict=True):
-                plane[...] = parameters.arrays[key]
+        for ours, theirs in self._pairs(sets):
+            ours[...] = theirs
 
     def store(self, sets: Sequence[Parameters]) -> None:
-        for key, planes in self.planes.items():
-            for plane, parameters in zip(planes, sets, strict=True):
-                parameters.arrays[key][...] = plane
+        for ours, theirs in self._pairs(sets):
+            theirs[...] = ours

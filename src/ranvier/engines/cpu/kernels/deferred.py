@@ -15,10 +15,11 @@ from typing import Any, NamedTuple
 from ranvier.engines.codegen.control import Variable, loop, when
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.codegen.memory import Matrix, Pointer
-from ranvier.engines.codegen.values import Value, spread
+from ranvier.engines.codegen.values import Value, lane_numbers, spread
 from ranvier.engines.cpu.kernels.job import Step
-from ranvier.engines.cpu.kernels.operands import Marked, mark_along
+from ranvier.engines.cpu.kernels.operands import Listed, Marked, mark_along
 from ranvier.engines.cpu.routines import Callee
+from ranvier.formulas.vocabulary import where
 
 SMALLEST_SCALE = 1e-12
 """A stored mode grows as its scale shrinks: fold the scale in long before float32 overflows."""
@@ -26,7 +27,7 @@ SMALLEST_SCALE = 1e-12
 
 class Modes(NamedTuple):
     planes: Any
-    """The stored modes. They take the place of the weights and their moments."""
+    """The stored modes. They lie side by side, so that one product or one update takes them all."""
     rows: Any
     width: Any
     scales: Any
@@ -42,18 +43,27 @@ class Modes(NamedTuple):
         return list(combinations_with_replacement(range(len(self.planes)), 2))
 
 
-def mix(v: Vectors, /, step: Step, *, modes: Modes, mixture: Matrix) -> None:
-    """Replace the planes by a mixture of their true values: into modes, or back."""
+def mix(
+    v: Vectors,
+    /,
+    step: Step,
+    *,
+    modes: Modes,
+    source: Sequence[Matrix],
+    out: Sequence[Matrix],
+    mixture: Matrix,
+) -> None:
+    """Mix the true values of some planes: from weights and moments into modes, or back."""
     each = range(len(modes.planes))
     shares = [[(mixture.row(m)[n] * modes.scales[n]).to(v.real) for n in each] for m in each]
     totals = {pair: Variable(spread(0, "double", v.lanes)) for pair in modes.pairs}
     for row in loop(0, modes.rows):
         inner = {pair: Variable(spread(0, v.real, v.lanes)) for pair in modes.pairs}
         for column in loop(0, modes.width, v.lanes):
-            old = [plane.row(row).vector(column) for plane in modes.planes]
+            old = [plane.row(row).vector(column) for plane in source]
             new = [sum(shares[m][n] * old[n] for n in each) for m in each]
             for m in each:
-                modes.planes[m].row(row)[column] = new[m]
+                out[m].row(row)[column] = new[m]
             for m, n in modes.pairs:
                 inner[m, n].value += new[m] * new[n]
         for pair in modes.pairs:
@@ -85,30 +95,41 @@ def combine(
     finish(step, total, 0, 0, 1, 0, width)
 
 
-def descend(
-    v: Vectors,
-    width: int,
-    /,
-    step: Step,
-    *,
-    modes: Modes,
-    mode: Value,
-    panel: Matrix,
-    x: Any,
-    deltas: Pointer,
-    x_squared: Pointer,
+def repeat_deltas(
+    v: Vectors, for_step: bool, /, step: Step, *, modes: Modes, deltas: Pointer, out: Pointer
 ) -> None:
-    """Add the gradient, which is the outer product of x and the deltas, to a panel of one mode."""
-    factor = modes.gains[mode] * step.scale / (modes.scales[mode] * modes.shrinks[mode])
-    steps = [deltas.vector(j * v.lanes) * factor.to(v.real) for j in range(width)]
-    total = Variable(spread(0, v.real))
+    """The deltas once for each mode, with its factor for the backward pass, or `for_step`."""
+    for m in range(len(modes.planes)):
+        factor = modes.scales[m]
+        if for_step:
+            factor = modes.gains[m] * step.scale / (factor * modes.shrinks[m])
+        factor, own = factor.to(v.real), out + m * modes.width
+        for column in loop(0, modes.width, v.lanes):
+            own[column] = deltas.vector(column) * factor
+
+
+def descend(
+    v: Vectors, width: int, /, step: Step, *, panel: Matrix, rows: Value, x: Any, deltas: Pointer
+) -> None:
+    """Add the gradient, which is the outer product of x and the deltas, to a panel of the modes."""
+    steps = [deltas.vector(j * v.lanes) for j in range(width)]
     # Backwards, since the rows that the forward pass read last are still in the nearest cache.
-    for k, (number,) in x.terms_backwards(0, modes.rows):
-        total.value += number * number
-        row, number = panel.row(k), spread(number, v.real, v.lanes)
+    for k, (number,) in x.terms_backwards(0, rows):
+        row, number = panel.row(k).held(), spread(number, v.real, v.lanes)
         for j, each in enumerate(steps):
             row[j * v.lanes] = row.vector(j * v.lanes) + number * each
-    x_squared[0] = total.value.to("double")
+
+
+def _squared_length(v: Vectors, x: Marked | Listed, count: Value) -> Value:
+    total = Variable(spread(0, v.real, 1 if isinstance(x, Listed) else v.lanes))
+    if isinstance(x, Listed):
+        for _, (number,) in x.terms(0, 1, 0, count):
+            total.value += number * number
+    else:
+        for column in loop(0, count, v.lanes):
+            inside = lane_numbers(v.lanes) < (count - column).to("i32")
+            total.value += where(inside, x.matrix.data.vector(column) ** 2, 0)
+    return total.value.sum().to("double")
 
 
 def keep_books(
@@ -119,7 +140,7 @@ def keep_books(
     modes: Modes,
     sums: Sequence[Matrix],
     deltas: Pointer,
-    x_squared: Pointer,
+    x: Marked | Listed,
     squares: Pointer,
     fold_scales: Callee,
 ) -> None:
@@ -134,7 +155,7 @@ def keep_books(
             total.value += deltas.vector(column) * other.vector(column)
         return total.value.sum().to("double")
 
-    gradient_squared = x_squared[0] * dot_delta(deltas)
+    gradient_squared = _squared_length(v, x, modes.rows) * dot_delta(deltas)
     along_gradient = [shrinks[m] * old_scales[m] * dot_delta(sums[m].data) for m in each]
     for m, n in modes.pairs:
         inner = modes.inner.row(m)[n]

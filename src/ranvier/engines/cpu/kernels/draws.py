@@ -9,7 +9,7 @@ from ranvier.formulas import dropout
 
 
 def row_key(step: Step, seed: Value, layer: Number, row: Value) -> Value:
-    place = (seed, step.number, spread(layer, "i64"), step.rows_before + row)
+    place = (seed, step.number, spread(layer, "i64"), step.place + row)
     key: Value = dropout.row_key(*(number.to("i32") for number in place))
     return key
 

@@ -8,7 +8,9 @@ from ranvier.engines.codegen.memory import Fields, Matrix, Pointer
 from ranvier.engines.codegen.values import Value, intrinsic, spread
 from ranvier.engines.cpu.kernels.job import Job
 from ranvier.engines.cpu.routines import Callee
-from ranvier.formulas.vocabulary import where
+from ranvier.formulas.vocabulary import maximum
+
+SWAPS_IN_BLOCK = 256
 
 
 def shuffle(
@@ -16,18 +18,22 @@ def shuffle(
 ) -> None:
     """The very swaps of NumPy's `shuffle`, from its generator's function for 32 bits.
 
-    A draw that is too large swaps a row with itself, where NumPy takes a branch that no processor
-    can predict.
+    A draw that is too large is written over, where NumPy takes a branch that no processor can
+    predict. Places are drawn a block at a time, so that no swap waits for a draw.
     """
     order, last = order.to(index_type), Variable(rows - 1)
+    places = Pointer(current().reserve(f"[{SWAPS_IN_BLOCK} x i64]"), "i64")
     with as_long_as(lambda: last.value > 0):
-        top = last.value
-        mask = spread(-1, "i64") >> intrinsic("ctlz", top, spread(1, "i1"))
-        drawn = Value(current().compute(f"call i32 {draw.name}({generator})"), "i32")
-        place = drawn.to("i64", signed=False) & mask
-        other = where(place <= top, place, top)
-        order[top], order[other] = order[other], order[top]
-        last.value = top - (place <= top).to("i64", signed=False)
+        first = last.value
+        stop = maximum(first - SWAPS_IN_BLOCK, 0)
+        with as_long_as(lambda: last.value > stop):
+            mask = spread(-1, "i64") >> intrinsic("ctlz", last.value, spread(1, "i1"))
+            drawn = Value(current().compute(f"call i32 {draw.name}({generator})"), "i32")
+            places[first - last.value] = place = drawn.to("i64", signed=False) & mask
+            last.value -= (place <= last.value).to("i64", signed=False)
+        for done in loop(0, first - stop):
+            top, other = first - done, places[done]
+            order[top], order[other] = order[other], order[top]
 
 
 def repeat(

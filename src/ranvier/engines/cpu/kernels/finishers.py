@@ -5,23 +5,26 @@ Each finisher gets the sums for rows [top, bottom) and columns [left, right) of 
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ranvier.engines.codegen.control import Variable, loop, when
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.codegen.memory import Matrix, Pointer
-from ranvier.engines.codegen.values import Value, lane_numbers, spread
+from ranvier.engines.codegen.values import Value, concatenate, lane_numbers, shuffle, spread
 from ranvier.engines.cpu.kernels.draws import draws, row_key
 from ranvier.engines.cpu.kernels.job import Step
+from ranvier.engines.cpu.kernels.tiles import copy
 from ranvier.formulas.activations import Activation
 from ranvier.formulas.expression import Expression
 from ranvier.formulas.optimizers import Optimizer
-from ranvier.formulas.vocabulary import where
+from ranvier.formulas.vocabulary import minimum, where
 
 
 class Dropout(NamedTuple):
     seed: Any
     layer: Any
+    first_unit: Any
     threshold: Any
     factor: Any
 
@@ -29,6 +32,7 @@ class Dropout(NamedTuple):
 def activate(
     v: Vectors,
     activation: Activation,
+    at_once: int,
     /,
     step: Step,
     sums: Pointer,
@@ -46,15 +50,24 @@ def activate(
     """The forward pass. It keeps any slopes that the backward pass could not tell from `out`."""
     for column in loop(left, right, v.lanes):
         offset = bias.vector(column)
-        for row in loop(top, bottom):
-            z = (sums + (column - left)).vector((row - top) * stride) + offset
-            a, kept = spread(activation.value(z), v.real, v.lanes), 1
+        for first in loop(top, bottom, at_once):
+            rows = [first, *(minimum(first + i, bottom - 1) for i in range(1, at_once))]
+            z = concatenate(
+                [(sums + (column - left)).vector((row - top) * stride) + offset for row in rows]
+            )
+            a, kept = spread(activation.value(z), v.real, z.lanes), 1
             if drop is not None:
-                drawn = draws(v, row_key(step, drop.seed, drop.layer, row), column)
+                keys = (row_key(step, drop.seed, drop.layer, row) for row in rows)
+                drawn = concatenate([draws(v, key, drop.first_unit + column) for key in keys])
                 kept = where(drawn >= drop.threshold.to("i32"), drop.factor.to(v.real), 0)
-            out.row(row)[column] = a * kept
+            results = [(out, a * kept)]
             if slopes is not None:
-                slopes.row(row)[column] = spread(activation.slope(z, a) * kept, v.real, v.lanes)
+                results.append((slopes, spread(activation.slope(z, a) * kept, v.real, z.lanes)))
+            for matrix, numbers in results:
+                for i, row in enumerate(rows):
+                    matrix.row(row)[column] = shuffle(
+                        numbers, numbers, range(i * v.lanes, (i + 1) * v.lanes)
+                    )
 
 
 def blame(
@@ -87,25 +100,41 @@ def blame(
             )
 
 
-class RowSquares(NamedTuple):
-    """The sum of squares in each row of a matrix, in the same order however it is cut in blocks."""
+class Squares(NamedTuple):
+    """Adds up a matrix's squares, in two sums that take turns, so that neither holds a loop up."""
 
     totals: Any
+    """One for each row."""
     partial: Any
-    """A vector for each row, carried from one block to the next."""
+    """Where the threads decide how the matrix is cut in blocks, each row needs a total of its own.
+    This carries its sums from one block to the next. None elsewhere."""
     width: Any
 
-    def resume(self, v: Vectors, row: Value, left: Value) -> Variable:
-        squares = Variable(spread(0, v.real, v.lanes))
-        with when(left > 0):
-            squares.value = self.partial.vector(row * v.lanes)
-        return squares
+    def over(
+        self, v: Vectors, top: Value, bottom: Value, left: Value, right: Value
+    ) -> Iterator[tuple[Value, Callable[[Value], None]]]:
+        """A loop over a block's rows, with the function to give each vector to."""
+        block = Variable(spread(0, v.real, v.lanes))
+        for row in loop(top, bottom):
+            one, other = (Variable(spread(0, v.real, v.lanes)) for _ in range(2))
+            if self.partial:
+                kept = self.partial + row * (2 * v.lanes)
+                with when(left > 0):
+                    one.value, other.value = kept.vector(0), kept.vector(v.lanes)
 
-    def suspend(self, v: Vectors, row: Value, right: Value, squares: Variable) -> None:
-        with when(right < self.width):
-            self.partial[row * v.lanes] = squares.value
-        with when(right >= self.width):
-            self.totals[row] += squares.value.sum().to("double")
+            def add(w: Value, one: Variable = one, other: Variable = other) -> None:
+                one.value, other.value = other.value, one.value + w * w
+
+            yield row, add
+            if self.partial:
+                with when(right < self.width):
+                    kept[0], kept[v.lanes] = one.value, other.value
+                with when(right >= self.width):
+                    self.totals[row] += (one.value + other.value).sum().to("double")
+            else:
+                block.value += one.value + other.value
+        if not self.partial:
+            self.totals[0] += block.value.sum().to("double")
 
 
 def update(
@@ -121,14 +150,19 @@ def update(
     right: Value,
     *,
     planes: tuple[Matrix, ...],
+    more_sums: tuple[Matrix, ...],
+    mirrors: tuple[Matrix, ...],
     settings: tuple[Value, ...],
     alpha: Value,
     pace: Value,
     decay: Value,
-    squares: RowSquares,
+    squares: Squares,
 ) -> None:
     """Turn sums into the gradient, and take the optimiser's step. `planes` is the parameters, then
-    their moments. With no optimiser, the second plane gets the gradient."""
+    their moments. With no optimiser, the second plane gets the gradient.
+
+    Where parts have copies of their own, the others' sums are added, and all get the parameters.
+    """
 
     def everywhere(number: Value) -> Value:
         return spread(number.to(v.real), v.real, v.lanes)
@@ -136,22 +170,39 @@ def update(
     optimizer = kind(*map(everywhere, settings)) if kind else None
     scale, pull = everywhere(step.scale), everywhere(alpha * step.scale)
     size, shrink = everywhere(step.size * pace), everywhere(1 - step.rate * decay)
-    for row in loop(top, bottom):
+    for row, add_square in squares.over(v, top, bottom, left, right):
         read = sums + ((row - top) * stride - left)
         weights, *moments = (plane.row(row) for plane in planes)
-        total = squares.resume(v, row, left)
+        more, copies = ([each.row(row) for each in group] for group in (more_sums, mirrors))
         for column in loop(left, right, v.lanes):
             w = weights.vector(column)
-            total.value += w * w
-            g = read.vector(column) * scale + w * pull
+            add_square(w)
+            g = sum((each.vector(column) for each in more), read.vector(column)) * scale + w * pull
             if optimizer is None:
                 moments[0][column] = g
-                continue
-            change, news = optimizer.change(g, [moment.vector(column) for moment in moments], size)
-            weights[column] = w * shrink + change
-            for moment, new in zip(moments, news, strict=True):
-                moment[column] = new
-        squares.suspend(v, row, right, total)
+            else:
+                change, news = optimizer.change(g, [each.vector(column) for each in moments], size)
+                w = w * shrink + change
+                for plane, new in zip((weights, *moments), (w, *news), strict=True):
+                    plane[column] = new
+            for mirror in copies:
+                mirror[column] = w
+
+
+def store_sums(
+    v: Vectors,
+    /,
+    step: Step,
+    sums: Pointer,
+    stride: Value,
+    top: Value,
+    bottom: Value,
+    left: Value,
+    right: Value,
+    *,
+    out: Matrix,
+) -> None:
+    copy(v, sums, stride, out.row(top) + left, out.row_stride, bottom - top, right - left)
 
 
 def leave_sums(v: Vectors, /) -> None:

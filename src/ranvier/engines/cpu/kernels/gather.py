@@ -14,15 +14,14 @@ import numpy as np
 from ranvier.engines.codegen.control import Variable, loop, when
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.codegen.memory import Fields, Matrix, Pointer
-from ranvier.engines.codegen.values import Value, spread
+from ranvier.engines.codegen.values import Value, join, spread
 from ranvier.engines.cpu.kernels.job import Source, Step
 from ranvier.engines.cpu.kernels.operands import Listed
 from ranvier.engines.cpu.routines import element_of
 from ranvier.formulas.vocabulary import maximum, minimum, where
-from ranvier.network.parameters import CACHE_LINE
 
-ROWS_AHEAD, BYTES_AHEAD = 8, 512
-"""Shuffled rows defeat the processor's prefetcher, so ask early for the start of each."""
+ROWS_AHEAD, BYTES_AHEAD = 16, 4096
+"""Shuffled rows defeat the processor's prefetcher, so ask for each this early."""
 
 
 def checked_index(step: Step, index: Value, stop: Value) -> Value:
@@ -89,24 +88,35 @@ def gather(
     step: Step,
     *,
     source: Value,
+    first_column: Value,
     picked: Pointer,
     out: Matrix,
     width: Value,
+    ahead: Value,
 ) -> None:
     """Copy rows of the dense array that the job describes at the offset `source`."""
     array, element, watch = Fields(Source, step.job.address + source), element_of(dtype), _Watch(v)
-    data, row_stride, column_stride = array.data, array.row_stride, array.column_stride
+    row_stride, column_stride = array.row_stride, array.column_stride
+    data = array.data + first_column * column_stride
     by_vectors = (column_stride == dtype.itemsize) & (out.column_stride == 1) & (width >= v.lanes)
-    begin, end, ahead = step.begin, step.end, minimum(width * dtype.itemsize, BYTES_AHEAD)
+    begin, end = step.begin, step.end
     for row in loop(begin, where(by_vectors, end, begin)):
-        later = data + picked[minimum(row + ROWS_AHEAD, end - 1)] * row_stride
-        for offset in loop(0, ahead, CACHE_LINE):
-            (later + offset).prefetch()
+        later = (data + picked[minimum(row + ahead, end - 1)] * row_stride).to(element)
         start, written = (data + picked[row] * row_stride).to(element), out.row(row)
         for column in loop(0, width, v.lanes):
             column = minimum(column, width - v.lanes)  # The last vector overlaps the one before.
+            (later + column).prefetch()
             written[column] = watch.see(_as_real(v, start.vector(column), dtype))
-    for column in loop(0, where(by_vectors, 0, width)):
+    # Where a column is written in one run, a vector takes a number from each of several rows.
+    by_columns = (by_vectors == 0) & (out.row_stride == 1) & (end - begin >= v.lanes)
+    for top in loop(begin, where(by_columns, end, begin), v.lanes):
+        top = minimum(top, end - v.lanes)
+        offsets = [picked[top + lane] * row_stride for lane in range(v.lanes)]
+        for column in loop(0, width):
+            start = data + column * column_stride
+            raw = join([(start + offset).to(element)[0] for offset in offsets])
+            out.data[column * out.column_stride + top] = watch.see(_as_real(v, raw, dtype))
+    for column in loop(0, where(by_vectors | by_columns, 0, width)):
         start, written = data + column * column_stride, out.data + column * out.column_stride
         for row in loop(begin, end):
             raw = (start + picked[row] * row_stride).to(element)[0]

@@ -62,6 +62,7 @@ class _Step(Structure):
         ("begin", c_int64),  # The rows of the chunk that fall to this part.
         ("end", c_int64),
         ("rows_before", c_int64),  # Rows of the batch in earlier chunks.
+        ("place", c_int64),  # Where the chunk starts in the batch.
         ("ends_batch", c_int64),
         ("number", c_int64),  # Steps taken before this one.
         ("size", c_double),
@@ -80,8 +81,13 @@ SHARING_UNIT = 4
 """Rows are shared out in multiples of this, so that few tiles are left part empty."""
 
 
-def share(step: Step, count: Number, unit: int = SHARING_UNIT) -> tuple[Value, Value]:
-    """The range of `count` things that falls to this part."""
+def share_of(
+    count: Number, part: Value, parts: Value, unit: int = SHARING_UNIT
+) -> tuple[Value, Value]:
+    """The range of `count` things that falls to a part."""
     units = (count + (unit - 1)) // unit
-    part, parts = step.part, step.parts
     return units * part // parts * unit, minimum(units * (part + 1) // parts * unit, count)
+
+
+def share(step: Step, count: Number, unit: int = SHARING_UNIT) -> tuple[Value, Value]:
+    return share_of(count, step.part, step.parts, unit)

@@ -14,6 +14,7 @@ from ranvier.engines.codegen.memory import Matrix, Pointer
 from ranvier.engines.codegen.values import Value, lane_numbers, spread
 from ranvier.engines.cpu.kernels.job import Step
 from ranvier.engines.cpu.kernels.rowwise import evaluate
+from ranvier.engines.cpu.kernels.tiles import multiply_along
 from ranvier.engines.cpu.routines import Callee
 from ranvier.formulas.activations import Activation
 from ranvier.formulas.expression import Expression
@@ -117,6 +118,7 @@ def backward(
 
 def gradient(
     v: Vectors,
+    tile: tuple[int, int],
     /,
     step: Step,
     *,
@@ -128,12 +130,7 @@ def gradient(
     finish: Callee,
 ) -> None:
     """`sums` is not turned: it is for the same finisher as any other layer's."""
-    rows = step.rows
-    for k in loop(0, shape[0]):
-        inputs, out = x.row(k), sums.row(k)
-        for unit in loop(0, shape[1]):
-            total = Variable(inputs.vector(0) * deltas.row(unit).vector(0))
-            for top in loop(v.lanes, rows, v.lanes):
-                total.value += inputs.vector(top) * deltas.row(unit).vector(top)
-            out[unit] = total.value.sum()
+    zero, into = spread(0, "i64"), (sums.data, sums.row_stride)
+    ranges, b = (zero, shape[0], zero, step.rows), (deltas.data, deltas.row_stride)
+    multiply_along(v, *tile, *ranges, *b, *into, zero, *into, a=x, columns=shape[1])
     finish(step, sums.data, sums.row_stride, 0, shape[0], 0, padded_width)

@@ -26,7 +26,6 @@ class Share(IntEnum):
     CHUNK_ROWS = 0
     COLUMNS = 1
     TRANSPOSED_ROWS = 2
-    TRANSPOSED_DEPTH = 3
 
 
 class Extent(NamedTuple):
@@ -34,26 +33,14 @@ class Extent(NamedTuple):
     size: Any
     """The left operand's other side: the one that is not the chunk's rows."""
 
-    def of_part(self, step: Step) -> tuple[Value, Value, Value, Value]:
-        """This part's range of the left operand's rows, and of its columns."""
-        transposed, sliced = (
-            self.share >= Share.TRANSPOSED_ROWS,
-            self.share == Share.TRANSPOSED_DEPTH,
-        )
-        own = sliced | (self.share == Share.CHUNK_ROWS)
-        first, stop = where(own, step.begin, 0), where(own, step.end, step.rows)
-        begin, end = (
-            Variable(where(transposed, 0, first)),
-            Variable(where(transposed, self.size, stop)),
-        )
-        with when((self.share == Share.TRANSPOSED_ROWS) & (step.parts > 1)):
+    def of_part(self, step: Step) -> tuple[Value, Value, Value]:
+        """This part's range of the left operand's rows, and the number of its columns."""
+        transposed, own = self.share == Share.TRANSPOSED_ROWS, self.share == Share.CHUNK_ROWS
+        begin = Variable(where(own, step.begin, 0))
+        end = Variable(where(own, step.end, where(transposed, self.size, step.rows)))
+        with when(transposed & (step.parts > 1)):
             begin.value, end.value = share(step, self.size)
-        return (
-            begin.value,
-            end.value,
-            where(transposed, first, 0),
-            where(transposed, stop, self.size),
-        )
+        return begin.value, end.value, where(transposed, step.rows, self.size)
 
 
 class Blocks(NamedTuple):
@@ -82,6 +69,7 @@ def product(
     part_spacing: Value,
     finish: Callee,
     destination: Matrix,
+    prefetches: Value,
 ) -> None:
     """A row of `panels` holds a panel's first column and its `multiply` routine.
 
@@ -89,7 +77,7 @@ def product(
     has a row stride, sums gather there over a batch's chunks, and are finished after the last.
     Each part's rows there lie `part_spacing` further down than those of the part before.
     """
-    begin, end, first_term, depth = extent.of_part(step)
+    begin, end, depth = extent.of_part(step)
     first_panel, stop_panel = Variable(0), Variable(n_panels)
     with when((extent.share == Share.COLUMNS) & (step.parts > 1)):
         first_panel.value, stop_panel.value = share(step, n_panels, 1)
@@ -97,9 +85,8 @@ def product(
     packed = scratch + (blocks.rows + TALLEST_TILE) * blocks.stride
     gathers, packs = totals.row_stride != 0, packs != 0
     sums_stride = where(gathers, totals.row_stride, blocks.stride)
-    ending_stride = where(
-        step.job.threads > 1, where(gathers, sums_stride, destination.row_stride), 0
-    )
+    ending_stride = where(prefetches != 0, where(gathers, sums_stride, destination.row_stride), 0)
+    b_stride = maximum(b.row_stride, b.column_stride)
     carried = where(gathers, step.rows_before, 0)
     finishes = (totals.row_stride == 0) | (step.ends_batch != 0)
     # With a single block of rows no packed panel is used twice, so all can share one place.
@@ -112,11 +99,14 @@ def product(
             bottom = minimum(top + blocks.rows, end)
             sums = (totals.row(top + part_spacing * step.part) + left).choose(gathers, scratch)
             ending = (sums + (0 - left)).choose(gathers, destination.row(top))
-            for panel in loop(group, group_stop):
-                column, multiply = panels.row(panel)[0], Callee(panels.row(panel).follow(1, "i64"))
-                width = panels.row(panel + 1)[0] - column
-                for start in loop(first_term, maximum(depth, first_term + 1), blocks.depth):
-                    stop = minimum(start + blocks.depth, depth)
+            for start in loop(0, maximum(depth, 1), blocks.depth):
+                stop = minimum(start + blocks.depth, depth)
+                for panel in loop(group, group_stop):
+                    column, multiply = (
+                        panels.row(panel)[0],
+                        Callee(panels.row(panel).follow(1, "i64")),
+                    )
+                    width = panels.row(panel + 1)[0] - column
                     in_b = b.row(start) + column * b.column_stride
                     in_pack = (
                         packed + ((column - left) * (depth + v.lanes) + start * width) * reused
@@ -124,13 +114,13 @@ def product(
                     with when(packs & (top == begin)):
                         pack(
                             in_b,
-                            maximum(b.row_stride, b.column_stride),
+                            b_stride,
                             in_pack,
                             width,
                             stop - start,
                             width,
                         )
-                    factor = in_pack.choose(packs, in_b), where(packs, width, b.row_stride)
+                    factor = in_pack.choose(packs, in_b), where(packs, width, b_stride)
                     into = sums + (column - left), sums_stride
                     multiply(
                         top,
@@ -139,7 +129,7 @@ def product(
                         stop,
                         *factor,
                         *into,
-                        start - first_term + carried,
+                        start + carried,
                         ending + column,
                         where(stop == depth, ending_stride, 0),
                     )
@@ -160,7 +150,7 @@ def skip_zeros(
     dense: Callee,
 ) -> None:
     """Mark the left operand's zeros, and take whichever product is quicker for their share."""
-    begin, end, _, depth = extent.of_part(step)
+    begin, end, depth = extent.of_part(step)
     mark(begin, end, depth)
     nonzeros = Variable(0)
     for base in loop(0, depth, WORD):

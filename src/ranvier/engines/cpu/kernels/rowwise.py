@@ -1,18 +1,19 @@
 """Formulas of a whole row of scores: losses and output functions.
 
-These kernels turn a few rows on their side, so that each lane holds one row. A row's sum or
+Most of these kernels turn a few rows on their side, so that each lane holds one row. A row's sum or
 maximum is then plain arithmetic between vectors, and no lane is idle however few the outputs.
 """
 
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 
 from ranvier.engines.codegen.control import Variable, loop
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.codegen.memory import Matrix, Pointer
-from ranvier.engines.codegen.values import Value, spread
+from ranvier.engines.codegen.values import Value, lane_numbers, spread
 from ranvier.engines.cpu.kernels.job import Step
 from ranvier.engines.cpu.routines import Callee
 from ranvier.formulas.expression import Expression, merge, operands_of
@@ -28,32 +29,43 @@ def evaluate(
     width: Value,
     spare: Pointer,
     arguments: Callable[[Value], list[Value]],
+    along: bool = False,
 ) -> Iterator[tuple[Value, list[Value]]]:
-    """One loop over the columns for each reduction, then one that gives each column's results."""
+    """One loop over the columns for each reduction, then one that gives each column's results.
+
+    If `along`, the lanes hold columns of one row, and results past the last column are zero.
+    """
     formula, result_steps = merge(formulas)
     of_row: dict[int, Element] = {}
     saved: list[int] = []  # One exp, such as softmax's, is worth keeping from loop to loop.
+    stride, spacing = (v.lanes, 1) if along else (1, v.lanes)
 
     def known_at(column: Value) -> dict[int, Element]:
-        return of_row | {index: spare.vector(column * v.lanes) for index in saved}
+        return of_row | {index: spare.vector(column * spacing) for index in saved}
+
+    def inside(column: Value, number: Element, otherwise: float) -> Value:
+        number = spread(number, v.real, v.lanes)
+        if along:
+            number = where(lane_numbers(v.lanes) < (width - column).to("i32"), number, otherwise)
+        return number  # type: ignore[no-any-return]
 
     for index, step in enumerate(formula.steps):
         if step[0] in REDUCTIONS:
-            adds = step[0] == "row_sum"
-            total = Variable(spread(0 if adds else -math.inf, v.real, v.lanes))
-            for column in loop(0, width):
+            combine, nothing = (operator.add, 0) if step[0] == "row_sum" else (maximum, -math.inf)
+            total = Variable(spread(nothing, v.real, v.lanes))
+            for column in loop(0, width, stride):
                 term = formula.evaluate(step[1], arguments(column), known_at(column))
-                total.value = total.value + term if adds else maximum(term, total.value)
+                total.value = combine(inside(column, term, nothing), total.value)
                 if not saved and formula.steps[step[1]][0] == "exp":
-                    spare[column * v.lanes] = spread(term, v.real, v.lanes)
+                    spare[column * spacing] = spread(term, v.real, v.lanes)
                     saved.append(step[1])
-            of_row[index] = total.value
+            of_row[index] = total.value.fold(combine) if along else total.value
         elif step[0] != "argument" and all(operand in of_row for operand in operands_of(step)):
             formula.evaluate(index, (), of_row)
-    for column in loop(0, width):
+    for column in loop(0, width, stride):
         known, given = known_at(column), arguments(column)
         results = (formula.evaluate(index, given, known) for index in result_steps)
-        yield column, [spread(result, v.real, v.lanes) for result in results]
+        yield column, [inside(column, result, 0) for result in results]
 
 
 class _Strips:
@@ -121,6 +133,40 @@ def score(
         for column in loop(width, strips.padded):
             strips.scores[column * v.lanes] = spread(0, v.real, v.lanes)
         strips.write(deltas.row(top), deltas.row_stride, rows, strips.padded)
+
+
+def score_along(
+    v: Vectors,
+    value_and_slope: tuple[Expression, Expression],
+    one_hot: bool,
+    /,
+    step: Step,
+    *,
+    scores: Matrix,
+    targets: Matrix,
+    weights: Pointer,
+    settings: Sequence[Pointer],
+    width: Value,
+    deltas: Matrix,
+    losses: Pointer,
+) -> None:
+    """The same, a row at a time, for rows that are long or too few to fill the lanes."""
+    for row in loop(step.begin, step.end):
+
+        def arguments(column: Value, row: Value = row) -> list[Value]:
+            if one_hot:
+                numbers = (lane_numbers(v.lanes) + column.to("i32")).to(v.real)
+                y = where(numbers == targets.data[row], 1, 0)
+            else:
+                y = targets.row(row).vector(column)
+            return [scores.row(row).vector(column), y, *(each.vector(column) for each in settings)]
+
+        weight, loss = weights[row], Variable(spread(0, v.real, v.lanes))
+        spare, out = step.scratch.to(v.real), deltas.row(row)
+        for column, (value, slope) in evaluate(v, value_and_slope, width, spare, arguments, True):
+            loss.value += value
+            out[column] = slope * weight
+        losses[row] += (loss.value.sum() * weight).to("double")
 
 
 def answer(

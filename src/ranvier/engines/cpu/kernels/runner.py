@@ -1,22 +1,24 @@
 """The loop that every thread runs: for each chunk, for each phase, do a part and wait for the rest.
 
-A part belongs to whichever thread claims it first. Each thread tries its own, so data stays in one
-core's cache, and then any that are left. So a thread that starts late, or has lost its core to
-another process, holds nobody up.
+A part belongs to whichever thread claims it first. Each thread takes its own, so data stays in one
+core's cache, and then any that it has waited too long for. So a thread that starts late, or has
+lost its core to another process, holds nobody up.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import IntFlag
 
 from ranvier.engines.codegen.control import Variable, as_long_as, loop, when
 from ranvier.engines.codegen.function import Vectors, current
 from ranvier.engines.codegen.memory import Fields, Matrix, Pointer
-from ranvier.engines.codegen.values import Value
+from ranvier.engines.codegen.values import Value, intrinsic, spread
 from ranvier.engines.cpu.intrinsics import denormals_flushed, pause
-from ranvier.engines.cpu.kernels.job import STEP_LAYOUT, Job, share
+from ranvier.engines.cpu.kernels.job import STEP_LAYOUT, Job, share, share_of
 from ranvier.engines.cpu.routines import Callee
-from ranvier.formulas.vocabulary import minimum, where
+from ranvier.formulas.vocabulary import minimum
 
 
 class When(IntFlag):
@@ -32,7 +34,7 @@ class When(IntFlag):
 COUNTER_SPACING = 16
 """Words between the counters that threads share, so that each has its own pair of cache lines."""
 
-SPINS_BEFORE_YIELDING = 2000
+SPINS_BEFORE_STEALING, SPINS_BEFORE_YIELDING = 100, 2000
 
 
 def run(
@@ -45,27 +47,42 @@ def run(
     phases: Matrix,
     n_phases: Value,
     routines: Pointer,
+    n_listings: Value,
+    sliced: Value,
     chunk_rows: Value,
     scratch: Matrix,
     give_way: Value,
 ) -> None:
-    """A row of `phases` is a `When` and a range of `routines`.
+    """A row of `phases` is a `When`, then the edges of each listing's range of `routines`. The
+    number of listings is a power of two, and the parts are dealt to them in turn.
 
-    `counters` starts as zeros: the number of parts finished, then each part's next phase.
+    `counters` starts as zeros: for each part, the phases that are claimed, and those that are done.
     """
-    job, step, counters = Fields(Job, job_address), Fields(STEP_LAYOUT), counters.to("i64")
+    job, step = Fields(Job, job_address), Fields(STEP_LAYOUT)
     parts, threads = job.parts, job.threads
-    own = thread * parts // threads
-    step.job, step.parts, step.scratch = job_address, parts, scratch.row(thread)
+    step.job, step.scratch = job_address, scratch.row(thread)
+    step.parts = parts // n_listings
     chunks_in_batch = (job.batch_size + chunk_rows - 1) // chunk_rows
     first_chunk, stop_chunk = job.first_chunk, job.stop_chunk
     first_batch = first_chunk // chunks_in_batch
-    turn = Variable(0)
+    team = _Team(counters.to("i64"), thread, threads, parts, give_way)
 
-    def do_part(part: Value, phase: Pointer) -> None:
-        step.part = part
-        step.begin, step.end = share(step, step.rows)
-        for index in loop(phase[1], phase[2]):
+    def do_part(part: Value) -> None:
+        listing = part & (n_listings - 1)
+        step.part, edges = (
+            part >> intrinsic("cttz", n_listings, spread(1, "i1")),
+            phase + (1 + listing),
+        )
+        begin, end = Variable(0), Variable(rows)
+        with when(sliced != 0):
+            begin.value, end.value = share_of(rows, listing, n_listings)
+        step.place = rows_before + begin.value
+        step.first = batch * job.batch_size + step.place
+        step.begin, step.end = 0, end.value - begin.value
+        step.rows = step.end
+        with when(step.parts > 1):
+            step.begin, step.end = share(step, step.rows)
+        for index in loop(edges[0], edges[1]):
             Callee(routines.follow(index, "i64"))(step)
 
     with denormals_flushed():
@@ -73,8 +90,7 @@ def run(
             batch = chunk // chunks_in_batch
             batch_rows = minimum(job.batch_size, job.rows - batch * job.batch_size)
             step.rows_before = rows_before = (chunk - batch * chunks_in_batch) * chunk_rows
-            step.first = batch * job.batch_size + rows_before
-            step.rows = minimum(chunk_rows, batch_rows - rows_before)
+            rows = minimum(chunk_rows, batch_rows - rows_before)
             step.ends_batch = (rows_before + chunk_rows >= batch_rows).to("i64", signed=False)
             step.number = job.steps_before + batch
             sizes = job.step_sizes.to("double") + 2 * (batch - first_batch)
@@ -92,25 +108,45 @@ def run(
                 with when((phase[0] & now) != 0):
                     with when(threads == 1):
                         for part in loop(0, parts):
-                            do_part(part, phase)
+                            do_part(part)
                     with when(threads > 1):
-                        for offset in loop(own, own + parts):
-                            part = where(offset < parts, offset, offset - parts)
-                            claim = counters + (part + 1) * COUNTER_SPACING
-                            with (
-                                when(claim.load_acquire() == turn.value),
-                                when(claim.exchange_if(turn.value, turn.value + 1)),
-                            ):
-                                do_part(part, phase)
-                                counters.add_release(1)
-                        turn.value += 1
-                        _wait(counters, turn.value * parts, give_way)
+                        team.do_phase(do_part)
 
 
-def _wait(counter: Pointer, goal: Value, give_way: Value) -> None:
-    spins = Variable(0)
-    with as_long_as(lambda: counter.load_acquire() < goal):
-        pause()
-        spins.value += 1
-        with when(spins.value > SPINS_BEFORE_YIELDING):
-            current().do(f"call void {current().compute(f'inttoptr {give_way} to ptr')}()")
+class _Team:
+    """Only a thread that steals reads another's claim, so a meeting passes one line each way."""
+
+    def __init__(
+        self, counters: Pointer, thread: Value, threads: Value, parts: Value, give_way: Value
+    ) -> None:
+        self.counters, self.own, self.give_way = counters, (thread, parts, threads), give_way
+        self.parts, self.turn, self.patience = parts, Variable(0), Variable(SPINS_BEFORE_STEALING)
+
+    def _counters_of(self, part: Value) -> list[Pointer]:
+        return [self.counters + (2 * part + line) * COUNTER_SPACING for line in (1, 2)]
+
+    @contextmanager
+    def _if_first_to_claim(self, part: Value) -> Iterator[None]:
+        (claimed, done), turn = self._counters_of(part), self.turn.value
+        with when(claimed.load_acquire() == turn), when(claimed.exchange_if(turn, turn + 1)):
+            yield
+            done.store_release(turn + 1)
+
+    def do_phase(self, do_part: Callable[[Value], None]) -> None:
+        for part in loop(*self.own):
+            with self._if_first_to_claim(part):
+                do_part(part)
+        for part in loop(0, self.parts):
+            done, spins = self._counters_of(part)[1], Variable(0)
+            with as_long_as(lambda done=done: done.load_acquire() <= self.turn.value):  # type: ignore[misc]
+                with when(spins.value == self.patience.value):
+                    self.patience.value = SPINS_BEFORE_STEALING
+                    with self._if_first_to_claim(part):
+                        do_part(part)
+                        self.patience.value = 0  # Its thread is likely to be away next time too.
+                spins.value += 1
+                pause()
+                with when(spins.value > SPINS_BEFORE_YIELDING):
+                    function = current().compute(f"inttoptr {self.give_way} to ptr")
+                    current().do(f"call void {function}()")
+        self.turn.value += 1

@@ -1,4 +1,4 @@
-"""Passes over sums that are already made: a whole gradient, its slices, and a job's costs."""
+"""Passes over sums that are already made: a whole gradient, and a job's costs."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ranvier.engines.codegen.values import Value, spread
 from ranvier.engines.cpu.kernels.job import Step, share
 from ranvier.engines.cpu.routines import Callee
 from ranvier.formulas.optimizers import clipping_factor
-from ranvier.network.parameters import CACHE_LINE
+from ranvier.formulas.vocabulary import minimum
 
 
 def measure(
@@ -36,30 +36,25 @@ def sweep(
     finish(step, sums.row(top), sums.row_stride, top, bottom, 0, width)
 
 
-def add_slices(
+def turn_back(
     v: Vectors,
     /,
     step: Step,
     *,
+    source: Matrix,
     sums: Matrix,
     rows: Value,
     width: Value,
-    spacing: Value,
+    transpose: Callee,
     finish: Callee,
-    destination: Matrix,
 ) -> None:
-    """Add up every part's sums for this part's rows, in the order of the parts, and finish them."""
-    (top, bottom), total, parts = share(step, rows), step.scratch.to(v.real), step.parts
-    stride, apart = sums.row_stride, spacing * sums.row_stride
-    count = (bottom - top) * stride
-    for at in loop(0, count, CACHE_LINE // v.itemsize):
-        (destination.row(top) + at).prefetch(to_write=True)  # Every core holds these lines.
-    for at in loop(0, count, v.lanes):
-        total[at] = sums.row(top).vector(at) + sums.row(top).vector(apart + at)
-    for part in loop(2, parts):
-        for at in loop(0, count, v.lanes):
-            total[at] = total.vector(at) + sums.row(top).vector(part * apart + at)
-    finish(step, total, stride, top, bottom, 0, width)
+    """Finish a matrix that was summed as its transpose."""
+    with when(step.ends_batch != 0):
+        for top in loop(0, rows, 4 * v.lanes):
+            bottom = minimum(top + 4 * v.lanes, rows)
+            block = sums.row(top), sums.row_stride
+            transpose(source.data + top, source.row_stride, *block, bottom - top, width)
+            finish(step, *block, top, bottom, 0, width)
 
 
 def _total_of(numbers: Pointer, count: Value) -> Value:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from ranvier.engines.codegen.control import Variable, loop, when
 from ranvier.engines.codegen.function import Vectors
-from ranvier.engines.codegen.memory import Pointer
-from ranvier.engines.codegen.values import Value, intrinsic, shuffle, spread
-from ranvier.engines.cpu.kernels.operands import Operand
+from ranvier.engines.codegen.memory import Matrix, Pointer
+from ranvier.engines.codegen.values import Value, intrinsic, shuffle, spread, sums_of
+from ranvier.engines.cpu.kernels.operands import Dense, Operand
+from ranvier.formulas.vocabulary import where
 from ranvier.network.parameters import CACHE_LINE
 
 TALLEST_TILE = 8
@@ -51,7 +52,7 @@ def multiply(
                 for column in range(0, width * v.lanes, CACHE_LINE // v.itemsize):
                     (line + column).prefetch(to_write=True)
         for k, numbers in a.terms(top, height, start, stop):
-            b_row = b + k * b_stride
+            b_row = b + k * b_stride if isinstance(a, Dense) else (b + k * b_stride).held()
             left = [spread(number, v.real, v.lanes) for number in numbers]
             right = [b_row.vector(j * v.lanes) for j in range(width)]
             # Hold the shorter side in registers, and stream the longer one past it.
@@ -59,6 +60,47 @@ def multiply(
                 tile[i, j].value = intrinsic("fmuladd", left[i], right[j], tile[i, j].value)
         for i, j in places:
             outputs[i][j * v.lanes] = tile[i, j].value
+
+
+def multiply_along(
+    v: Vectors,
+    height: int,
+    width: int,
+    /,
+    begin: Value,
+    end: Value,
+    start: Value,
+    stop: Value,
+    b: Pointer,
+    b_stride: Value,
+    sums: Pointer,
+    sums_stride: Value,
+    carry_on: Value,
+    destination: Pointer,
+    destination_stride: Value,
+    *,
+    a: Matrix,
+    columns: Value,
+) -> None:
+    """The same for a transposed b, with vectors along the terms, and a tile `width` numbers wide.
+
+    No lane is idle however few the columns, but each sum must be added across its lanes. Both
+    operands must be padded with zeros.
+    """
+    for top in loop(begin, end, height):
+        lefts = (a.row(top) + start).every(a.row_stride, height)
+        for column in loop(0, columns, width):
+            rights = (b + column * b_stride).every(b_stride, width)
+            tile = [[Variable(spread(0, v.real, v.lanes)) for _ in rights] for _ in lefts]
+            for k in loop(0, stop - start, v.lanes):
+                left = [each.vector(k) for each in lefts]
+                for j, right in enumerate(each.vector(k) for each in rights):
+                    for i, row in enumerate(tile):
+                        row[j].value = intrinsic("fmuladd", left[i], right, row[j].value)
+            outputs = (sums + ((top - begin) * sums_stride + column)).every(sums_stride, height)
+            for row, out in zip(tile, outputs, strict=True):
+                totals = sums_of([each.value for each in row])
+                out[0] = totals + where(carry_on != 0, out.load(0, width), 0)
 
 
 def copy(

@@ -1,0 +1,71 @@
+"""The empty program for a training step, and the layout of its state."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from ranvier.engines.codegen.function import Vectors
+from ranvier.engines.cpu.bands import Bands
+from ranvier.engines.cpu.kernels.job import SHARING_UNIT
+from ranvier.engines.cpu.layouts import Layout
+from ranvier.engines.cpu.listing import Listing
+from ranvier.engines.cpu.program import Program
+from ranvier.engines.cpu.sharing import FEWEST_ROWS, new_program, work_of
+from ranvier.engines.cpu.slices import Slices
+from ranvier.engines.cpu.splitting import Splits, suits_turning
+from ranvier.engines.sizes import pieces, round_up
+from ranvier.network import Network
+
+
+@dataclass
+class Arrangement:
+    v: Vectors
+    network: Network
+    batch_size: int
+    entries: int
+    """In a row, if rows are sparse."""
+    n_planes: int
+
+    def __post_init__(self) -> None:
+        self.work = work_of(self.v, self.network.layers, self.batch_size, self.entries, True)
+        self.chunked = self.work.chunk_rows < self.batch_size
+
+    def for_one_thread(self) -> tuple[Program, Layout]:
+        program = self.work.program([Listing(self.v, self.work.chunk_rows)], 1)
+        return program, Layout(**self._shared(program, turned=False, shareable=False))
+
+    def for_threads(self, threads: int, distorts: bool) -> tuple[Program, Layout]:
+        v, work, layers, rows = self.v, self.work, self.network.layers, self.work.chunk_rows
+        plain = not (self.entries or self.network.embedding or distorts)
+        turned, splits = plain and suits_turning(v, layers[0], rows), Splits(v, self.network, work)
+        n_slices = 1 if self.entries else splits.count(splits.price_of_slices)
+        n_bands = splits.count(splits.price_of_bands) if plain and not self.chunked else 1
+
+        if n_bands > 1 and splits.price_of_bands(2) < splits.price_of_slices(2):
+            program = work.program([Listing(v, rows) for _ in range(n_bands)], threads)
+            counts = splits.bands(n_bands)
+            return program, Bands(**self._shared(program, turned, False), counts=counts)
+        if n_slices > 1:  # Threads beyond the slices' number share each slice's rows.
+            rows = round_up(pieces(rows, n_slices), SHARING_UNIT)
+            most = min(work.most_threads // n_slices, rows // FEWEST_ROWS)
+            parts = max(min(threads // n_slices, most), 1)
+            listings = [Listing(v, rows, parts) for _ in range(n_slices)]
+            program = work.program(listings, threads, sliced=True)
+            return program, Slices(**self._shared(program, turned, most > 1))
+        program = new_program(
+            v, layers, self.batch_size, threads, entries=self.entries, learning=True
+        )
+        return program, Layout(**self._shared(program, turned, work.most_threads > 1))
+
+    def _shared(self, program: Program, turned: bool, shareable: bool) -> dict[str, Any]:
+        if self.chunked:
+            program.keep_parts()
+        return {
+            "network": self.network,
+            "listings": program.listings,
+            "n_planes": self.n_planes,
+            "chunked": self.chunked,
+            "turned": turned,
+            "shareable": shareable,
+        }

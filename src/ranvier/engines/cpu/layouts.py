@@ -1,0 +1,76 @@
+"""Where a step's state lies, and the passes over it, for parts that share one listing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ranvier.engines.cpu.front import Embedding
+from ranvier.engines.cpu.listing import Listing
+from ranvier.engines.cpu.passes import Passes
+from ranvier.engines.cpu.updates import Updates
+from ranvier.engines.cpu.workspace import Padded, Pieces
+from ranvier.engines.interface import Array, Recipe
+from ranvier.network import Network, Parameters
+from ranvier.network.layers import Key
+
+
+@dataclass
+class Layout:
+    """`slices` and `bands` give each part a listing and pieces of the state of its own. Those are
+    arrays apart: in one array, each core's reading ahead would take the other's lines away."""
+
+    network: Network
+    listings: Sequence[Listing]
+    n_planes: int
+    """One for the parameters, and one for each of their moments."""
+    chunked: bool
+    """Whether a batch takes more than one chunk."""
+    turned: bool
+    """Whether the first layer's weights are held as their transpose."""
+    shareable: bool
+    """Whether some number of threads would share a listing."""
+
+    def __post_init__(self) -> None:
+        self.v = self.listings[0].v
+        self.states = [self.room(part, self.n_planes) for part in range(len(self.listings))]
+
+    def pieces(self, part: int) -> Pieces | None:
+        return None
+
+    def room(self, part: int, n_planes: int) -> Padded:
+        return Padded(self.v, self.network, n_planes, self.pieces(part), self.turned)
+
+    def load(self, sets: Sequence[Parameters]) -> None:
+        for state in self.states:
+            state.load(sets)
+
+    def passes(self, part: int, dropout_seed: int | None) -> Passes:
+        return Passes(
+            self.listings[part],
+            self.network.layers,
+            self._parameters_for(part),
+            learning=True,
+            turned=self.turned,
+            dropout_seed=dropout_seed,
+        )
+
+    def _parameters_for(self, part: int) -> dict[Key, Array]:
+        return self.states[part].first
+
+    def updates(
+        self,
+        part: int,
+        passes: Passes,
+        embedding: Embedding | None,
+        recipe: Recipe,
+        learning: Sequence[Key],
+    ) -> Updates:
+        state, chunked, shareable = self.states[part], self.chunked, self.shareable
+        return self._new_updates(
+            part, passes, embedding, state, recipe, learning, chunked, shareable
+        )
+
+    def _new_updates(self, part: int, *arguments: Any) -> Updates:
+        return Updates(*arguments)
