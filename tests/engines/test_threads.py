@@ -84,7 +84,7 @@ def test_each_split_agrees_with_the_reference(shape, kind, turned, sharers, monk
     monkeypatch.setattr(Layout, "load", lambda self, sets: layouts.append(self) or load(self, sets))
     make_case(**LARGE[shape], activation="relu").check(CpuEngine(4, TARGETS["avx512 shapes"]))
     found = layouts[-1]
-    assert (type(found), found.turned, found.listings[0].parts) == (kind, turned, sharers)
+    assert (type(found), 0 in found.turned, found.listings[0].parts) == (kind, turned, sharers)
 
 
 def test_a_trainer_carries_its_state_from_one_layout_to_another():

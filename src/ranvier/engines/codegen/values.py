@@ -11,7 +11,7 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from ranvier.engines.codegen.function import current
+from ranvier.engines.codegen.function import Vectors, current
 from ranvier.formulas.vocabulary import Element, Symbolic
 
 FLOATS = {"float": "f32", "double": "f64"}
@@ -180,6 +180,12 @@ def _select(condition: Number, if_true: Number, if_false: Number) -> Value:
 def lane_numbers(lanes: int) -> Value:
     """The 32-bit integers 0, 1, 2 and so on."""
     return integers(range(lanes))
+
+
+def lanes_within(v: Vectors, count: Value) -> Value:
+    """Whether each lane is among the first `count`."""
+    within: Value = lane_numbers(v.lanes) < count.to("i32")
+    return within
 
 
 def integers(numbers: Sequence[int]) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +11,11 @@ from ranvier.engines.cpu.bands import Bands
 from ranvier.engines.cpu.kernels.job import SHARING_UNIT
 from ranvier.engines.cpu.layouts import Layout
 from ranvier.engines.cpu.listing import Listing
+from ranvier.engines.cpu.products import suits_turning
 from ranvier.engines.cpu.program import Program
 from ranvier.engines.cpu.sharing import FEWEST_ROWS, new_program, work_of
 from ranvier.engines.cpu.slices import Slices
-from ranvier.engines.cpu.splitting import Splits, suits_turning
+from ranvier.engines.cpu.splitting import Splits
 from ranvier.engines.sizes import pieces, round_up
 from ranvier.network import Network
 
@@ -33,12 +35,15 @@ class Arrangement:
 
     def for_one_thread(self) -> tuple[Program, Layout]:
         program = self.work.program([Listing(self.v, self.work.chunk_rows)], 1)
-        return program, Layout(**self._shared(program, turned=False, shareable=False))
+        return program, Layout(**self._shared(program, turned=(), shareable=False))
 
     def for_threads(self, threads: int, distorts: bool) -> tuple[Program, Layout]:
         v, work, layers, rows = self.v, self.work, self.network.layers, self.work.chunk_rows
         plain = not (self.entries or self.network.embedding or distorts)
-        turned, splits = plain and suits_turning(v, layers[0], rows), Splits(v, self.network, work)
+        turned = {
+            i for i, layer in enumerate(layers) if (i or plain) and suits_turning(v, layer, rows)
+        }
+        splits = Splits(v, self.network, work)
         n_slices = 1 if self.entries else splits.count(splits.price_of_slices)
         n_bands = splits.count(splits.price_of_bands) if plain and not self.chunked else 1
 
@@ -58,7 +63,7 @@ class Arrangement:
         )
         return program, Layout(**self._shared(program, turned, work.most_threads > 1))
 
-    def _shared(self, program: Program, turned: bool, shareable: bool) -> dict[str, Any]:
+    def _shared(self, program: Program, turned: Collection[int], shareable: bool) -> dict[str, Any]:
         if self.chunked:
             program.keep_parts()
         return {

@@ -57,9 +57,7 @@ class Bands(Layout):
         for i, (count, next_count) in enumerate(pairwise([*self.counts, 1])):
             if part < count:
                 pieces["weights", i] = (
-                    (every, self.band(i, part))
-                    if self.turned and i == 0
-                    else (self.band(i, part), every)
+                    (every, self.band(i, part)) if i in self.turned else (self.band(i, part), every)
                 )
             if part < next_count:
                 pieces["bias", i] = every, self.band(i + 1, part)

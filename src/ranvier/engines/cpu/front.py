@@ -28,7 +28,14 @@ def distort(passes: Passes, distortion: Distortion, seed: int) -> None:
     mixtures, places = passes.per_row(n_fields), passes.per_row(n_places)
     listing.add(warps.draw_mixtures, seed=seed, fields=n_fields, out=mixtures)
     finish = listing.bind(
-        finishers.activate, _IDENTITY, 1, bias=undistorted, out=places, slopes=None, drop=None
+        finishers.activate,
+        _IDENTITY,
+        1,
+        bias=undistorted,
+        out=places,
+        width=n_places,
+        slopes=None,
+        drop=None,
     )
     passes.add_layer(Product(listing, fields, finish).of(mixtures))
     pictures, passes.inputs[0] = passes.inputs[0], passes.per_row(n_places // 2)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,8 +27,8 @@ class Layout:
     """One for the parameters, and one for each of their moments."""
     chunked: bool
     """Whether a batch takes more than one chunk."""
-    turned: bool
-    """Whether the first layer's weights are held as their transpose."""
+    turned: Collection[int]
+    """The layers whose weights are held as their transpose."""
     shareable: bool
     """Whether some number of threads would share a listing."""
 

@@ -91,9 +91,7 @@ class NarrowPasses(Passes):
         arrays = {"deltas": self.deltas[i].T, "kept": kept.T, "out": out.T}
         self._add(narrow.backward, slope, weights=weights, shape=weights.shape, **arrays)
 
-    def sum_gradient(
-        self, key: Key, finish: Routine, totals: Array | None = None, spacing: int = 0
-    ) -> None:
+    def sum_gradient(self, key: Key, finish: Routine) -> None:
         (kind, i), shape = key, self.arrays[key].shape
         x = self.inputs[i].T
         if kind == "bias":
@@ -102,7 +100,7 @@ class NarrowPasses(Passes):
         v = self.listing.v
         self.listing.add(
             narrow.gradient,
-            dot_tile(v.target.registers, shape[0], v.lanes),
+            dot_tile(v.target.registers, *shape, v.lanes),
             x=x,
             deltas=self.deltas[i].T,
             shape=shape,

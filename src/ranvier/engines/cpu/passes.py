@@ -1,22 +1,22 @@
-"""The forward pass, the backward pass and the gradient, laid out as routines in a listing."""
+"""The forward and backward passes, laid out as routines in a listing."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ranvier.engines.codegen.values import ELEMENTARY
-from ranvier.engines.cpu.kernels import finishers, gather, operands, rowwise, sweeps, tiles
+from ranvier.engines.cpu.kernels import finishers, gather, rowwise, tiles
 from ranvier.engines.cpu.kernels.job import Job
 from ranvier.engines.cpu.kernels.operands import Listed
 from ranvier.engines.cpu.listing import Listing
-from ranvier.engines.cpu.products import LEAST_DEPTH, Product
+from ranvier.engines.cpu.products import Product
 from ranvier.engines.cpu.routines import Routine
 from ranvier.engines.cpu.sources import Form
-from ranvier.engines.cpu.workspace import filled, matrix, repeated, vector
+from ranvier.engines.cpu.workspace import filled, matrix, vector
 from ranvier.engines.interface import Array
 from ranvier.engines.sizes import round_up
 from ranvier.formulas import dropout
@@ -34,7 +34,7 @@ ROWS_AT_ONCE = 4
 
 
 @functools.lru_cache(maxsize=256)
-def _gives_zeros(activation: Activation) -> bool:
+def gives_zeros(activation: Activation) -> bool:
     with np.errstate(all="ignore"):
         return bool((activation.value(np.array([-1.0, -2.0])) == 0).all())
 
@@ -58,7 +58,7 @@ class Passes:
         arrays: Mapping[Key, Array],
         *,
         learning: bool = False,
-        turned: bool = False,
+        turned: Collection[int] = (),
         dropout_seed: int | None = None,
     ) -> None:
         self.listing, self.layers, self.arrays = listing, layers, arrays
@@ -67,7 +67,7 @@ class Passes:
         self.inputs: list[Any] = [None, *(self.per_row(layer.outputs) for layer in layers)]
         """What goes into each layer, and then the scores."""
         self.zeros_likely = [False] + [
-            _gives_zeros(layer.activation) or self._drops(layer) for layer in layers
+            gives_zeros(layer.activation) or self._drops(layer) for layer in layers
         ]
         self.deltas = [self.per_row(layer.outputs) for layer in layers if learning]
         self.whole_deltas = self.deltas
@@ -143,6 +143,7 @@ class Passes:
             ROWS_AT_ONCE if _is_long(layer.activation) and self.listing.chunk_rows > 1 else 1,
             bias=np.atleast_2d(self.arrays["bias", i])[0],
             out=self.inputs[i + 1],
+            width=layer.outputs,
             slopes=self.slopes[i],
             drop=drop,
         )
@@ -154,13 +155,15 @@ class Passes:
     def through_weights(
         self, i: int, finish: Routine, out: Array, backward: bool = False, keeps_sums: bool = False
     ) -> None:
-        weights, turned = self.arrays["weights", i], self.turned and i == 0
+        weights, turned = self.arrays["weights", i], i in self.turned
         b = weights.T if backward != turned else weights
         totals = out if keeps_sums else None
         product = Product(self.listing, b, finish, totals=totals, destination=out)
         a = self.whole_deltas[i] if backward else self.inputs[i]
         self.add_layer(
-            product.by_dots(a) if turned else product.of(a, self.zeros_likely[i + backward])
+            product.by_dots(a)
+            if turned and not backward
+            else product.of(a, self.zeros_likely[i + backward])
         )
 
     def answer(self, output: Expression, scores: Array) -> None:
@@ -229,61 +232,3 @@ class Passes:
             finishers.blame, slope, kept=kept, deltas=out, width=out.shape[1]
         )
         self.through_weights(i, finish, out, backward=True)
-
-    def sum_gradient(
-        self, key: Key, finish: Routine, totals: Array | None = None, spacing: int = 0
-    ) -> None:
-        """A bias counts as the weights of an input that is always 1."""
-        listing, (kind, i), array = self.listing, key, self.arrays[key]
-        x, deltas, zeros_likely = self.inputs[i], self.whole_deltas[i], self.zeros_likely[i]
-        a: Any
-        if kind == "bias":
-            a, b, zeros_likely = repeated(1, deltas.dtype), self.deltas[i], False
-        elif isinstance(x, Listed):
-            a, b = empty_lists(listing, len(array), len(x.indices)), deltas
-            listing.add(operands.transpose_lists, a=x, out=a, width=len(array))
-        elif self.turned and i == 0:
-            a, b, zeros_likely = (
-                deltas.T,
-                x,
-                _gives_zeros(self.layers[i].activation) and listing.chunk_rows >= LEAST_DEPTH,
-            )
-        elif not zeros_likely and self._sum_transposed(i, finish, totals):
-            return
-        else:
-            a, b = x.T, deltas
-        product = Product(
-            listing,
-            b,
-            finish,
-            over_chunk=len(array),
-            totals=totals,
-            part_spacing=spacing,
-            destination=array,
-        )
-        listing.append(product.of(a, zeros_likely))
-
-    def _sum_transposed(self, i: int, finish: Routine, out: Array | None) -> bool:
-        """Where only the deltas have zeros, make them the left operand. The sums are the same."""
-        listing, v, (rows, width) = self.listing, self.listing.v, self.arrays["weights", i].shape
-        if (
-            listing.parts > 1
-            or listing.chunk_rows < LEAST_DEPTH
-            or not _gives_zeros(self.layers[i].activation)
-        ):
-            return False
-        sums, leave_sums = matrix(v, width, rows), listing.bind(finishers.leave_sums)
-        product = Product(listing, self.inputs[i], leave_sums, over_chunk=width, totals=sums)
-        if not product.could_skip:
-            return False
-        listing.append(product.of(self.whole_deltas[i].T, zeros_likely=True))
-        listing.add(
-            sweeps.turn_back,
-            source=sums,
-            sums=matrix(v, rows, width) if out is None else out,
-            rows=rows,
-            width=round_up(width, v.lanes),
-            transpose=listing.bind(tiles.transpose),
-            finish=finish,
-        )
-        return True

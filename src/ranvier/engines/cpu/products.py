@@ -6,6 +6,7 @@ from itertools import accumulate, zip_longest
 
 import numpy as np
 
+from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.cpu import tiling
 from ranvier.engines.cpu.kernels import operands, product, tiles
 from ranvier.engines.cpu.kernels.job import SHARING_UNIT
@@ -16,6 +17,7 @@ from ranvier.engines.cpu.routines import Routine
 from ranvier.engines.cpu.workspace import repeated
 from ranvier.engines.interface import Array
 from ranvier.engines.sizes import pieces, round_up
+from ranvier.network import Layer
 from ranvier.network.parameters import CACHE_LINE, aligned_zeros
 
 SPARSE_EFFICIENCY = 0.92
@@ -25,6 +27,20 @@ LEAST_VECTORS, LEAST_DEPTH, LEAST_WORK = 6, 24, 20_000
 TERMS_FOR_A_DOT, MOST_SPARSE_ROWS_IN_DOTS = 4, 8
 """With this many terms for each row of a, adding across lanes costs less than transposing b. But
 dots skip no zeros."""
+UPDATE_CYCLES = 6
+
+
+def suits_turning(v: Vectors, layer: Layer, rows: int) -> bool:
+    """Whether a layer is quicker with vectors along its inputs: its outputs would leave many lanes
+    idle, or make too few sums to keep a core busy. Costs are in cycles for a row."""
+    along, across = pieces(layer.inputs, v.lanes), pieces(layer.outputs, v.lanes)
+    update = UPDATE_CYCLES / rows
+    term = max(across / 2, 0.8)
+    plain = layer.inputs * (max(term, 4 / rows) + term + update * across)
+    dots = round_up(layer.outputs, min(layer.outputs, 4)) * (0.55 * along + 1.3)
+    turned = dots + layer.outputs * along * (0.5 + update)
+
+    return across < LEAST_VECTORS and turned < 0.95 * plain
 
 
 class Product:
@@ -119,7 +135,7 @@ class Product:
         depth = tiling.even_depth(self.depth, room, v.lanes)
         width = v.lanes * min(room // depth, self.own_vectors)
         counts = [min(width, columns - left) for left in range(0, columns, width)]
-        tile = tiling.dot_tile(v.target.registers, self.rows, v.lanes)
+        tile = tiling.dot_tile(v.target.registers, self.rows, columns, v.lanes)
         multiply = {
             count: listing.bind(tiles.multiply_along, *tile, a=a, columns=count)
             for count in set(counts)

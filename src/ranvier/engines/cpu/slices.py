@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ranvier.engines.cpu.exchange import Exchange
+from ranvier.engines.cpu.gradients import sum_gradient
 from ranvier.engines.cpu.kernels import finishers, sweeps
 from ranvier.engines.cpu.kernels.runner import When
 from ranvier.engines.cpu.layouts import Layout
@@ -77,9 +78,9 @@ class _SliceUpdates(Updates):
             if is_table(key):
                 continue
             if listing.parts == 1:
-                self.passes.sum_gradient(key, listing.bind(finishers.leave_sums), own[key])
+                sum_gradient(self.passes, key, listing.bind(finishers.leave_sums), own[key])
             else:  # In place, a part's last tile would run into the next part's rows.
-                self.sum_gradient(key, listing.bind(finishers.store_sums, out=own[key]))
+                self.sum_over_batch(key, listing.bind(finishers.store_sums, out=own[key]))
         if self.embedding:
             self.embedding.sum_gradient(own)
         listing.meet(When.BATCH_END)

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from ranvier.engines.codegen.function import Vectors
-from ranvier.engines.cpu.products import LEAST_VECTORS
 from ranvier.engines.cpu.sharing import FEWEST_ROWS, UPDATE_WORK, Work
 from ranvier.engines.sizes import pieces, round_up
 from ranvier.network import Layer, Network
@@ -32,15 +31,6 @@ MOST_PARTS, PRICE_OF_DOUBLING = 8, 0.02
 """More than two parts serve more threads, and may cost two threads this share of their time."""
 LEAST_WORK_IN_BANDS = 30_000
 """A layer with less is left whole."""
-FEWEST_TURNED_INPUTS = 128
-
-
-def suits_turning(v: Vectors, layer: Layer, rows: int) -> bool:
-    """Whether a layer is better with vectors along its inputs: its outputs would leave many lanes
-    idle, or make too few sums to keep a core busy."""
-    vectors = pieces(layer.outputs, v.lanes)
-    wasteful = vectors * v.lanes / layer.outputs > 1.1 + 16 / layer.inputs or rows * vectors < 8
-    return wasteful and vectors < LEAST_VECTORS and layer.inputs >= FEWEST_TURNED_INPUTS
 
 
 def band_edges(v: Vectors, inputs: int, count: int) -> list[int]:

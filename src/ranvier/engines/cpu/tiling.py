@@ -50,8 +50,8 @@ def cut_in_panels(registers: int, rows: int, vectors: int, widest: int) -> tuple
     return min(map(cut, {pieces(vectors, width) for width in range(1, widest + 1)}))
 
 
-def dot_tile(registers: int, rows: int, lanes: int) -> Tile:
-    width = min(4, lanes)
+def dot_tile(registers: int, rows: int, columns: int, lanes: int) -> Tile:
+    width = min(4, lanes, 1 << (columns - 1).bit_length())
     heights = [h for h in DOT_TILE_HEIGHTS if h * width + h + 1 <= registers]
     return min(heights, key=lambda h: pieces(rows, h) * _tile_cycles(h, width)), width
 

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from ranvier.engines.cpu.front import Embedding
+from ranvier.engines.cpu.gradients import sum_gradient
 from ranvier.engines.cpu.kernels import finishers, sweeps
 from ranvier.engines.cpu.kernels.runner import When
 from ranvier.engines.cpu.kernels.tiles import TALLEST_TILE
 from ranvier.engines.cpu.passes import Passes
 from ranvier.engines.cpu.products import LEAST_VECTORS
 from ranvier.engines.cpu.routines import Routine
-from ranvier.engines.cpu.workspace import FIRST_WEIGHTS, Padded, matrix, vector
+from ranvier.engines.cpu.workspace import Padded, matrix, vector
 from ranvier.engines.interface import Array, Recipe
 from ranvier.engines.sizes import pieces, round_up
 from ranvier.network.layers import Key
@@ -62,20 +63,20 @@ class Updates:
             if is_table(key):
                 tables[key] = matrix(listing.v, *self.state.first[key].shape)
             else:
-                self.sum_gradient(key, self.finisher(key, gradient))
+                self.sum_over_batch(key, self.finisher(key, gradient))
         if self.embedding:
             self.embedding.sum_gradient(tables)
             listing.start_phase(When.BATCH_END)
         for key, sums in tables.items():
             self.over_rows(sweeps.sweep, sums, finish=self.finisher(key, gradient))
 
-    def sum_gradient(self, key: Key, finish: Routine) -> None:
+    def sum_over_batch(self, key: Key, finish: Routine) -> None:
         if not self.chunked:
-            return self.passes.sum_gradient(key, finish)
+            return sum_gradient(self.passes, key, finish)
         # Spare rows after each part's own, for its last tile to run into.
         (rows, width), spare = self.passes.arrays[key].shape, TALLEST_TILE * self.listing.parts
         totals = matrix(self.listing.v, rows + spare, width)
-        return self.passes.sum_gradient(key, finish, totals, TALLEST_TILE)
+        return sum_gradient(self.passes, key, finish, totals, TALLEST_TILE)
 
     def descend_clipped(self, gradient: Padded, limit: float, lengths: Array, place: int) -> None:
         """`lengths` has a row for each of the program's listings, of which this is at `place`."""
@@ -109,7 +110,7 @@ class Updates:
         (rows, width), optimizer = planes[0].shape, None if gradient else recipe.optimizer
         totals = self.squares[self.slots[key]] if penalises else aligned_zeros(rows, np.float64)
         # Threads may decide the blocks, and so may a guess at the zeros in the inputs.
-        guessed = key == FIRST_WEIGHTS and pieces(width, v.lanes) >= LEAST_VECTORS
+        guessed = key == ("weights", 0) and pieces(width, v.lanes) >= LEAST_VECTORS
         partial = vector(v, 2 * rows * v.lanes) if self.shareable or guessed else None
         return self.listing.bind(
             finishers.update,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,7 +18,6 @@ from ranvier.network.layers import Key
 from ranvier.network.parameters import CACHE_LINE, aligned_zeros
 
 PAGE = 4096
-FIRST_WEIGHTS: Key = ("weights", 0)
 
 Pieces: TypeAlias = Mapping[Key, tuple[slice, slice]]
 """Some rows and columns of each of some arrays."""
@@ -64,9 +63,9 @@ def repeated(number: int, dtype: np.dtype[Any]) -> Array:
     return np.broadcast_to(np.array(number, dtype), (2, 2))
 
 
-def matrix_shapes(network: Network, turned: bool) -> dict[Key, tuple[int, ...]]:
+def matrix_shapes(network: Network, turned: Collection[int]) -> dict[Key, tuple[int, ...]]:
     shapes = {key: (1, *shape)[-2:] for key, shape in network.shapes.items()}
-    return shapes | {FIRST_WEIGHTS: shapes[FIRST_WEIGHTS][::-1]} if turned else shapes
+    return shapes | {("weights", i): shapes["weights", i][::-1] for i in turned}
 
 
 class Padded:
@@ -79,9 +78,9 @@ class Padded:
         network: Network,
         count: int,
         pieces: Pieces | None = None,
-        turned: bool = False,
+        turned: Collection[int] = (),
     ) -> None:
-        """If `turned`, the first layer's weights are transposed."""
+        """The weights of the `turned` layers are transposed."""
         shapes, self.turned = matrix_shapes(network, turned), turned
         self.pieces = (
             dict.fromkeys(shapes, (slice(None), slice(None))) if pieces is None else pieces
@@ -96,7 +95,7 @@ class Padded:
         for key, piece in self.pieces.items():
             for plane, parameters in zip(self.planes[key], sets, strict=True):
                 array = parameters.arrays[key]
-                array = array.T if self.turned and key == FIRST_WEIGHTS else array
+                array = array.T if key[0] == "weights" and key[1] in self.turned else array
                 yield plane, array[piece[-array.ndim :]]
 
     def load(self, sets: Sequence[Parameters]) -> None:

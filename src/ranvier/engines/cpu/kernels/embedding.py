@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 from ranvier.engines.codegen.control import Variable, loop, when
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.codegen.memory import Matrix, Pointer
-from ranvier.engines.codegen.values import Value, lane_numbers, spread
+from ranvier.engines.codegen.values import Value, lanes_within, spread
 from ranvier.engines.cpu.kernels.gather import checked_index
 from ranvier.engines.cpu.kernels.job import Step, share
 from ranvier.formulas.activations import Activation
-from ranvier.formulas.vocabulary import minimum, where
+from ranvier.formulas.vocabulary import where
 
 
 class CurveTables(NamedTuple):
@@ -78,7 +78,7 @@ def blame_curves(
 ) -> None:
     """Sum the gradient over the chunk. Parts share out the vectors of columns."""
     for column in loop(*share(step, columns, v.lanes), v.lanes):
-        inside = lane_numbers(v.lanes) < (columns - column).to("i32")
+        inside = lanes_within(v, columns - column)
 
         def add_up(
             places: list[Pointer], terms: Any, column: Value = column, inside: Value = inside
@@ -161,7 +161,7 @@ def blame_lookups(
         for row in loop(0, step.rows):
             total = sums.row(_row_in_table(step, x.row(row)[column], starts, column))
             for d in loop(0, size, v.lanes):
-                inside = lane_numbers(v.lanes) < minimum(size - d, v.lanes).to("i32")
+                inside = lanes_within(v, size - d)
                 total[d] = total.vector(d) + where(
                     inside, deltas.row(row).vector(column * size + d), 0
                 )

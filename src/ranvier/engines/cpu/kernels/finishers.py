@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ranvier.engines.codegen.control import Variable, loop, when
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.codegen.memory import Matrix, Pointer
-from ranvier.engines.codegen.values import Value, concatenate, lane_numbers, shuffle, spread
+from ranvier.engines.codegen.values import Value, concatenate, lanes_within, shuffle, spread
 from ranvier.engines.cpu.kernels.draws import draws, row_key
 from ranvier.engines.cpu.kernels.job import Step
 from ranvier.engines.cpu.kernels.tiles import copy
@@ -44,12 +44,13 @@ def activate(
     *,
     bias: Pointer,
     out: Matrix,
+    width: Value,
     slopes: Matrix | None,
     drop: Dropout | None,
 ) -> None:
     """The forward pass. It keeps any slopes that the backward pass could not tell from `out`."""
     for column in loop(left, right, v.lanes):
-        offset = bias.vector(column)
+        offset, inside = bias.vector(column), lanes_within(v, width - column)
         for first in loop(top, bottom, at_once):
             rows = [first, *(minimum(first + i, bottom - 1) for i in range(1, at_once))]
             z = concatenate(
@@ -60,7 +61,7 @@ def activate(
                 keys = (row_key(step, drop.seed, drop.layer, row) for row in rows)
                 drawn = concatenate([draws(v, key, drop.first_unit + column) for key in keys])
                 kept = where(drawn >= drop.threshold.to("i32"), drop.factor.to(v.real), 0)
-            results = [(out, a * kept)]
+            results = [(out, where(concatenate([inside] * at_once), a * kept, 0))]
             if slopes is not None:
                 results.append((slopes, spread(activation.slope(z, a) * kept, v.real, z.lanes)))
             for matrix, numbers in results:
@@ -89,7 +90,7 @@ def blame(
     """The backward pass. `kept` holds the activations, or the slopes if there is no formula."""
     for column in loop(left, right, v.lanes):
         # Deltas of zero keep the weights' padding at zero, and so out of the penalty.
-        inside = lane_numbers(v.lanes) < (width - column).to("i32")
+        inside = lanes_within(v, width - column)
         for row in loop(top, bottom):
             total, factor = (
                 (sums + (column - left)).vector((row - top) * stride),

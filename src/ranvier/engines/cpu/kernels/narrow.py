@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from ranvier.engines.codegen.control import Variable, loop
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.codegen.memory import Matrix, Pointer
-from ranvier.engines.codegen.values import Value, lane_numbers, spread
+from ranvier.engines.codegen.values import Value, lanes_within, spread
 from ranvier.engines.cpu.kernels.job import Step
 from ranvier.engines.cpu.kernels.rowwise import evaluate
 from ranvier.engines.cpu.kernels.tiles import multiply_along
@@ -25,7 +25,7 @@ def _strips(v: Vectors, step: Step) -> Iterator[tuple[Value, Value]]:
     """The first row of each vector of rows, and which of its lanes hold one."""
     rows = step.rows
     for top in loop(0, rows, v.lanes):
-        yield top, lane_numbers(v.lanes) < (rows - top).to("i32")
+        yield top, lanes_within(v, rows - top)
 
 
 def _weighted_sum(

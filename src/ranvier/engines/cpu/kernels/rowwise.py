@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from ranvier.engines.codegen.control import Variable, loop
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.codegen.memory import Matrix, Pointer
-from ranvier.engines.codegen.values import Value, lane_numbers, spread
+from ranvier.engines.codegen.values import Value, lane_numbers, lanes_within, spread
 from ranvier.engines.cpu.kernels.job import Step
 from ranvier.engines.cpu.routines import Callee
 from ranvier.formulas.expression import Expression, merge, operands_of
@@ -46,7 +46,7 @@ def evaluate(
     def inside(column: Value, number: Element, otherwise: float) -> Value:
         number = spread(number, v.real, v.lanes)
         if along:
-            number = where(lane_numbers(v.lanes) < (width - column).to("i32"), number, otherwise)
+            number = where(lanes_within(v, width - column), number, otherwise)
         return number  # type: ignore[no-any-return]
 
     for index, step in enumerate(formula.steps):
