@@ -162,6 +162,7 @@ def test_automatic_width(features, width):
         *((dtype, "auto", "float32") for dtype in ("bool", "uint8", "int16", "float16")),
         *((dtype, "auto", "float64") for dtype in ("int32", "longdouble", ">f8", "object")),
         ("float64", "float32", "float32"),
+        ("float64", "bfloat16", "float32"),
         ("uint8", "float64", "float64"),
     ],
 )

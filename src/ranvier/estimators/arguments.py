@@ -66,8 +66,9 @@ class Arguments:
         The score on held-out rows. "auto" is accuracy or R².
     callbacks : callable, sequence of callables or None, default=None
         `callback(model, epoch)` runs after each epoch, and returns True to stop.
-    precision : {"auto", "float32", "float64"}, default="auto"
-        "auto" is float32 when that holds the input's type exactly.
+    precision : {"auto", "bfloat16", "float32", "float64"}, default="auto"
+        "auto" is float32 when that holds the input's type exactly. "bfloat16" computes in float32:
+        there are no kernels for AMX or `avx512_bf16`.
     n_jobs : int or None, default=None
         The most threads. None is as many of the allowed cores as pay.
     engine : {"auto", "cpu", "reference"}, default="auto"

@@ -17,6 +17,7 @@ from ranvier.engines.interface import Array, Examples, Order, Recipe, Rows, Stat
 from ranvier.estimators import design, holdout
 from ranvier.estimators.holdout import Dataset
 from ranvier.estimators.inputs import (
+    NAMED_PRECISIONS,
     PRECISION_FOR,
     check_targets,
     check_weights,
@@ -230,7 +231,7 @@ def set_up_run(
     hidden = design.hidden_widths(model, inputs)
     network = design.design_network(model, inputs, hidden, model._task.outputs)
     if model.precision != "auto":
-        dtype = np.dtype(model.precision)
+        dtype = NAMED_PRECISIONS[model.precision]
     else:
         dtype = model._run.state.parameters.dtype if resuming else PRECISION_FOR[X.dtype]
     design.check_memory(model, network, dtype)

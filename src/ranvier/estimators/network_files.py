@@ -16,6 +16,7 @@ from ranvier.estimators.holdout import Dataset, count_held_out
 from ranvier.estimators.inputs import (
     FLOAT32,
     FLOAT64,
+    NAMED_PRECISIONS,
     PRECISION_FOR,
     NamedRows,
     check_targets,
@@ -98,7 +99,7 @@ def _read(
 
 def _precision(model: MLP, columns: list[Array]) -> np.dtype[Any]:
     if model.precision != "auto":
-        return np.dtype(model.precision)
+        return NAMED_PRECISIONS[model.precision]
     exact = all(PRECISION_FOR.get(cells.dtype) == FLOAT32 for cells in columns)
     return FLOAT32 if exact else FLOAT64
 

@@ -108,7 +108,7 @@ RULES = {
     | Rule("the name of a scorer", lambda x: isinstance(x, str) and x in get_scorer_names())
     | Rule("a function of (model, X, y)", callable),
     "callbacks": NONE | one_or_several(Rule("a function of (model, epoch)", callable)),
-    "precision": one_of("auto", "float32", "float64"),
+    "precision": one_of("auto", "bfloat16", "float32", "float64"),
     "n_jobs": NONE | Rule("an integer other than 0", lambda x: isinstance(x, _WHOLE) and x != 0),
     "engine": one_of("auto", "cpu", "reference"),
     "max_memory": NONE
