@@ -8,7 +8,7 @@ from ranvier.engines.cpu.narrow import NarrowPasses
 from ranvier.engines.cpu.passes import Passes, empty_lists, gives_zeros
 from ranvier.engines.cpu.products import Product
 from ranvier.engines.cpu.routines import Routine
-from ranvier.engines.cpu.workspace import matrix, repeated
+from ranvier.engines.cpu.workspace import matrix
 from ranvier.engines.interface import Array
 from ranvier.engines.sizes import round_up
 from ranvier.network.layers import Key
@@ -34,8 +34,10 @@ def sum_gradient(
             destination=array,
         )
 
-    if kind == "bias":  # The weights of an input that is always 1.
-        return listing.append(times(passes.deltas[i]).of(repeated(1, deltas.dtype)))
+    if kind == "bias":
+        own, width = passes.deltas[i], round_up(array.shape[1], listing.v.lanes)
+        sums = (matrix(listing.v, 1, width) if totals is None else totals)[0]
+        return listing.add(sweeps.sum_columns, deltas=own, width=width, sums=sums, finish=finish)
     if isinstance(x, Listed):
         by_column = empty_lists(listing, len(array), len(x.indices))
         listing.add(operands.transpose_lists, a=x, out=by_column, width=len(array))

@@ -14,7 +14,7 @@ from ranvier.engines.cpu.kernels.operands import WORD, Dense, Listed, Marked, Op
 from ranvier.engines.cpu.kernels.product import Blocks, Extent, Share
 from ranvier.engines.cpu.listing import Listing
 from ranvier.engines.cpu.routines import Routine
-from ranvier.engines.cpu.workspace import repeated
+from ranvier.engines.cpu.workspace import nowhere
 from ranvier.engines.interface import Array
 from ranvier.engines.sizes import pieces, round_up
 from ranvier.network import Layer
@@ -60,7 +60,7 @@ class Product:
     ) -> None:
         """`over_chunk` is the number of rows in the result of a sum over the chunk."""
         self.listing, self.b, self.finish, self.part_spacing = listing, b, finish, part_spacing
-        self.totals = repeated(0, b.dtype) if totals is None else totals
+        self.totals = nowhere(b.dtype) if totals is None else totals
         self.destination = self.totals if destination is None else destination
         self.depth, self.vectors = len(b), pieces(b.shape[1], listing.v.lanes)
         self.transposed, self.over_chunk = b.strides[1] > b.strides[0], over_chunk
@@ -164,7 +164,7 @@ class Product:
             part_spacing=self.part_spacing,
             finish=self.finish,
             destination=self.destination,
-            prefetches=listing.parts > 1 or self.over_chunk > 1,
+            prefetches=listing.parts > 1 or self.over_chunk > 0,
         )
         routine.keep(multiply)
         return routine

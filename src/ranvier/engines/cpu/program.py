@@ -49,13 +49,18 @@ class Program:
             if edges[-1] > edges[0]:
                 phases.append([phase[0][0], *edges])
         scratch = max(listing.scratch for listing in self.listings)
+        do_part = first.bind(
+            runner.do_part,
+            routines=np.array(addresses, np.int64),
+            n_listings=len(self.listings),
+            sliced=self.sliced,
+        )
         self.runner = first.bind(
             runner.run,
             phases=np.array(phases, np.int64),
             n_phases=len(phases),
-            routines=np.array(addresses, np.int64),
+            do_part=do_part,
             n_listings=len(self.listings),
-            sliced=self.sliced,
             chunk_rows=self.chunk_rows,
             scratch=apart(first.v, self.pacer.threads, scratch),
             give_way=threads.give_way(),

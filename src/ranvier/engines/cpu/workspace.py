@@ -58,9 +58,9 @@ def apart(v: Vectors, count: int, size: int) -> Array:
 
 
 @functools.cache
-def repeated(number: int, dtype: np.dtype[Any]) -> Array:
-    """A matrix of any size with one number throughout: its strides are zero."""
-    return np.broadcast_to(np.array(number, dtype), (2, 2))
+def nowhere(dtype: np.dtype[Any]) -> Array:
+    """A matrix whose strides are zero, which tells a kernel that there is none."""
+    return np.broadcast_to(np.zeros((), dtype), (2, 2))
 
 
 def matrix_shapes(network: Network, turned: Collection[int]) -> dict[Key, tuple[int, ...]]:

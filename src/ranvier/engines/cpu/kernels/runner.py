@@ -16,7 +16,7 @@ from ranvier.engines.codegen.function import Vectors, current
 from ranvier.engines.codegen.memory import Fields, Matrix, Pointer
 from ranvier.engines.codegen.values import Value, intrinsic, spread
 from ranvier.engines.cpu.intrinsics import denormals_flushed, pause
-from ranvier.engines.cpu.kernels.job import STEP_LAYOUT, Job, share, share_of
+from ranvier.engines.cpu.kernels.job import STEP_LAYOUT, Job, Step, share, share_of
 from ranvier.engines.cpu.routines import Callee
 from ranvier.formulas.vocabulary import minimum
 
@@ -37,6 +37,35 @@ COUNTER_SPACING = 16
 SPINS_BEFORE_STEALING, SPINS_BEFORE_YIELDING = 100, 2000
 
 
+def do_part(
+    v: Vectors,
+    /,
+    step: Step,
+    part: Value,
+    edges: Pointer,
+    first: Value,
+    rows: Value,
+    *,
+    routines: Pointer,
+    n_listings: Value,
+    sliced: Value,
+) -> None:
+    """Do a phase for a chunk. The parts are dealt in turn to the listings, whose number is a power
+    of two, and `edges` has each listing's range of `routines`."""
+    listing, begin, end = part & (n_listings - 1), Variable(0), Variable(rows)
+    step.part = part >> intrinsic("cttz", n_listings, spread(1, "i1"))
+    with when(sliced != 0):
+        begin.value, end.value = share_of(rows, listing, n_listings)
+    step.first, step.place = first + begin.value, step.rows_before + begin.value
+    step.begin, step.end = 0, end.value - begin.value
+    step.rows = step.end
+    with when(step.parts > 1):
+        step.begin, step.end = share(step, step.rows)
+    edges = edges.to("i64") + listing
+    for index in loop(edges[0], edges[1]):
+        Callee(routines.follow(index, "i64"))(step)
+
+
 def run(
     v: Vectors,
     /,
@@ -46,44 +75,26 @@ def run(
     *,
     phases: Matrix,
     n_phases: Value,
-    routines: Pointer,
+    do_part: Callee,
     n_listings: Value,
-    sliced: Value,
     chunk_rows: Value,
     scratch: Matrix,
     give_way: Value,
 ) -> None:
-    """A row of `phases` is a `When`, then the edges of each listing's range of `routines`. The
-    number of listings is a power of two, and the parts are dealt to them in turn.
+    """A row of `phases` is a `When`, then the `edges` for `do_part`.
 
     `counters` starts as zeros: for each part, the phases that are claimed, and those that are done.
     """
     job, step = Fields(Job, job_address), Fields(STEP_LAYOUT)
     parts, threads = job.parts, job.threads
-    step.job, step.scratch = job_address, scratch.row(thread)
-    step.parts = parts // n_listings
+    step.job, step.scratch, step.parts = job_address, scratch.row(thread), parts // n_listings
     chunks_in_batch = (job.batch_size + chunk_rows - 1) // chunk_rows
     first_chunk, stop_chunk = job.first_chunk, job.stop_chunk
     first_batch = first_chunk // chunks_in_batch
     team = _Team(counters.to("i64"), thread, threads, parts, give_way)
 
-    def do_part(part: Value) -> None:
-        listing = part & (n_listings - 1)
-        step.part, edges = (
-            part >> intrinsic("cttz", n_listings, spread(1, "i1")),
-            phase + (1 + listing),
-        )
-        begin, end = Variable(0), Variable(rows)
-        with when(sliced != 0):
-            begin.value, end.value = share_of(rows, listing, n_listings)
-        step.place = rows_before + begin.value
-        step.first = batch * job.batch_size + step.place
-        step.begin, step.end = 0, end.value - begin.value
-        step.rows = step.end
-        with when(step.parts > 1):
-            step.begin, step.end = share(step, step.rows)
-        for index in loop(edges[0], edges[1]):
-            Callee(routines.follow(index, "i64"))(step)
+    def do(part: Value) -> None:
+        do_part(step, part, phase + 1, batch * job.batch_size + rows_before, rows)
 
     with denormals_flushed():
         for chunk in loop(first_chunk, stop_chunk):
@@ -108,9 +119,9 @@ def run(
                 with when((phase[0] & now) != 0):
                     with when(threads == 1):
                         for part in loop(0, parts):
-                            do_part(part)
+                            do(part)
                     with when(threads > 1):
-                        team.do_phase(do_part)
+                        team.do_phase(do)
 
 
 class _Team:

@@ -9,7 +9,7 @@ from ranvier.engines.codegen.values import Value, spread
 from ranvier.engines.cpu.kernels.job import Step, share
 from ranvier.engines.cpu.routines import Callee
 from ranvier.formulas.optimizers import clipping_factor
-from ranvier.formulas.vocabulary import minimum
+from ranvier.formulas.vocabulary import minimum, where
 
 
 def measure(
@@ -34,6 +34,21 @@ def sweep(
     """Finish this part's rows of a matrix that is already summed."""
     top, bottom = share(step, rows)
     finish(step, sums.row(top), sums.row_stride, top, bottom, 0, width)
+
+
+def sum_columns(
+    v: Vectors, /, step: Step, *, deltas: Matrix, width: Value, sums: Pointer, finish: Callee
+) -> None:
+    """A bias's gradient. Four vectors at a time keep the adders busy, and run on past `width`."""
+    lanes = 4 * v.lanes
+    with when(step.part == step.parts - 1):
+        for column in loop(0, width, lanes):
+            total = Variable(where(step.rows_before > 0, sums.load(column, lanes), 0))
+            for row in loop(0, step.rows):
+                total.value += deltas.row(row).load(column, lanes)
+            sums[column] = total.value
+        with when(step.ends_batch != 0):
+            finish(step, sums, 0, 0, 1, 0, width)
 
 
 def turn_back(
