@@ -106,6 +106,7 @@ AWKWARD = {
         "weight_decay": 0.5,
         "paces": ((("line", 0), Pace(3, 2)), (("weights", 1), Pace(0.1, 0))),
     },
+    "an empty table, clipped": {"embedding": EMBEDDING[2:], "max_gradient_norm": 0.05},
     "distorted": {"sizes": (77, 9, 3), "distortion": Distortion(7, 11, 0.2, 0.3, 0.1, 0.1)},
     "one row at a time": {
         "sizes": (71, 19, 23, 3),

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from ranvier.engines.cpu import CpuEngine, threads
+from ranvier.engines.cpu import CpuEngine, threads, trainer
 from ranvier.engines.cpu.bands import Bands
 from ranvier.engines.cpu.layouts import Layout
 from ranvier.engines.cpu.pacing import Pacer
@@ -31,6 +31,7 @@ LARGE = {
     },
     "in slices": {"sizes": (31, 67, 5), "rows": 1409, "batch_size": 703},
     "in bands": {"sizes": (601, 509, 70, 5), "rows": 30, "batch_size": 7, "dropout": 0.1},
+    "in shared bands": {"sizes": (601, 309, 170, 45), "rows": 90, "batch_size": 37},
     "in turned bands": {
         "sizes": (1901, 19, 77),
         "rows": 30,
@@ -75,6 +76,7 @@ def test_any_number_of_threads_gives_the_same_bits(shape, container, front, monk
         ("in shared slices", Slices, False, 2),
         ("in slices", Slices, False, 2),
         ("in bands", Bands, False, 1),
+        ("in shared bands", Bands, False, 2),
         ("in turned bands", Bands, True, 1),
         ("in chunks", Slices, False, 2),
     ],
@@ -87,16 +89,18 @@ def test_each_split_agrees_with_the_reference(shape, kind, turned, sharers, monk
     assert (type(found), 0 in found.turned, found.listings[0].parts) == (kind, turned, sharers)
 
 
-def test_a_trainer_carries_its_state_from_one_layout_to_another():
+@pytest.mark.parametrize("room", [0, trainer.MOST_PARAMETERS_IN_PLANS])
+def test_a_trainer_carries_its_state_from_one_layout_to_another(room, monkeypatch):
+    monkeypatch.setattr(trainer, "MOST_PARAMETERS_IN_PLANS", room)
     case, flats = make_case(**LARGE["in bands"] | {"batch_size": 64, "rows": 80}), []
     for engine in (ReferenceEngine(), CpuEngine(2)):
         state = State.start(case.parameters.copy(), case.recipe.optimizer)
-        trainer = engine.trainer(state, case.recipe)
+        each = engine.trainer(state, case.recipe)
         for rows in (80, 3, 80, 1, 20, 9, 5, 80):
-            trainer.train(case.examples, case.order[:rows], case.rate)
-            trainer.gradient(case.examples, case.order[:7], case.parameters.copy())
-        trainer.store()
-        flats.append([each.flat for each in (state.parameters, *state.moments)])
+            each.train(case.examples, case.order[:rows], case.rate)
+            each.gradient(case.examples, case.order[:7], case.parameters.copy())
+        each.store()
+        flats.append([array.flat for array in (state.parameters, *state.moments)])
     np.testing.assert_allclose(flats[1], flats[0], rtol=0, atol=1e-9)
 
 

@@ -157,8 +157,8 @@ def design_plan(
 
 def check_memory(model: Arguments, network: Network, dtype: np.dtype[Any]) -> None:
     """Refuse now what the system would otherwise grant, and later kill the process for using."""
-    # The weights and moments, an engine's copy of each, and a gradient.
-    per_parameter = (2 * (1 + design_optimizer(model).n_moments) + 1) * dtype.itemsize
+    # The weights and moments, an engine's copy of each, and a gradient for each of two threads.
+    per_parameter = (2 * (1 + design_optimizer(model).n_moments) + 2) * dtype.itemsize
     if model.solver == "lbfgs":
         per_parameter += 35 * 8  # SciPy's ten pairs of past steps, its bounds and its workspace.
     needed = network.n_parameters * per_parameter

@@ -48,20 +48,24 @@ class Arrangement:
         n_bands = splits.count(splits.price_of_bands) if plain and not self.chunked else 1
 
         if n_bands > 1 and splits.price_of_bands(2) < splits.price_of_slices(2):
-            program = work.program([Listing(v, rows) for _ in range(n_bands)], threads)
-            counts = splits.bands(n_bands)
-            return program, Bands(**self._shared(program, turned, False), counts=counts)
-        if n_slices > 1:  # Threads beyond the slices' number share each slice's rows.
+            program, shareable = self._split(n_bands, rows, threads, sliced=False)
+            shared = self._shared(program, turned, shareable)
+            return program, Bands(**shared, counts=splits.bands(n_bands))
+        if n_slices > 1:
             rows = round_up(pieces(rows, n_slices), SHARING_UNIT)
-            most = min(work.most_threads // n_slices, rows // FEWEST_ROWS)
-            parts = max(min(threads // n_slices, most), 1)
-            listings = [Listing(v, rows, parts) for _ in range(n_slices)]
-            program = work.program(listings, threads, sliced=True)
-            return program, Slices(**self._shared(program, turned, most > 1))
+            program, shareable = self._split(n_slices, rows, threads, sliced=True)
+            return program, Slices(**self._shared(program, turned, shareable))
         program = new_program(
             v, layers, self.batch_size, threads, entries=self.entries, learning=True
         )
         return program, Layout(**self._shared(program, turned, work.most_threads > 1))
+
+    def _split(self, count: int, rows: int, threads: int, sliced: bool) -> tuple[Program, bool]:
+        """Threads beyond `count` share each listing's rows. Also tells whether any could."""
+        most = min(self.work.most_threads // count, rows // FEWEST_ROWS)
+        parts = max(min(threads // count, most), 1)
+        listings = [Listing(self.v, rows, parts) for _ in range(count)]
+        return self.work.program(listings, threads, sliced), most > 1
 
     def _shared(self, program: Program, turned: Collection[int], shareable: bool) -> dict[str, Any]:
         if self.chunked:

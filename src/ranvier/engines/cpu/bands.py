@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 
 from ranvier.engines.cpu.exchange import Exchange
-from ranvier.engines.cpu.kernels import exchange, finishers
+from ranvier.engines.cpu.kernels import exchange
 from ranvier.engines.cpu.layouts import Layout
 from ranvier.engines.cpu.passes import Passes
+from ranvier.engines.cpu.products import keep_sums
 from ranvier.engines.cpu.sources import Form
 from ranvier.engines.cpu.splitting import band_edges
 from ranvier.engines.cpu.workspace import Pieces, matrix
@@ -108,14 +109,15 @@ class _BandPasses(Passes):
         return Exchange(self.listing, copies, True) if copies and self.layers[i].outputs else None
 
     def forward(self) -> None:
-        listing, leave_sums = self.listing, self.listing.bind(finishers.leave_sums)
+        listing = self.listing
         for i, layer in enumerate(self.layers):
             if len(self.bands.copies[i]) == 1:
                 if layer.inputs:
                     self.through_weights(i, self.activator(i), self.inputs[i + 1])
                 continue
             if layer.inputs:
-                self.through_weights(i, leave_sums, self.whole_deltas[i], keeps_sums=True)
+                finish, totals = keep_sums(listing, self.whole_deltas[i])
+                self.through_weights(i, finish, self.whole_deltas[i], totals=totals)
             listing.meet()
             if i == len(self.layers) - 1 and layer.outputs:
                 listing.add(exchange.take_rows, part=self.part, parts=self.bands.counts[i])

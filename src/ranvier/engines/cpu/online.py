@@ -156,10 +156,15 @@ class DeferredPasses(Passes):
             ours[...] = theirs
 
     def through_weights(
-        self, i: int, finish: Routine, out: Array, backward: bool = False, keeps_sums: bool = False
+        self,
+        i: int,
+        finish: Routine,
+        out: Array,
+        backward: bool = False,
+        totals: Array | None = None,
     ) -> None:
         if i not in self.held:
-            super().through_weights(i, finish, out, backward, keeps_sums)
+            super().through_weights(i, finish, out, backward, totals)
         elif backward:
             self.held[i].backward(self.deltas[i], finish)
         else:

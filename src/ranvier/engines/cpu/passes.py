@@ -153,11 +153,15 @@ class Passes:
             self.through_weights(i, self.activator(i), self.inputs[i + 1])
 
     def through_weights(
-        self, i: int, finish: Routine, out: Array, backward: bool = False, keeps_sums: bool = False
+        self,
+        i: int,
+        finish: Routine,
+        out: Array,
+        backward: bool = False,
+        totals: Array | None = None,
     ) -> None:
         weights, turned = self.arrays["weights", i], i in self.turned
         b = weights.T if backward != turned else weights
-        totals = out if keeps_sums else None
         product = Product(self.listing, b, finish, totals=totals, destination=out)
         a = self.whole_deltas[i] if backward else self.inputs[i]
         self.add_layer(

@@ -8,7 +8,7 @@ import numpy as np
 
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.cpu import tiling
-from ranvier.engines.cpu.kernels import operands, product, tiles
+from ranvier.engines.cpu.kernels import finishers, operands, product, tiles
 from ranvier.engines.cpu.kernels.job import SHARING_UNIT
 from ranvier.engines.cpu.kernels.operands import WORD, Dense, Listed, Marked, Operand
 from ranvier.engines.cpu.kernels.product import Blocks, Extent, Share
@@ -41,6 +41,14 @@ def suits_turning(v: Vectors, layer: Layer, rows: int) -> bool:
     turned = dots + layer.outputs * along * (0.5 + update)
 
     return across < LEAST_VECTORS and turned < 0.95 * plain
+
+
+def keep_sums(listing: Listing, out: Array) -> tuple[Routine, Array | None]:
+    """The finisher and the totals with which a product leaves its sums in `out`."""
+    if listing.parts == 1:
+        return listing.bind(finishers.leave_sums), out
+    # In place, a part's last tile would run into the next part's rows.
+    return listing.bind(finishers.store_sums, out=out), None
 
 
 class Product:
@@ -175,6 +183,8 @@ class Product:
         if not dense and self.rows > 1:  # The rows take turns at a panel, which must stay in cache.
             widest = min(widest, tiling.SPARSE_PANEL_BYTES // (WORD * target.vector_bytes))
         rows = self.rows if dense else 1
+        if rows > 1:  # Tiles of one row gain nothing here, and each width is a kernel to compile.
+            widest = min(widest, (target.registers - 3) // 2)
         return tiling.cut_in_panels(target.registers, rows, self.vectors, widest)
 
     def _worth_packing(self) -> bool:

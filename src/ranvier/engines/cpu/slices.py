@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ranvier.engines.cpu.exchange import Exchange
-from ranvier.engines.cpu.gradients import sum_gradient
-from ranvier.engines.cpu.kernels import finishers, sweeps
+from ranvier.engines.cpu.kernels import sweeps
 from ranvier.engines.cpu.kernels.runner import When
 from ranvier.engines.cpu.layouts import Layout
+from ranvier.engines.cpu.products import keep_sums
 from ranvier.engines.cpu.updates import Updates, is_table
 from ranvier.engines.cpu.workspace import Padded, Pieces, matrix, matrix_shapes
 from ranvier.engines.interface import Array
@@ -75,12 +75,8 @@ class _SliceUpdates(Updates):
         listing, own = self.listing, self.slices.sums[self.part]
         listing.start_phase()
         for key in self.learning:
-            if is_table(key):
-                continue
-            if listing.parts == 1:
-                sum_gradient(self.passes, key, listing.bind(finishers.leave_sums), own[key])
-            else:  # In place, a part's last tile would run into the next part's rows.
-                self.sum_over_batch(key, listing.bind(finishers.store_sums, out=own[key]))
+            if not is_table(key):
+                self.sum_over_batch(key, *keep_sums(listing, own[key]))
         if self.embedding:
             self.embedding.sum_gradient(own)
         listing.meet(When.BATCH_END)

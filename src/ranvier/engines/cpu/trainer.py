@@ -20,7 +20,8 @@ from ranvier.engines.shuffling import shuffle
 from ranvier.engines.sizes import count_chunks
 from ranvier.network import Parameters
 
-PLANS_KEPT = 4
+PLANS_KEPT, MOST_PARAMETERS_IN_PLANS = 4, 1 << 22
+"""Each plan has a copy of the state, so a large network keeps only the plan in use."""
 
 
 class CpuTrainer(TrainsEpochs):
@@ -113,10 +114,13 @@ class CpuTrainer(TrainsEpochs):
             for piece in self._holder.layout.states:
                 piece.store(self._arrays)
 
+    def _release(self) -> None:
+        self._put_back()
+        self._holder = None
+
     def _with_state(self, plan: StepPlan) -> StepPlan:
         if plan is not self._holder:
-            self._put_back()
-            self._holder = None
+            self._release()
             plan.layout.load(self._arrays[: plan.layout.n_planes])
             self._holder = plan
         return plan
@@ -135,6 +139,7 @@ class CpuTrainer(TrainsEpochs):
         last = self._last
         if last and last[0] is examples and last[1] is order and last[2] == manner:
             return self._with_state(last[3])
+        del last
         form, X = sources.describe_rows(examples.X, self.network)
         available, weights = examples.X.shape[0], examples.weights
         targets = sources.describe_targets(examples.targets, available, self.network.outputs)
@@ -149,7 +154,10 @@ class CpuTrainer(TrainsEpochs):
             *manner,
         )
         if purpose not in self._plans:
-            if len(self._plans) >= PLANS_KEPT:
+            if self.network.n_parameters > MOST_PARAMETERS_IN_PLANS:
+                self._release()
+                self._forget_plans()
+            elif len(self._plans) >= PLANS_KEPT:
                 del self._plans[next(iter(self._plans))]
             self._plans[purpose] = StepPlan(
                 self.v,

@@ -70,9 +70,9 @@ class Updates:
         for key, sums in tables.items():
             self.over_rows(sweeps.sweep, sums, finish=self.finisher(key, gradient))
 
-    def sum_over_batch(self, key: Key, finish: Routine) -> None:
-        if not self.chunked:
-            return sum_gradient(self.passes, key, finish)
+    def sum_over_batch(self, key: Key, finish: Routine, totals: Array | None = None) -> None:
+        if totals is not None or not self.chunked:
+            return sum_gradient(self.passes, key, finish, totals)
         # Spare rows after each part's own, for its last tile to run into.
         (rows, width), spare = self.passes.arrays[key].shape, TALLEST_TILE * self.listing.parts
         totals = matrix(self.listing.v, rows + spare, width)

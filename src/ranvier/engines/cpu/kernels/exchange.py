@@ -13,7 +13,7 @@ from ranvier.engines.codegen.control import loop, when
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.codegen.memory import Matrix
 from ranvier.engines.codegen.values import Value
-from ranvier.engines.cpu.kernels.job import Step, share_of
+from ranvier.engines.cpu.kernels.job import Step, share, share_of
 from ranvier.engines.cpu.routines import Callee
 from ranvier.formulas.vocabulary import minimum
 from ranvier.network.parameters import CACHE_LINE
@@ -32,7 +32,8 @@ class Region(NamedTuple):
 
 def take_rows(v: Vectors, /, step: Step, *, part: Value, parts: Value) -> None:
     """Keep to a share of the chunk's rows until the phase ends."""
-    step.begin, step.end = share_of(step.rows, part, parts)
+    first, stop = share_of(step.rows, part, parts)
+    step.begin, step.end = (first + edge for edge in share(step, stop - first))
 
 
 def claim(v: Vectors, /, step: Step, *, region: Region) -> None:

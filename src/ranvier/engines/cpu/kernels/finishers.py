@@ -135,7 +135,8 @@ class Squares(NamedTuple):
             else:
                 block.value += one.value + other.value
         if not self.partial:
-            self.totals[0] += block.value.sum().to("double")
+            with when(top < bottom):  # An embedding's table may have no rows, and so no totals.
+                self.totals[0] += block.value.sum().to("double")
 
 
 def update(
