@@ -18,7 +18,11 @@ from ranvier.training.resources import allowed_threads
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
-NAMED_PRECISIONS = {"bfloat16": FLOAT32, "float32": FLOAT32, "float64": FLOAT64}
+NAMED_PRECISIONS: dict[str, np.dtype[Any]] = {
+    "bfloat16": FLOAT32,
+    "float32": FLOAT32,
+    "float64": FLOAT64,
+}
 """The type of the weights. bfloat16 only permits shorter products, which no engine makes."""
 
 PRECISION_FOR: dict[np.dtype[Any], np.dtype[Any]] = {

@@ -100,7 +100,7 @@ class NarrowPasses(Passes):
         v = self.listing.v
         self.listing.add(
             narrow.gradient,
-            dot_tile(v.target.registers, *shape, v.lanes),
+            dot_tile(v.target.registers, shape[0], shape[1], v.lanes),
             x=x,
             deltas=self.deltas[i].T,
             shape=shape,

@@ -55,7 +55,7 @@ class Program:
             n_listings=len(self.listings),
             sliced=self.sliced,
         )
-        self.runner = first.bind(
+        self._runner = first.bind(
             runner.run,
             phases=np.array(phases, np.int64),
             n_phases=len(phases),
@@ -65,17 +65,19 @@ class Program:
             scratch=apart(first.v, self.pacer.threads, scratch),
             give_way=threads.give_way(),
         )
-        self._enter = _Entry(self.runner.entry)
-        self._alone = (self.runner.address, ctypes.addressof(self.job), None, 0)
+        self._enter = _Entry(self._runner.entry)
+        self._alone = (self._runner.address, ctypes.addressof(self.job), None, 0)
 
-    def run(self, chunks: int, before_each: Callable[[int, int], None] | None = None) -> None:
+    def run(
+        self, chunks: int, before_each: Callable[[int, int], None] | None = None, epochs: int = 1
+    ) -> None:
         """Do all the job's chunks, in runs of some milliseconds. Ctrl-C falls between runs."""
         job, pacer, stop = self.job, self.pacer, 0
-        job.chunks = chunks
-        while stop < chunks:
+        job.chunks, total = chunks, chunks * epochs
+        while stop < total:
             count, most = pacer.next_run()
             job.first_chunk = first = stop
-            job.stop_chunk = stop = min(first + most, chunks)
+            job.stop_chunk = stop = min(first + most, total)
             if before_each:
                 before_each(first, stop)
             if pacer.threads == 1:
@@ -83,7 +85,8 @@ class Program:
             else:
                 started = perf_counter()
                 self._run_on(count)
-                pacer.note(count, stop - first, perf_counter() - started)
+                if first or stop == total:  # Or a whole shuffle would weigh on a few chunks.
+                    pacer.note(count, stop - first, perf_counter() - started)
             if job.out_of_range:
                 raise ValueError(OUT_OF_RANGE)
 
@@ -97,11 +100,10 @@ class Program:
         counters = (ctypes.c_int64 * ((2 * self.parts + 1) * runner.COUNTER_SPACING))()
 
         def join(thread: int) -> None:
-            self._enter(self.runner.address, ctypes.byref(job), counters, thread)
+            self._enter(self._runner.address, ctypes.byref(job), counters, thread)
 
         try:
             threads.helpers().ask(join, count - 1)
         finally:  # Even on Ctrl-C: no helper may be left at work on the caller's arrays.
             join(0)
-        ours.loss, ours.penalty = job.loss, job.penalty
         ours.not_finite, ours.out_of_range = job.not_finite, job.out_of_range

@@ -17,7 +17,7 @@ from ranvier.network import Layer
 # Work is counted in vector multiply-adds, of which a core does some five thousand a microsecond.
 WORK_FOR_A_THREAD = 40_000
 WORK_IN_A_TRIAL = 3_000_000
-WORK_IN_A_RUN = 150_000_000
+WORK_IN_A_RUN = 450_000_000
 """Python regains control after about this much, to notice Ctrl-C."""
 UPDATE_WORK, ROW_WORK, CHUNK_WORK = 16, 200, 2000
 
@@ -62,7 +62,7 @@ def work_of(
 ) -> Work:
     """Chunks set the order of sums, so the number of threads has no say in them."""
     per_row = row_work(v, layers, entries) * (3 if learning else 1)
-    most_rows = max(FEWEST_ROWS, min(MOST_ROWS, 3 * WORK_IN_A_RUN // per_row))
+    most_rows = max(FEWEST_ROWS, min(MOST_ROWS, WORK_IN_A_RUN // per_row))
     if not learning:  # No gradient gains from long sums, so wide rows go fewer at a time.
         most_rows = min(most_rows, max(MOST_ROWS // 4, MOST_NUMBERS // _numbers_in_row(layers)))
     rows = min(batch_size, round_up(pieces(batch_size, pieces(batch_size, most_rows)), 8))

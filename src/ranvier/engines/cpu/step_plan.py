@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.cpu.arrangement import Arrangement
-from ranvier.engines.cpu.epochs import Epochs
 from ranvier.engines.cpu.front import Embedding, distort
-from ranvier.engines.cpu.kernels import sweeps
+from ranvier.engines.cpu.kernels import shuffling, sweeps
 from ranvier.engines.cpu.kernels.runner import When
 from ranvier.engines.cpu.narrow import NarrowPasses, is_narrow
 from ranvier.engines.cpu.online import DeferredPasses
@@ -23,6 +21,8 @@ from ranvier.engines.interface import Array, Recipe
 from ranvier.formulas.optimizers import Optimizer
 from ranvier.network import Network
 from ranvier.network.parameters import aligned_zeros
+
+MOST_EPOCHS = 1024
 
 
 class Purpose(NamedTuple):
@@ -61,7 +61,14 @@ class StepPlan:
         self.deferred: DeferredPasses | None = None
         self.gradients: list[Padded] = []
         """Room for the whole gradient, which most steps never hold."""
+        self.costs = np.zeros((MOST_EPOCHS, 2))
+        """Each epoch of a job adds its loss and its squared weights to a row."""
 
+        for listing in program.listings:
+            listing.meet(When.EPOCH_START)
+            if listing is program.listings[0] and not purpose.gradient_only:
+                listing.add(shuffling.shuffle, purpose.order_type)
+            listing.meet()
         stages = [self._add_passes(part) for part in range(len(program.listings))]
         most_slots = max(updates.n_slots for updates, _ in stages)
         lengths = aligned_zeros(len(stages) * most_slots, np.float64).reshape(len(stages), -1)
@@ -69,7 +76,9 @@ class StepPlan:
             self._add_updates(part, updates, lengths)
         for updates, losses in stages:
             counts = {"n_losses": len(losses), "n_squares": updates.n_penalised}
-            program.listings[0].add(sweeps.tally, losses=losses, squares=updates.squares, **counts)
+            program.listings[0].add(
+                sweeps.tally, losses=losses, squares=updates.squares, costs=self.costs, **counts
+            )
         program.seal()
         self._steady: tuple[float, int] | None = None
 
@@ -124,11 +133,7 @@ class StepPlan:
                 updates.descend_clipped(self.gradients[part], limit, lengths, part)
         if self.deferred:
             self.deferred.descend(updates.squares)
-        updates.listing.meet(When.JOB_END)
-
-    @cached_property
-    def epochs(self) -> Epochs:
-        return Epochs(self.program, self.purpose.order_type)
+        updates.listing.meet(When.EPOCH_END)
 
     def set_rates(self, optimizer: Optimizer, rates: float | Array, done: int, stop: int) -> None:
         """For the steps after number `done`, up to number `stop`."""

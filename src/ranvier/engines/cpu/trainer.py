@@ -3,25 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from ctypes import c_void_p, cast
 from itertools import islice
-from typing import Any
 
 import numpy as np
 from numpy.random import RandomState
 
 from ranvier.engines.checks import check_recipe
 from ranvier.engines.codegen.function import Vectors
-from ranvier.engines.cpu import epochs, sources
+from ranvier.engines.cpu import sources
+from ranvier.engines.cpu.kernels import shuffling
 from ranvier.engines.cpu.kernels.job import Job
 from ranvier.engines.cpu.online import basis_for, can_defer
-from ranvier.engines.cpu.step_plan import Purpose, StepPlan
+from ranvier.engines.cpu.step_plan import MOST_EPOCHS, Purpose, StepPlan
 from ranvier.engines.interface import Array, Cost, Examples, Order, Recipe, State, TrainsEpochs
-from ranvier.engines.shuffling import shuffle
-from ranvier.engines.sizes import count_chunks
+from ranvier.engines.shuffling import bits_of, shuffle
+from ranvier.engines.sizes import count_chunks, pieces
 from ranvier.network import Parameters
 
 PLANS_KEPT, MOST_PARAMETERS_IN_PLANS = 4, 1 << 22
 """Each plan has a copy of the state, so a large network keeps only the plan in use."""
+
+
+@contextmanager
+def _shuffling(job: Job, random: RandomState | None) -> Iterator[None]:
+    if random is None:
+        yield
+        return
+    bits = bits_of(random)
+    try:
+        with bits.lock:
+            job.draw, job.generator = (
+                cast(bits.ctypes.next_uint32, c_void_p),
+                bits.ctypes.state_address,
+            )
+            yield
+    finally:
+        job.generator = 0
 
 
 class CpuTrainer(TrainsEpochs):
@@ -51,63 +70,59 @@ class CpuTrainer(TrainsEpochs):
         plan = self._prepare(examples, order, (min(recipe.batch_size, rows), bool(basis), False))
         if basis and plan.deferred:
             plan.deferred.use(basis)
-        return self._run(plan, rate)
+        return Cost(*self._run(plan, rate)[0].tolist())
 
     def train_epochs(
         self, examples: Examples, order: Order, rates: Iterator[float], random: RandomState | None
     ) -> Sequence[tuple[float, float]] | Array:
-        rows, state = len(order), self.state
-        if self._can_defer or rows > epochs.MOST_ROWS or not order.flags.writeable:
+        rows = len(order)
+        if self._can_defer or rows > shuffling.MOST_ROWS or not order.flags.writeable:
             if random:
                 shuffle(order, random)
             return [self.train(examples, order, next(rates))]
         plan = self._prepare(examples, order, (min(self.recipe.batch_size, rows), False, False))
-        job, pacer = plan.program.job, plan.program.pacer
-        chunks, _ = count_chunks(rows, job.batch_size, plan.program.chunk_rows)
-        if pacer.threads > 1 or chunks > pacer.chunks_in_run:
-            if random:
-                plan.epochs.shuffle(order, random)
-            return [self._run(plan, next(rates))]
-        chosen = list(islice(rates, min(pacer.chunks_in_run // chunks, epochs.MOST_EPOCHS)))
-        by_step = np.repeat(chosen, -(-rows // job.batch_size))
-        job.steps_before = before = state.steps
-        plan.set_rates(self.recipe.optimizer, by_step, before, before + len(by_step))
-        state.steps += len(by_step)
+        program, job = plan.program, plan.program.job
+        chunks, _ = count_chunks(rows, job.batch_size, program.chunk_rows)
+        chosen = list(
+            islice(rates, min(max(program.pacer.chunks_in_run // chunks, 1), MOST_EPOCHS))
+        )
+        rate = (
+            chosen[0] if len(set(chosen)) == 1 else np.repeat(chosen, pieces(rows, job.batch_size))
+        )
+        with _shuffling(job, random):
+            return self._run(plan, rate, len(chosen))
+
+    def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
+        plan = self._prepare(examples, order, (len(order), False, True))
+        (cost,) = self._run(plan, 0.0).tolist()
+        for piece in plan.gradients:
+            piece.store([out])
+        return Cost(*cost)
+
+    def _run(self, plan: StepPlan, rate: float | Array, epochs: int = 1) -> Array:
+        """Gives the two parts of each epoch's `Cost`."""
+        program, state, job, costs = plan.program, self.state, plan.program.job, plan.costs[:epochs]
+        chunks, in_batch = count_chunks(job.rows, job.batch_size, program.chunk_rows)
+        job.steps_before, before, costs[:] = state.steps, state.steps, 0
+
+        def steps_ended(counted: int) -> int:
+            epoch, chunk = divmod(counted, chunks)
+            return epoch * pieces(chunks, in_batch) + chunk // in_batch
+
+        def set_rates(first: int, stop: int) -> None:
+            begun, reached = steps_ended(first), steps_ended(stop - 1) + 1
+            rates = rate[begun:reached] if isinstance(rate, np.ndarray) else rate
+            plan.set_rates(self.recipe.optimizer, rates, before + begun, before + reached)
+            # Count first: Ctrl-C takes effect only once the run is over.
+            state.steps = before + steps_ended(stop)
+
         try:
-            sums = plan.epochs.repeat(len(chosen), chunks, random)
+            program.run(chunks, None if plan.purpose.gradient_only else set_rates, epochs)
         except BaseException:
             self._forget_plans()
             raise
         with np.errstate(all="ignore"):  # Divergence shows in the cost.
-            return np.transpose(self._cost(job, *sums.T))
-
-    def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
-        plan = self._prepare(examples, order, (len(order), False, True))
-        cost = self._run(plan, 0.0, takes_steps=False)
-        for piece in plan.gradients:
-            piece.store([out])
-        return cost
-
-    def _run(self, plan: StepPlan, rate: float | Array, takes_steps: bool = True) -> Cost:
-        program, state = plan.program, self.state
-        job = program.job
-        chunks, in_batch = count_chunks(job.rows, job.batch_size, program.chunk_rows)
-        job.steps_before = before = state.steps
-        job.loss = job.penalty = 0.0
-
-        def set_rates(first: int, stop: int) -> None:
-            begun, reached = first // in_batch, -(-stop // in_batch)
-            rates = rate[begun:reached] if isinstance(rate, np.ndarray) else rate
-            plan.set_rates(self.recipe.optimizer, rates, before + begun, before + reached)
-            # Count first: Ctrl-C takes effect only once the run is over.
-            state.steps = before + (stop // in_batch if stop < chunks else reached)
-
-        try:
-            program.run(chunks, set_rates if takes_steps else None)
-        except BaseException:
-            self._forget_plans()
-            raise
-        return self._cost(job, job.loss, job.penalty)
+            return np.asarray(costs * (1, self.recipe.alpha / 2) / job.mean_weight)
 
     def _put_back(self) -> None:
         if self._holder and not self._holder.purpose.gradient_only:
@@ -128,9 +143,6 @@ class CpuTrainer(TrainsEpochs):
     def _forget_plans(self) -> None:
         """After an error, a plan holds part of a job's sums."""
         self._plans, self._last = {}, None
-
-    def _cost(self, job: Job, loss: Any, squares: Any) -> Cost:
-        return Cost(loss / job.mean_weight, self.recipe.alpha / 2 * squares / job.mean_weight)
 
     def _prepare(
         self, examples: Examples, order: Order, manner: tuple[int, bool, bool]

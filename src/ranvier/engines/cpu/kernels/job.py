@@ -1,6 +1,7 @@
 """What Python tells the kernels for one run, and what each thread works out for each chunk.
 
-A batch is processed in chunks of rows, usually just one, and each chunk is shared out in parts.
+A job is one epoch or more. A batch is processed in chunks of rows, usually just one, and each chunk
+is shared out in parts.
 """
 
 from __future__ import annotations
@@ -36,16 +37,16 @@ class Job(Structure):
         ("order", c_void_p),
         ("rows", c_int64),  # The length of the order.
         ("batch_size", c_int64),
-        ("chunks", c_int64),
-        ("first_chunk", c_int64),  # The range that this run does.
+        ("draw", c_void_p),  # NumPy's function for 32 random bits.
+        ("generator", c_int64),  # The address of its state, or 0 to leave the order as it is.
+        ("chunks", c_int64),  # In an epoch.
+        ("first_chunk", c_int64),  # The range that this run does, counted through all epochs.
         ("stop_chunk", c_int64),
         ("threads", c_int64),
         ("parts", c_int64),
         ("steps_before", c_int64),  # Steps taken before the order's first batch.
         ("step_sizes", c_void_p),  # A step size and a rate for each batch in this run.
         ("mean_weight", c_double),
-        ("loss", c_double),
-        ("penalty", c_double),
         ("not_finite", c_int64),  # Faults in the input. Kernels carry on safely; Python raises.
         ("out_of_range", c_int64),
     )
@@ -64,6 +65,7 @@ class _Step(Structure):
         ("rows_before", c_int64),  # Rows of the batch in earlier chunks.
         ("place", c_int64),  # Where the chunk starts in the batch.
         ("ends_batch", c_int64),
+        ("epoch", c_int64),  # Of the job.
         ("number", c_int64),  # Steps taken before this one.
         ("size", c_double),
         ("rate", c_double),

@@ -28,7 +28,8 @@ class When(IntFlag):
     BATCH_END = 2
     RUN_START = 4
     RUN_END = 8
-    JOB_END = 16
+    EPOCH_START = 16
+    EPOCH_END = 32
 
 
 COUNTER_SPACING = 16
@@ -90,29 +91,36 @@ def run(
     step.job, step.scratch, step.parts = job_address, scratch.row(thread), parts // n_listings
     chunks_in_batch = (job.batch_size + chunk_rows - 1) // chunk_rows
     first_chunk, stop_chunk = job.first_chunk, job.stop_chunk
-    first_batch = first_chunk // chunks_in_batch
+    chunks, batches = job.chunks, (job.rows + job.batch_size - 1) // job.batch_size
+    first_batch = first_chunk // chunks * batches + first_chunk % chunks // chunks_in_batch
     team = _Team(counters.to("i64"), thread, threads, parts, give_way)
 
     def do(part: Value) -> None:
         do_part(step, part, phase + 1, batch * job.batch_size + rows_before, rows)
 
     with denormals_flushed():
-        for chunk in loop(first_chunk, stop_chunk):
+        for counted in loop(first_chunk, stop_chunk):
+            step.epoch = epoch = counted // chunks
+            chunk = counted - epoch * chunks
             batch = chunk // chunks_in_batch
             batch_rows = minimum(job.batch_size, job.rows - batch * job.batch_size)
             step.rows_before = rows_before = (chunk - batch * chunks_in_batch) * chunk_rows
             rows = minimum(chunk_rows, batch_rows - rows_before)
             step.ends_batch = (rows_before + chunk_rows >= batch_rows).to("i64", signed=False)
-            step.number = job.steps_before + batch
-            sizes = job.step_sizes.to("double") + 2 * (batch - first_batch)
+            step.number = job.steps_before + epoch * batches + batch
+            sizes = job.step_sizes.to("double") + 2 * (epoch * batches + batch - first_batch)
             step.size, step.rate = sizes[0], sizes[1]
             step.scale = 1 / (batch_rows.to("double") * job.mean_weight)
-            now = (
-                step.ends_batch * When.BATCH_END
-                | (chunk == first_chunk).to("i64", signed=False) * When.RUN_START
-                | (chunk + 1 == stop_chunk).to("i64", signed=False) * When.RUN_END
-                | (chunk + 1 == job.chunks).to("i64", signed=False) * When.JOB_END
-                | When.ALWAYS
+            occasions = {
+                When.BATCH_END: step.ends_batch != 0,
+                When.RUN_START: counted == first_chunk,
+                When.RUN_END: counted + 1 == stop_chunk,
+                When.EPOCH_START: chunk == 0,
+                When.EPOCH_END: chunk + 1 == chunks,
+            }
+            now = sum(
+                (is_now.to("i64", signed=False) * flag for flag, is_now in occasions.items()),
+                When.ALWAYS,
             )
             for index in loop(0, n_phases):
                 phase = phases.row(index)

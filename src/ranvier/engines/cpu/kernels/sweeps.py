@@ -1,4 +1,4 @@
-"""Passes over sums that are already made: a whole gradient, and a job's costs."""
+"""Passes over sums that are already made: a whole gradient, and an epoch's costs."""
 
 from __future__ import annotations
 
@@ -88,11 +88,12 @@ def tally(
     n_losses: Value,
     squares: Pointer,
     n_squares: Value,
+    costs: Matrix,
 ) -> None:
-    """Hand the job what each row has added up during the job, and start the rows afresh."""
+    """Hand in what each row has added up during the epoch, and start the rows afresh."""
     with when(step.part == 0):
-        step.job.loss += _total_of(losses, n_losses)
-        step.job.penalty += _total_of(squares, n_squares)
+        costs.row(step.epoch)[0] += _total_of(losses, n_losses)
+        costs.row(step.epoch)[1] += _total_of(squares, n_squares)
         for numbers, count in ((losses, n_losses), (squares, n_squares)):
             for index in loop(0, count):
                 numbers[index] = 0
