@@ -146,3 +146,29 @@ def test_a_category_code_out_of_range_is_never_followed(engine, code):
     case.examples.X[3, EMBEDDING[0].inputs] = code
     with pytest.raises(ValueError, match="out of range"):
         engine.predictor(case.parameters, OUTPUTS["softmax"])(case.examples.X)
+
+
+@pytest.mark.parametrize("batch_size", [1, 7, 64])
+def test_sound_weights_train_soundly_after_a_divergence(batch_size):
+    case = make_case((403, 30, 3), "relu", rows=64, batch_size=batch_size, dtype="float32")
+    costs = []
+    for rates in ([], [1e30, 1e30]):
+        state = State.start(case.parameters.copy(), case.recipe.optimizer)
+        trainer = CpuEngine(2).trainer(state, case.recipe)
+        for rate in rates:
+            trainer.train(case.examples, case.order, rate)
+        state.steps = 0
+        trainer.load()
+        costs.append(trainer.train(case.examples, case.order, 0.01))
+    assert costs[0] == costs[1]
+
+
+def test_a_long_sparse_row_that_is_not_used_changes_no_bit():
+    case = make_case((2000, 16, 10), rows=65, batch_size=8, density=0.004, dtype="float32")
+    X, costs = case.examples.X, []
+    for last in (0, 1):
+        X[-1] = last
+        state = State.start(case.parameters.copy(), case.recipe.optimizer)
+        examples = case.with_examples(X=sparse.csr_array(X)).examples
+        costs.append(CpuEngine().trainer(state, case.recipe).train(examples, np.arange(64), 0.01))
+    assert costs[0] == costs[1]

@@ -152,6 +152,23 @@ def test_the_pacer_follows_whichever_way_is_faster_at_the_time():
         assert done[best] > 0.9 * done.total()
 
 
+@pytest.mark.parametrize("epoch", [3, 1400, 1501, 9001])
+def test_the_cost_of_waking_in_a_short_run_does_not_mislead_the_pacer(epoch):
+    pacer, done = Pacer(2, chunks_in_run=1500, chunks_in_trial=10), Counter()
+    while done.total() < 30_000:
+        count, most = pacer.next_run()
+        chunks = min(most, epoch - done.total() % epoch)
+        pacer.note(count, chunks, chunks * 60 if count == 1 else chunks * 35 + 100)
+        done[count] += chunks
+    assert done[1 if epoch == 3 else 2] > 0.95 * done.total()
+
+
+def test_a_small_table_does_not_go_back_to_python_for_each_epoch():
+    case = make_case((31, 67, 5), rows=400, batch_size=200)
+    each = CpuEngine(2).trainer(State.start(case.parameters, case.recipe.optimizer), case.recipe)
+    assert len(each.train_epochs(case.examples, case.order, iter([0.01] * 9), None)) == 9
+
+
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("shape", LARGE)
 def test_threads_may_come_and_go_between_any_two_chunks(shape, container, monkeypatch):

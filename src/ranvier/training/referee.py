@@ -91,7 +91,7 @@ class Referee:
         seconds: float,
         score: float | None = None,
     ) -> None:
-        """Take note of epochs that need no verdict."""
+        """Take note of some epochs, with no verdict."""
         run, tolerance = self.run, self.plan.tolerance
         best, stalls = run.best_loss, run.stalls
         if best is not None:

@@ -1,7 +1,8 @@
 """The CPU engine: kernels emitted at run time for the processor at hand.
 
-From the bottom up: `kernels` write LLVM with `engines.codegen`, and `jit` compiles it; `passes`
-and `updates` lay kernels out as a `program`; `trainer` and `predictor` run it.
+From the bottom up: `kernels` write LLVM with `engines.codegen`, and `jit` compiles it; `passes`,
+`gradients` and `updates` add kernels to a `listing`; `arrangement` chooses the listings of a
+`program`, and the `layouts` of their state; `trainer` and `predictor` run it.
 """
 
 from ranvier.engines.cpu.engine import CpuEngine

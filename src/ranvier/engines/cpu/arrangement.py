@@ -58,7 +58,8 @@ class Arrangement:
         program = new_program(
             v, layers, self.batch_size, threads, entries=self.entries, learning=True
         )
-        return program, Layout(**self._shared(program, turned, work.most_threads > 1))
+        shareable = work.most_threads > 1 or self.entries > 0  # Other rows may have more entries.
+        return program, Layout(**self._shared(program, turned, shareable))
 
     def _split(self, count: int, rows: int, threads: int, sliced: bool) -> tuple[Program, bool]:
         """Threads beyond `count` share each listing's rows. Also tells whether any could."""

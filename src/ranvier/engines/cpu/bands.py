@@ -36,7 +36,7 @@ class Bands(Layout):
         v, layers, rows = self.listings[0].v, self.network.layers, self.listings[0].chunk_rows
         line = CACHE_LINE // v.itemsize
         self.columns: list[list[slice]] = []
-        """For each layer's inputs and then the scores, each part's band, in whole cache lines."""
+        """For each layer's inputs and then the scores, each part's band."""
         for layer, count in zip(layers, self.counts, strict=True):
             edges = band_edges(v, layer.inputs, count)
             self.columns.append([slice(*pair) for pair in pairwise(edges)])
@@ -53,7 +53,7 @@ class Bands(Layout):
     def band(self, i: int, part: int) -> slice:
         return self.columns[i][part] if part < len(self.columns[i]) else slice(0, 0)
 
-    def pieces(self, part: int) -> Pieces:
+    def pieces_of(self, part: int) -> Pieces:
         pieces, every = {}, slice(None)
         for i, (count, next_count) in enumerate(pairwise([*self.counts, 1])):
             if part < count:

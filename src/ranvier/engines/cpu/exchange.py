@@ -11,6 +11,9 @@ from ranvier.engines.cpu.tiling import SUMS_BYTES
 from ranvier.engines.interface import Array
 from ranvier.engines.sizes import round_up
 
+MOST_CLAIMED_BYTES = 1 << 19
+"""More would be out of the core's cache again before it was used."""
+
 
 class Exchange:
     """One part's region in some copies of a matrix. If `of_chunk`, its rows are the chunk's."""
@@ -23,7 +26,8 @@ class Exchange:
         )
 
     def claim(self) -> None:
-        self.listing.add(exchange.claim, region=self.region)
+        if sum(copy.nbytes for copy in self.region.copies) <= MOST_CLAIMED_BYTES:
+            self.listing.add(exchange.claim, region=self.region)
 
     def add_up(self, finish: Routine) -> None:
         block = max(SUMS_BYTES // 2 // (self.region.width * self.listing.v.itemsize), 1)

@@ -1,4 +1,4 @@
-"""Where a step's state lies, and the passes over it, for parts that share one listing."""
+"""Where a step's state lies, and the passes over it."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from ranvier.network.layers import Key
 
 @dataclass
 class Layout:
-    """`slices` and `bands` give each part a listing and pieces of the state of its own. Those are
-    arrays apart: in one array, each core's reading ahead would take the other's lines away."""
+    """The whole state, for one listing. `Slices` and `Bands` have several, each with pieces of the
+    state in arrays apart: in one array, a core's reading ahead would take another's lines away."""
 
     network: Network
     listings: Sequence[Listing]
@@ -30,17 +30,17 @@ class Layout:
     turned: Collection[int]
     """The layers whose weights are held as their transpose."""
     shareable: bool
-    """Whether some number of threads would share a listing."""
+    """Whether some number of threads could share a listing."""
 
     def __post_init__(self) -> None:
         self.v = self.listings[0].v
         self.states = [self.room(part, self.n_planes) for part in range(len(self.listings))]
 
-    def pieces(self, part: int) -> Pieces | None:
+    def pieces_of(self, part: int) -> Pieces | None:
         return None
 
     def room(self, part: int, n_planes: int) -> Padded:
-        return Padded(self.v, self.network, n_planes, self.pieces(part), self.turned)
+        return Padded(self.v, self.network, n_planes, self.pieces_of(part), self.turned)
 
     def load(self, sets: Sequence[Parameters]) -> None:
         for state in self.states:

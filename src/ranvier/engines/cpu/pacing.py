@@ -22,12 +22,11 @@ class Pacer:
         self.threads, self.chunks_in_run = threads, chunks_in_run
         self._trial = chunks_in_trial if threads > 1 else 0
         self._seconds = {threads: math.inf, 1: math.inf}
-        self._last = (0, 0)
+        self._last_way, self._weight = 0, 0
         self._planned = self._trial_of(threads) + self._trial_of(1)
         self._since_slower = 0
 
     def _trial_of(self, threads: int) -> list[tuple[int, int]]:
-        """Two runs, as the first only fills the caches."""
         longer = self._trial * (LONGER_TOGETHER if threads > 1 else 1)
         return [(threads, self._trial), (threads, longer)]
 
@@ -44,10 +43,13 @@ class Pacer:
             return self._planned.pop(0)
         return faster, min(self.chunks_in_run, left)
 
-    def note(self, threads: int, chunks: int, seconds: float) -> None:
-        # The few chunks at the end of a job say little, beside a long run just before them.
-        count, before = self._last
-        if count != threads or chunks >= min(before, LONGER_TOGETHER * self._trial):
-            self._seconds[threads] = seconds / chunks
-        self._last = threads, chunks
+    def note(self, threads: int, chunks: int, seconds: float | None) -> None:
+        """Keep a mean over the last few trials' worth, so that a short run has little say."""
         self._since_slower += chunks
+        switched, self._last_way = threads != self._last_way, threads
+        weight = 0 if switched else self._weight
+        if seconds is not None:
+            before = self._seconds[threads] * weight if weight else 0
+            self._seconds[threads] = (before + seconds) / (weight + chunks)
+            weight = min(weight + chunks, LONGER_TOGETHER * self._trial)
+        self._weight = 0 if switched else weight  # The first run of a way only fills the caches.

@@ -71,7 +71,7 @@ class Program:
     def run(
         self, chunks: int, before_each: Callable[[int, int], None] | None = None, epochs: int = 1
     ) -> None:
-        """Do all the job's chunks, in runs of some milliseconds. Ctrl-C falls between runs."""
+        """Do each epoch's `chunks`, in runs of some milliseconds. Ctrl-C falls between runs."""
         job, pacer, stop = self.job, self.pacer, 0
         job.chunks, total = chunks, chunks * epochs
         while stop < total:
@@ -85,8 +85,9 @@ class Program:
             else:
                 started = perf_counter()
                 self._run_on(count)
-                if first or stop == total:  # Or a whole shuffle would weigh on a few chunks.
-                    pacer.note(count, stop - first, perf_counter() - started)
+                # The shuffle of a long epoch would weigh on a few of its chunks.
+                shuffled = first == 0 and 4 * stop < chunks
+                pacer.note(count, stop - first, None if shuffled else perf_counter() - started)
             if job.out_of_range:
                 raise ValueError(OUT_OF_RANGE)
 
@@ -98,12 +99,13 @@ class Program:
         ours, job = self.job, Job.from_buffer_copy(self.job)
         job.threads, job.parts = count, self.parts
         counters = (ctypes.c_int64 * ((2 * self.parts + 1) * runner.COUNTER_SPACING))()
+        arguments = self._runner.address, ctypes.byref(job), counters
 
         def join(thread: int) -> None:
-            self._enter(self._runner.address, ctypes.byref(job), counters, thread)
+            self._enter(*arguments, thread)
 
         try:
             threads.helpers().ask(join, count - 1)
-        finally:  # Even on Ctrl-C: no helper may be left at work on the caller's arrays.
-            join(0)
+        finally:  # Ctrl-C could skip `join`, and leave helpers at work on the caller's arrays.
+            self._enter(*arguments, 0)
         ours.not_finite, ours.out_of_range = job.not_finite, job.out_of_range

@@ -30,7 +30,7 @@ MOST_ROWS, MOST_NUMBERS = 1024, 1 << 18
 def row_work(v: Vectors, layers: Sequence[Layer], entries: int = 0) -> int:
     """For one pass over one row, which has `entries` numbers if it is sparse."""
     depths = [entries or layers[0].inputs, *(layer.inputs for layer in layers[1:])]
-    widths = [-(-layer.outputs // v.lanes) for layer in layers]
+    widths = [pieces(layer.outputs, v.lanes) for layer in layers]
     return ROW_WORK + sum((depth + 8) * width for depth, width in zip(depths, widths, strict=True))
 
 
@@ -62,7 +62,7 @@ def work_of(
 ) -> Work:
     """Chunks set the order of sums, so the number of threads has no say in them."""
     per_row = row_work(v, layers, entries) * (3 if learning else 1)
-    most_rows = max(FEWEST_ROWS, min(MOST_ROWS, WORK_IN_A_RUN // per_row))
+    most_rows = max(MOST_ROWS // 4, min(MOST_ROWS, WORK_IN_A_RUN // per_row))
     if not learning:  # No gradient gains from long sums, so wide rows go fewer at a time.
         most_rows = min(most_rows, max(MOST_ROWS // 4, MOST_NUMBERS // _numbers_in_row(layers)))
     rows = min(batch_size, round_up(pieces(batch_size, pieces(batch_size, most_rows)), 8))

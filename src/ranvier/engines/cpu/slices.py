@@ -1,6 +1,7 @@
 """Parts that each take a slice of the batch's rows, and exchange only the gradient.
 
-A slice's copy of an array holds the parameters, then the slice's gradient, then new parameters.
+Where it can, a slice's copy of an array holds the parameters, then the slice's gradient, then new
+parameters.
 """
 
 from __future__ import annotations
@@ -37,7 +38,7 @@ class Slices(Layout):
             for copy in self.copies
         ]
 
-    def pieces(self, part: int) -> Pieces:
+    def pieces_of(self, part: int) -> Pieces:
         """An equal share of all the arrays, laid end to end, in whole rows."""
         shapes = {
             key: (rows, round_up(width, self.v.lanes))

@@ -21,6 +21,8 @@ LINE_WORK, MEETING_WORK = 35, 2500
 """To pass a cache line to another core and back, and to wait for one another."""
 COPY_WORK = 8
 """For each vector of a slice's own weights: to transpose it, and to store and add its gradient."""
+CACHED_LINES, SLOWER_IN_MEMORY = 1 << 18, 3
+"""Copies of more weights than this stay in no cache."""
 LAYER_WORK = 1500
 """For the calls that each slice makes, whatever the layer's size."""
 UNEVENNESS = 0.04
@@ -59,17 +61,18 @@ class Splits:
     def price_of_slices(self, count: int) -> float:
         if self.work.chunk_rows < count * FEWEST_ROWS // 2:
             return math.inf
-        for_line = LINE_WORK + COPY_WORK * CACHE_LINE / self.v.target.vector_bytes
-        for_pair = self._parameter_lines() * for_line + LAYER_WORK * len(self.network.layers)
+        lines = self._parameter_lines()
+        copying = COPY_WORK * (SLOWER_IN_MEMORY if lines > CACHED_LINES else 1)
+        for_line = LINE_WORK + copying * CACHE_LINE / self.v.target.vector_bytes
+        for_pair = lines * for_line + LAYER_WORK * len(self.network.layers)
         return 2 * MEETING_WORK + for_pair * count / 2
 
     def bands(self, count: int) -> list[int]:
         """How many parts share each layer."""
-        line = CACHE_LINE // self.v.itemsize
+        line, layers = CACHE_LINE // self.v.itemsize, self.network.layers
         return [
             max(1, min(count, round(layer.inputs / line), 2 * work // LEAST_WORK_IN_BANDS))
-            for layer in self.network.layers
-            for work in [self._layer_work(layer)]
+            for layer, work in zip(layers, map(self._layer_work, layers), strict=True)
         ]
 
     def price_of_bands(self, count: int) -> float:

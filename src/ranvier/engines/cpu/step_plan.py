@@ -123,14 +123,14 @@ class StepPlan:
 
     def _add_updates(self, part: int, updates: Updates, lengths: Array) -> None:
         limit = self.recipe.max_gradient_norm
-        if not self.purpose.gradient_only and limit is None:
-            updates.descend()
-        else:
+        if self.purpose.gradient_only or limit is not None:
             self.gradients.append(self.layout.room(part, 1))
-            if self.purpose.gradient_only or limit is None:
-                updates.descend(self.gradients[part])
-            else:
-                updates.descend_clipped(self.gradients[part], limit, lengths, part)
+        if self.purpose.gradient_only:
+            updates.descend(self.gradients[part])
+        elif limit is not None:
+            updates.descend_clipped(self.gradients[part], limit, lengths, part)
+        else:
+            updates.descend()
         if self.deferred:
             self.deferred.descend(updates.squares)
         updates.listing.meet(When.EPOCH_END)

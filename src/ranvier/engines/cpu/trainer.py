@@ -113,7 +113,7 @@ class CpuTrainer(TrainsEpochs):
             begun, reached = steps_ended(first), steps_ended(stop - 1) + 1
             rates = rate[begun:reached] if isinstance(rate, np.ndarray) else rate
             plan.set_rates(self.recipe.optimizer, rates, before + begun, before + reached)
-            # Count first: Ctrl-C takes effect only once the run is over.
+            # Count first: Ctrl-C during the run takes effect as it ends.
             state.steps = before + steps_ended(stop)
 
         try:

@@ -52,7 +52,7 @@ class Updates:
             self.n_slots += rows
             self.n_penalised += rows if key[0] == "weights" else 0
         self.squares = aligned_zeros(self.n_slots, np.float64)
-        """Each row's squared parameters, summed over steps. The penalty counts those of weights."""
+        """The squared parameters, summed over steps. The penalty counts those of weights."""
 
     def descend(self, gradient: Padded | None = None) -> None:
         """Use each block of the gradient as soon as it is summed or, if there is room for it in

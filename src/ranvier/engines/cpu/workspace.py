@@ -33,23 +33,21 @@ def filled(v: Vectors, count: int, numbers: Any) -> Array:
     return array
 
 
-def matrices(v: Vectors, count: int, rows: int, columns: int) -> list[Array]:
-    """Zero matrices of one shape. Kernels may read a tile's worth of rows past the last, and a
-    word of marks' worth of numbers past the end of a row."""
+def _matrices(v: Vectors, count: int, rows: int, columns: int) -> tuple[Array, list[Array]]:
+    """Their memory, and zero matrices of one shape."""
     stride, line = round_up(columns, v.lanes), CACHE_LINE // v.itemsize
     if stride % (4 * line) == 0:
         stride += line  # Rows a power of two apart would crowd into a few sets of the cache.
     size = round_up((rows + max(v.lanes, TALLEST_TILE)) * stride + WORD, line)
-    memory = vector(v, count * size)
-    shape, strides = (rows, columns), (stride * v.itemsize, v.itemsize)
-    return [
-        np.ndarray(shape, memory.dtype, memory, i * size * v.itemsize, strides)
-        for i in range(count)
-    ]
+    memory, strides = vector(v, count * size), (stride * v.itemsize, v.itemsize)
+    starts = [i * size * v.itemsize for i in range(count)]
+    return memory, [np.ndarray((rows, columns), memory.dtype, memory, at, strides) for at in starts]
 
 
 def matrix(v: Vectors, rows: int, columns: int) -> Array:
-    return matrices(v, 1, rows, columns)[0]
+    """Zeros. Kernels may read a tile's worth of rows past the last, and a word of marks' worth of
+    numbers past the end of a row."""
+    return _matrices(v, 1, rows, columns)[1][0]
 
 
 def apart(v: Vectors, count: int, size: int) -> Array:
@@ -85,10 +83,12 @@ class Padded:
         self.pieces = (
             dict.fromkeys(shapes, (slice(None), slice(None))) if pieces is None else pieces
         )
-        self.planes = {}
+        self.planes, self._memories = {}, []
         for key, piece in self.pieces.items():
             sides = zip(shapes[key], piece, strict=True)
-            self.planes[key] = matrices(v, count, *(len(range(side)[cut]) for side, cut in sides))
+            rows, columns = (len(range(side)[cut]) for side, cut in sides)
+            memory, self.planes[key] = _matrices(v, count, rows, columns)
+            self._memories.append(memory)
         self.first = {key: planes[0] for key, planes in self.planes.items()}
 
     def _pairs(self, sets: Sequence[Parameters]) -> Iterator[tuple[Array, Array]]:
@@ -99,6 +99,8 @@ class Padded:
                 yield plane, array[piece[-array.ndim :]]
 
     def load(self, sets: Sequence[Parameters]) -> None:
+        for memory in self._memories:
+            memory.fill(0)  # Steps that diverged have left NaN in the padding too.
         for ours, theirs in self._pairs(sets):
             ours[...] = theirs
 

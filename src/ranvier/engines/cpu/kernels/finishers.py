@@ -105,10 +105,10 @@ class Squares(NamedTuple):
     """Adds up a matrix's squares, in two sums that take turns, so that neither holds a loop up."""
 
     totals: Any
-    """One for each row."""
+    """One for each row. Without `partial`, the first takes all."""
     partial: Any
-    """Where the threads decide how the matrix is cut in blocks, each row needs a total of its own.
-    This carries its sums from one block to the next. None elsewhere."""
+    """Carries each row's sums from one block to the next, so that the blocks cannot alter its
+    total. None where sizes alone decide them."""
     width: Any
 
     def over(

@@ -43,7 +43,7 @@ class Job(Structure):
         ("first_chunk", c_int64),  # The range that this run does, counted through all epochs.
         ("stop_chunk", c_int64),
         ("threads", c_int64),
-        ("parts", c_int64),
+        ("parts", c_int64),  # In all listings. A lone thread may take each listing as one part.
         ("steps_before", c_int64),  # Steps taken before the order's first batch.
         ("step_sizes", c_void_p),  # A step size and a rate for each batch in this run.
         ("mean_weight", c_double),
@@ -53,6 +53,8 @@ class Job(Structure):
 
 
 class _Step(Structure):
+    """To a slice's kernels, the slice is the chunk."""
+
     _fields_ = (
         ("job", POINTER(Job)),
         ("scratch", c_void_p),  # This thread's own memory, which holds nothing between kernels.

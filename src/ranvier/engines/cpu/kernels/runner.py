@@ -2,7 +2,7 @@
 
 A part belongs to whichever thread claims it first. Each thread takes its own, so data stays in one
 core's cache, and then any that it has waited too long for. So a thread that starts late, or has
-lost its core to another process, holds nobody up.
+lost its core between two parts, holds nobody up.
 """
 
 from __future__ import annotations
