@@ -200,8 +200,7 @@ def _datasets(model: MLP, call: Call, X: Rows, y: Array) -> tuple[Dataset, Datas
 
 
 def _rows_that_count(y: Array, weights: Array | None) -> Order:
-    # NumPy shuffles 64-bit indices a third faster. For many rows, the memory matters more.
-    order: Array = np.arange(len(y), dtype=np.int32 if 2**18 < len(y) < 2**31 else np.int64)
+    order: Array = np.arange(len(y), dtype=np.int32 if len(y) < 2**31 else np.int64)
     if weights is not None:
         order = order[weights > 0]
     if not len(order):

@@ -23,8 +23,8 @@ SPARSE_PANEL_BYTES = 27_000
 SUMS_BYTES, CARRIED_SUMS_BYTES = 16_384, 65_536
 """For a block of sums that is made in one go, and for one that takes a in several blocks. The wider
 that is, the less often a comes from beyond the second level."""
-DENSE_ROWS, SHALLOW_ROWS, SPARSE_ROWS = 96, 24, 256
-SHALLOW = 32
+DENSE_ROWS, SHALLOW_ROWS, SPARSE_ROWS = 96, 12, 256
+SHALLOW, LONG_ROW_BYTES, SHALLOW_BYTES = 64, 256, 32_768
 """Sums of so few terms wait on memory, which is quicker in long rows."""
 
 
@@ -68,7 +68,9 @@ def sparse_blocks(rows: int, width: int, itemsize: int) -> Blocks:
 
 def dense_blocks(rows: int, widths: list[int], terms: int, depth: int, itemsize: int) -> Blocks:
     """For panels of these widths, and sums of `terms` that are taken `depth` at a time."""
-    rows = min(rows, SHALLOW_ROWS if terms <= SHALLOW and len(widths) > 2 else DENSE_ROWS)
     room = SUMS_BYTES if terms <= depth else CARRIED_SUMS_BYTES
+    if terms <= SHALLOW and sum(widths) * itemsize > LONG_ROW_BYTES:
+        rows, room = min(rows, SHALLOW_ROWS), SHALLOW_BYTES
+    rows = min(rows, DENSE_ROWS)
     panels = max(1, min(room // (rows * widths[0] * itemsize), len(widths)))
     return Blocks(panels, rows, depth, sum(widths[:panels]))
