@@ -11,7 +11,7 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from ranvier.engines.codegen.function import Vectors, current
+from ranvier.engines.codegen.function import current
 from ranvier.formulas.vocabulary import Element, Symbolic
 
 FLOATS = {"float": "f32", "double": "f64"}
@@ -182,9 +182,9 @@ def lane_numbers(lanes: int) -> Value:
     return integers(range(lanes))
 
 
-def lanes_within(v: Vectors, count: Value) -> Value:
+def lanes_within(lanes: int, count: Value) -> Value:
     """Whether each lane is among the first `count`."""
-    within: Value = lane_numbers(v.lanes) < count.to("i32")
+    within: Value = lane_numbers(lanes) < count.to("i32")
     return within
 
 

@@ -113,11 +113,11 @@ class _BandPasses(Passes):
         for i, layer in enumerate(self.layers):
             if len(self.bands.copies[i]) == 1:
                 if layer.inputs:
-                    self.through_weights(i, self.activator(i), self.inputs[i + 1])
+                    self.times_weights(i, self.activator(i), self.inputs[i + 1])
                 continue
             if layer.inputs:
                 finish, totals = keep_sums(listing, self.whole_deltas[i])
-                self.through_weights(i, finish, self.whole_deltas[i], totals=totals)
+                self.times_weights(i, finish, self.whole_deltas[i], totals=totals)
             listing.meet()
             if i == len(self.layers) - 1 and layer.outputs:
                 listing.add(exchange.take_rows, part=self.part, parts=self.bands.counts[i])

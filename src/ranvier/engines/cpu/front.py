@@ -11,7 +11,7 @@ from ranvier.engines.cpu.kernels import distortion as warps
 from ranvier.engines.cpu.kernels import embedding, finishers
 from ranvier.engines.cpu.passes import Passes
 from ranvier.engines.cpu.products import Product
-from ranvier.engines.cpu.workspace import matrix, vector
+from ranvier.engines.cpu.workspace import filled, matrix
 from ranvier.engines.interface import Array
 from ranvier.formulas.activations import ACTIVATIONS
 from ranvier.formulas.distortion import Distortion
@@ -23,15 +23,15 @@ _IDENTITY = ACTIVATIONS["identity"]
 
 def distort(passes: Passes, distortion: Distortion, seed: int) -> None:
     listing, (n_fields, n_places) = passes.listing, distortion.fields.shape
-    fields, undistorted = matrix(listing.v, n_fields, n_places), vector(listing.v, n_places)
-    fields[:], undistorted[:n_places] = distortion.fields, distortion.places
+    fields = matrix(listing.v, n_fields, n_places)
+    fields[:] = distortion.fields
     mixtures, places = passes.per_row(n_fields), passes.per_row(n_places)
     listing.add(warps.draw_mixtures, seed=seed, fields=n_fields, out=mixtures)
     finish = listing.bind(
         finishers.activate,
         _IDENTITY,
         1,
-        bias=undistorted,
+        bias=filled(listing.v, n_places, distortion.places),
         out=places,
         width=n_places,
         slopes=None,

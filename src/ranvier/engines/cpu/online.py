@@ -155,20 +155,19 @@ class DeferredPasses(Passes):
         for ours, theirs in zip(self.basis, basis, strict=True):
             ours[...] = theirs
 
-    def through_weights(
-        self,
-        i: int,
-        finish: Routine,
-        out: Array,
-        backward: bool = False,
-        totals: Array | None = None,
+    def times_weights(
+        self, i: int, finish: Routine, out: Array, totals: Array | None = None
     ) -> None:
-        if i not in self.held:
-            super().through_weights(i, finish, out, backward, totals)
-        elif backward:
+        if i in self.held:
+            self.held[i].forward(self.inputs[i], finish)
+        else:
+            super().times_weights(i, finish, out, totals)
+
+    def times_transpose(self, i: int, finish: Routine, out: Array) -> None:
+        if i in self.held:
             self.held[i].backward(self.deltas[i], finish)
         else:
-            self.held[i].forward(self.inputs[i], finish)
+            super().times_transpose(i, finish, out)
 
     def descend(self, squares: Array) -> None:
         for i, layer in self.held.items():

@@ -150,25 +150,21 @@ class Passes:
 
     def forward(self) -> None:
         for i in range(len(self.layers)):
-            self.through_weights(i, self.activator(i), self.inputs[i + 1])
+            self.times_weights(i, self.activator(i), self.inputs[i + 1])
 
-    def through_weights(
-        self,
-        i: int,
-        finish: Routine,
-        out: Array,
-        backward: bool = False,
-        totals: Array | None = None,
+    def times_weights(
+        self, i: int, finish: Routine, out: Array, totals: Array | None = None
     ) -> None:
-        weights, turned = self.arrays["weights", i], i in self.turned
-        b = weights.T if backward != turned else weights
+        weights, turned, x = self.arrays["weights", i], i in self.turned, self.inputs[i]
+        b = weights.T if turned else weights
         product = Product(self.listing, b, finish, totals=totals, destination=out)
-        a = self.whole_deltas[i] if backward else self.inputs[i]
-        self.add_layer(
-            product.by_dots(a)
-            if turned and not backward
-            else product.of(a, self.zeros_likely[i + backward])
-        )
+        self.add_layer(product.by_dots(x) if turned else product.of(x, self.zeros_likely[i]))
+
+    def times_transpose(self, i: int, finish: Routine, out: Array) -> None:
+        weights = self.arrays["weights", i]
+        b = weights if i in self.turned else weights.T
+        product = Product(self.listing, b, finish, destination=out)
+        self.add_layer(product.of(self.whole_deltas[i], self.zeros_likely[i + 1]))
 
     def answer(self, output: Expression, scores: Array) -> None:
         self._add_rowwise(rowwise.answer, output, scores=scores)
@@ -235,4 +231,4 @@ class Passes:
         finish = self.listing.bind(
             finishers.blame, slope, kept=kept, deltas=out, width=out.shape[1]
         )
-        self.through_weights(i, finish, out, backward=True)
+        self.times_transpose(i, finish, out)

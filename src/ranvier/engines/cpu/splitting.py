@@ -13,6 +13,7 @@ from itertools import pairwise
 
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.cpu.sharing import FEWEST_ROWS, UPDATE_WORK, Work
+from ranvier.engines.cpu.workspace import matrix_shapes
 from ranvier.engines.sizes import pieces, round_up
 from ranvier.network import Layer, Network
 from ranvier.network.parameters import CACHE_LINE
@@ -55,8 +56,7 @@ class Splits:
         return vectors * (3 * self.work.chunk_rows + UPDATE_WORK)
 
     def _parameter_lines(self) -> float:
-        shapes = self.network.shapes.values()
-        return sum(self._lines(math.prod(shape[:-1]), shape[-1]) for shape in shapes)
+        return sum(self._lines(*shape) for shape in matrix_shapes(self.network, ()).values())
 
     def price_of_slices(self, count: int) -> float:
         if self.work.chunk_rows < count * FEWEST_ROWS // 2:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from ranvier.engines.codegen.control import Variable, loop, when
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.codegen.memory import Matrix, Pointer
-from ranvier.engines.codegen.values import Value, lane_numbers, spread
+from ranvier.engines.codegen.values import Value, lanes_within, spread
 from ranvier.engines.cpu.kernels.job import Step
 from ranvier.engines.cpu.kernels.operands import Listed, Marked, mark_along
 from ranvier.engines.cpu.routines import Callee
@@ -128,7 +128,7 @@ def _squared_length(v: Vectors, x: Marked | Listed, count: Value) -> Value:
             total.value += number * number
     else:
         for column in loop(0, count, lanes):
-            inside = lane_numbers(lanes) < (count - column).to("i32")
+            inside = lanes_within(lanes, count - column)
             total.value += where(inside, x.matrix.data.load(column, lanes) ** 2, 0)
     return total.value.sum().to("double")
 

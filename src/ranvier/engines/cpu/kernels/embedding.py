@@ -78,7 +78,7 @@ def blame_curves(
 ) -> None:
     """Sum the gradient over the chunk. Parts share out the vectors of columns."""
     for column in loop(*share(step, columns, v.lanes), v.lanes):
-        inside = lanes_within(v, columns - column)
+        inside = lanes_within(v.lanes, columns - column)
 
         def add_up(
             places: list[Pointer], terms: Any, column: Value = column, inside: Value = inside
@@ -161,7 +161,7 @@ def blame_lookups(
         for row in loop(0, step.rows):
             total = sums.row(_row_in_table(step, x.row(row)[column], starts, column))
             for d in loop(0, size, v.lanes):
-                inside = lanes_within(v, size - d)
+                inside = lanes_within(v.lanes, size - d)
                 total[d] = total.vector(d) + where(
                     inside, deltas.row(row).vector(column * size + d), 0
                 )

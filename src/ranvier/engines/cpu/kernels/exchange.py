@@ -21,7 +21,7 @@ from ranvier.network.parameters import CACHE_LINE
 
 class Region(NamedTuple):
     copies: Any
-    """The region in each copy. They have one row stride."""
+    """The region in each copy."""
     rows: Any
     """None for this part's rows of the chunk."""
     width: Any

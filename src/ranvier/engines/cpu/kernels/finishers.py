@@ -50,7 +50,7 @@ def activate(
 ) -> None:
     """The forward pass. It keeps any slopes that the backward pass could not tell from `out`."""
     for column in loop(left, right, v.lanes):
-        offset, inside = bias.vector(column), lanes_within(v, width - column)
+        offset, inside = bias.vector(column), lanes_within(v.lanes, width - column)
         for first in loop(top, bottom, at_once):
             rows = [first, *(minimum(first + i, bottom - 1) for i in range(1, at_once))]
             z = concatenate(
@@ -90,7 +90,7 @@ def blame(
     """The backward pass. `kept` holds the activations, or the slopes if there is no formula."""
     for column in loop(left, right, v.lanes):
         # Deltas of zero keep the weights' padding at zero, and so out of the penalty.
-        inside = lanes_within(v, width - column)
+        inside = lanes_within(v.lanes, width - column)
         for row in loop(top, bottom):
             total, factor = (
                 (sums + (column - left)).vector((row - top) * stride),

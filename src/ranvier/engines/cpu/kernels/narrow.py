@@ -25,7 +25,7 @@ def _strips(v: Vectors, step: Step) -> Iterator[tuple[Value, Value]]:
     """The first row of each vector of rows, and which of its lanes hold one."""
     rows = step.rows
     for top in loop(0, rows, v.lanes):
-        yield top, lanes_within(v, rows - top)
+        yield top, lanes_within(v.lanes, rows - top)
 
 
 def _weighted_sum(

@@ -46,7 +46,7 @@ def evaluate(
     def inside(column: Value, number: Element, otherwise: float) -> Value:
         number = spread(number, v.real, v.lanes)
         if along:
-            number = where(lanes_within(v, width - column), number, otherwise)
+            number = where(lanes_within(v.lanes, width - column), number, otherwise)
         return number  # type: ignore[no-any-return]
 
     for index, step in enumerate(formula.steps):
@@ -150,7 +150,7 @@ def score_along(
     deltas: Matrix,
     losses: Pointer,
 ) -> None:
-    """The same, a row at a time, for rows that are long or too few to fill the lanes."""
+    """The same, a row at a time, for rows that are too few to fill the lanes."""
     for row in loop(step.begin, step.end):
 
         def arguments(column: Value, row: Value = row) -> list[Value]:

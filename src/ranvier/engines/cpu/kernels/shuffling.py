@@ -5,10 +5,9 @@ from __future__ import annotations
 from ranvier.engines.codegen.control import Variable, as_long_as, loop, when
 from ranvier.engines.codegen.function import Vectors, current
 from ranvier.engines.codegen.memory import Pointer
-from ranvier.engines.codegen.values import Value, bits, intrinsic, spread
+from ranvier.engines.codegen.values import Value, intrinsic, spread
 from ranvier.engines.cpu.kernels.job import Step
-from ranvier.formulas.vocabulary import maximum, where
-from ranvier.network.parameters import CACHE_LINE
+from ranvier.formulas.vocabulary import maximum
 
 MOST_ROWS = 1 << 32
 """For more, NumPy draws 64 bits."""
@@ -19,11 +18,7 @@ def shuffle(v: Vectors, index_type: str, /, step: Step) -> None:
     """If the job has a generator."""
     job = step.job
     with when((step.part == 0) & (job.generator != 0)):
-        order = job.order.to(index_type)
-        # Other cores have read the order. Taking its lines back in a row beats a wait at each swap.
-        for at in loop(0, where(job.threads > 1, job.rows, 0), CACHE_LINE * 8 // bits(index_type)):
-            (order + at).prefetch(to_write=True)
-        _swap_all(order, job.rows, job.draw, job.generator)
+        _swap_all(job.order.to(index_type), job.rows, job.draw, job.generator)
 
 
 def _swap_all(order: Pointer, rows: Value, draw: Pointer, generator: Value) -> None:
