@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -48,6 +50,17 @@ class DeviceMemoryError(DeviceError, MemoryError):
     """The GPU has too little free memory."""
 
 
+class PrecisionWarning(UserWarning):
+    """bfloat16 was asked for where it cannot be used. Training goes on in full precision."""
+
+
+@functools.cache
+def warn_of_no_bfloat16(cause: str) -> None:
+    """Warn once in a process for each cause."""
+    message = f'precision="bfloat16" has no effect, since {cause}.'
+    warnings.warn(message, PrecisionWarning, stacklevel=2)
+
+
 @dataclass(frozen=True, eq=False)
 class Examples:
     X: Rows
@@ -82,6 +95,8 @@ class Recipe:
     distortion: Distortion | None = None
     """Warps each row, as a picture, anew at each step."""
     paces: tuple[tuple[Key, Pace], ...] = ()
+    bfloat16: bool = False
+    """Whether a training step's GEMMs may round their operands to bfloat16."""
 
     def pace(self, key: Key) -> Pace:
         """Unless `paces` says otherwise, all learn at the full rate, and only weights decay."""

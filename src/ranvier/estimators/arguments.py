@@ -67,8 +67,8 @@ class Arguments:
     callbacks : callable, sequence of callables or None, default=None
         `callback(model, epoch)` runs after each epoch, and returns True to stop.
     precision : {"auto", "bfloat16", "float32", "float64"}, default="auto"
-        "auto" is float32 when that holds the input's type exactly. "bfloat16" computes in float32:
-        there are no kernels for AMX or `avx512_bf16`.
+        "auto" is float32 when that holds the input's type exactly. "bfloat16" keeps float32
+        weights and trains large layers faster on a CPU with `avx512_bf16`; elsewhere it warns.
     n_jobs : int or None, default=None
         The most threads. None is as many of the allowed cores as pay.
     engine : {"auto", "cpu", "reference"}, default="auto"

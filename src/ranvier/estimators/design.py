@@ -140,6 +140,7 @@ def design_plan(
         float(model.weight_decay) if model.solver == "adamw" else 0.0,
         None if model.max_gradient_norm is None else float(model.max_gradient_norm),
         dropout_seed,
+        bfloat16=model.precision == "bfloat16",
     )
     # L-BFGS has its own test of convergence, on the gradient.
     counts_stalls = model.solver != "lbfgs" or model.early_stopping

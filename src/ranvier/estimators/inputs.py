@@ -23,7 +23,7 @@ NAMED_PRECISIONS: dict[str, np.dtype[Any]] = {
     "float32": FLOAT32,
     "float64": FLOAT64,
 }
-"""The type of the weights. bfloat16 only permits shorter products, which no engine makes."""
+"""The type of the weights. bfloat16 rounds only the operands of training's GEMMs."""
 
 PRECISION_FOR: dict[np.dtype[Any], np.dtype[Any]] = {
     dtype: np.result_type(dtype, FLOAT32)

@@ -8,7 +8,7 @@ from ranvier.engines.cuda import driver
 from ranvier.engines.cuda.launching import Share
 from ranvier.engines.cuda.predictor import CudaPredictor
 from ranvier.engines.cuda.trainer import CudaTrainer
-from ranvier.engines.interface import Array, Recipe, Rows, State, one_by_one
+from ranvier.engines.interface import Array, Recipe, Rows, State, one_by_one, warn_of_no_bfloat16
 from ranvier.formulas.outputs import Output
 from ranvier.network import Parameters
 
@@ -29,6 +29,8 @@ class CudaEngine:
         return cls(Share(driver.open_gpu(int(device.partition(":")[2] or 0)), ways, threads))
 
     def trainer(self, state: State, recipe: Recipe) -> CudaTrainer:
+        if recipe.bfloat16:
+            warn_of_no_bfloat16("the GPU engine has no kernels for it")
         return CudaTrainer(self.share, state, recipe)
 
     def predictor(

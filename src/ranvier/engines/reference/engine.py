@@ -17,6 +17,7 @@ from ranvier.engines.interface import (
     Rows,
     State,
     one_by_one,
+    warn_of_no_bfloat16,
 )
 from ranvier.engines.reference.backpropagation import backward, forward, gradient
 from ranvier.engines.reference.embedding import embed, embedding_gradient
@@ -128,6 +129,8 @@ class ReferenceEngine:
     chorus = one_by_one
 
     def trainer(self, state: State, recipe: Recipe) -> ReferenceTrainer:
+        if recipe.bfloat16:
+            warn_of_no_bfloat16("the reference engine has no such arithmetic")
         return ReferenceTrainer(state, recipe)
 
     def predictor(
