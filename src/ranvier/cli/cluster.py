@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import TypeVar, cast
 
-from ranvier.cli.terminal import counted, say
+from ranvier.cli.terminal import say
+from ranvier.messages import counted
 
 CONNECTING_SECONDS = 10
 

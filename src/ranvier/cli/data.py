@@ -11,17 +11,17 @@ from typing import Any
 from ranvier.cli import descriptions
 from ranvier.cli.models import Model
 from ranvier.cli.options import DataOptions, FileOptions
-from ranvier.cli.terminal import counted, note, say
+from ranvier.cli.terminal import note, say
 from ranvier.cli.truth import Known, known_pictures, known_rows, rows_without_target, without_totals
 from ranvier.engines.interface import Array
 from ranvier.estimators.parts import Part, Sampled
 from ranvier.features import ColumnError, Hints, Table, as_table
 from ranvier.features.schema import UNKNOWN, CategoryColumn, Column
 from ranvier.features.spelling import plain_number_columns
-from ranvier.features.table import quote
 from ranvier.features.target_reader import TargetReader
 from ranvier.features.targets import TargetColumn, read_target
 from ranvier.features.text import factorise
+from ranvier.messages import counted, quote
 from ranvier.storage.files import name_of
 from ranvier.storage.pictures import holds_pictures, read_pictures, read_test_pictures
 from ranvier.storage.surveys import Sampling

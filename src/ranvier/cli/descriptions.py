@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ranvier.cli.terminal import counted, printable
+from ranvier.cli.terminal import printable
 from ranvier.features.clock import CLOCK
 from ranvier.features.schema import CategoryColumn, Column, DateColumn, NumberColumn
-from ranvier.features.table import quote
+from ranvier.messages import counted, quote
 
 _MOST_LISTED = 60
 """In a table with more columns, the plain numbers share a line."""

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ranvier.cli.data import Data
-from ranvier.cli.terminal import counted
 from ranvier.engines.interface import Array
 from ranvier.features.ranks import ranks_of
 from ranvier.features.targets import TargetColumn
+from ranvier.messages import counted
 
 USUAL_SHARE, MOST_HELD_OUT = 0.2, 5_000
 

@@ -16,10 +16,11 @@ from ranvier.cli.models import Answer, Model, open_model
 from ranvier.cli.options import FileOptions
 from ranvier.cli.outputs import check_outputs
 from ranvier.cli.rows import RowReader
-from ranvier.cli.terminal import counted, note, printable, say
+from ranvier.cli.terminal import note, printable, say
 from ranvier.engines.interface import Array
 from ranvier.features.table import TEXT
 from ranvier.features.text import ends_in_totals
+from ranvier.messages import counted
 from ranvier.storage.files import replacing
 from ranvier.storage.pictures import holds_pictures, picture_blocks
 from ranvier.storage.tables import open_table

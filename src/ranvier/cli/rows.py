@@ -13,7 +13,7 @@ from ranvier.features.inputs import encode_complete
 from ranvier.features.numbers import parse_number
 from ranvier.features.schema import NumberColumn
 from ranvier.features.spelling import Spelling
-from ranvier.features.table import quote
+from ranvier.messages import quote
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ import numpy as np
 
 from ranvier.auto.metrics import AMOUNT_METRICS, CLASS_METRICS
 from ranvier.cli.models import Model
-from ranvier.cli.terminal import counted
 from ranvier.cli.truth import Known
 from ranvier.engines.interface import Array
+from ranvier.messages import counted
 
 _TITLES = {"rmse": "RMSE", "mae": "MAE", "r2": "R2", "roc_auc": "ROC AUC", "brier": "Brier score"}
 

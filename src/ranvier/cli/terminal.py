@@ -43,7 +43,3 @@ def _without_nan(value: Any) -> Any:
 
 def note(remark: str) -> None:
     say(f"note: {remark}")
-
-
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

@@ -21,7 +21,7 @@ from ranvier.cli.options import NetworkOptions
 from ranvier.cli.progress import Display
 from ranvier.cli.reports import write_report
 from ranvier.cli.scores import Scores, error_of, score
-from ranvier.cli.terminal import counted, note, say
+from ranvier.cli.terminal import note, say
 from ranvier.cli.truth import Known
 from ranvier.engines.interface import Array
 from ranvier.estimators import fitting
@@ -36,6 +36,7 @@ from ranvier.features import ImageInputs, Table, TableInputs, infer_schema
 from ranvier.features.inputs import encode_complete
 from ranvier.features.schema import Encoded
 from ranvier.features.targets import Amount
+from ranvier.messages import counted
 from ranvier.training.history import Epoch
 from ranvier.training.keeper import CheckpointWarning
 

@@ -11,13 +11,13 @@ import numpy as np
 from ranvier.cli.models import Model
 from ranvier.cli.options import FileOptions
 from ranvier.cli.rows import RowReader
-from ranvier.cli.terminal import counted, note
+from ranvier.cli.terminal import note
 from ranvier.engines.interface import Array
 from ranvier.features import ColumnError, Hints, Table, as_table
 from ranvier.features.numbers import parse_number
-from ranvier.features.table import quote
 from ranvier.features.targets import Label, label_of, read_amounts, read_numeric_labels
 from ranvier.features.text import category_of, ends_in_totals, factorise
+from ranvier.messages import counted, quote
 from ranvier.storage.idx import LabelledImages
 from ranvier.storage.tables import read_table
 

@@ -34,7 +34,7 @@ from ranvier.estimators.prediction import FEW_ROWS
 from ranvier.estimators.presenting import Presenting
 from ranvier.estimators.tasks import finite_numbers
 from ranvier.features import EmbeddedInputs, Hints, Table
-from ranvier.features.table import quote
+from ranvier.messages import quote
 from ranvier.training.budget import Budget
 from ranvier.training.keeper import Keeper
 from ranvier.training.progress import show_fraction

@@ -11,10 +11,11 @@ import numpy as np
 
 from ranvier.engines.interface import Recipe
 from ranvier.estimators.arguments import Arguments
-from ranvier.estimators.rules import InvalidArgumentError, is_sequence, refuse
+from ranvier.estimators.rules import is_sequence, refuse
 from ranvier.estimators.tasks import Task
 from ranvier.formulas import optimizers, schedules
 from ranvier.formulas.activations import ACTIVATIONS, Activation
+from ranvier.messages import InvalidArgumentError
 from ranvier.network import Layer, Network, Parameters
 from ranvier.network.initial import INITS, initial_parameters
 from ranvier.training.plan import Plan

@@ -27,8 +27,9 @@ from ranvier.estimators.inputs import (
 )
 from ranvier.estimators.pausing import Watch, descend_with_pauses
 from ranvier.estimators.prediction import Cache, engine_name, threads_for
-from ranvier.estimators.rules import InvalidArgumentError, check_incremental
+from ranvier.estimators.rules import check_incremental
 from ranvier.estimators.weights import current_parameters
+from ranvier.messages import InvalidArgumentError
 from ranvier.network import Network, Parameters
 from ranvier.training.budget import Budget
 from ranvier.training.history import Epoch

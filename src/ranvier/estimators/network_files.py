@@ -25,13 +25,13 @@ from ranvier.estimators.inputs import (
 )
 from ranvier.estimators.mapped import sample_mapped
 from ranvier.estimators.parts import Part, Sampled
-from ranvier.estimators.rules import InvalidArgumentError
 from ranvier.estimators.streaming import stream_of
 from ranvier.estimators.table_files import Roles, blocks_to_predict, read_files
 from ranvier.estimators.tasks import Classification, Regression
 from ranvier.features import ColumnError, Hints, Table
 from ranvier.features.schema import NumberColumn
 from ranvier.features.spelling import Spelling
+from ranvier.messages import InvalidArgumentError
 from ranvier.training.budget import BLOCKS_IN_A_SAMPLE, Budget
 from ranvier.training.spill import Spill
 from ranvier.training.stream import Stream

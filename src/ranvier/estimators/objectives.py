@@ -5,11 +5,12 @@ from __future__ import annotations
 from functools import cache
 from typing import TYPE_CHECKING
 
-from ranvier.estimators.rules import InvalidArgumentError, refuse
+from ranvier.estimators.rules import refuse
 from ranvier.formulas import Activation, Loss
 from ranvier.formulas.decisions import PROBABILITIES
 from ranvier.formulas.losses import LOSSES, squared_error
 from ranvier.formulas.outputs import OUTPUTS, Output
+from ranvier.messages import InvalidArgumentError
 
 if TYPE_CHECKING:
     from ranvier.estimators.classifier import MLPClassifier

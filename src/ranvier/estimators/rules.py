@@ -14,15 +14,12 @@ from sklearn.metrics import get_scorer_names
 
 from ranvier.estimators.arguments import Arguments
 from ranvier.formulas.activations import ACTIVATIONS, Activation
+from ranvier.messages import InvalidArgumentError as InvalidArgumentError
 from ranvier.network.initial import INITS
 from ranvier.training.budget import LEAST_MEMORY, bytes_in
 
 _WHOLE = (int, np.integer)
 _REAL = (float, np.floating, *_WHOLE)
-
-
-class InvalidArgumentError(ValueError, TypeError):
-    """A constructor argument has the wrong type or value, or does not go with another."""
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,10 @@ from ranvier.estimators.classifier import MLPClassifier
 from ranvier.estimators.prediction import Cache
 from ranvier.estimators.raw import RawDataModel
 from ranvier.estimators.regressor import MLPRegressor
-from ranvier.estimators.rules import RULES, InvalidArgumentError, check_values
+from ranvier.estimators.rules import RULES, check_values
 from ranvier.estimators.tasks import Classification, Regression
 from ranvier.estimators.weights import current_parameters
+from ranvier.messages import InvalidArgumentError
 from ranvier.storage.ensembles import SavedEnsemble
 from ranvier.storage.model_file import (
     ModelFileError,

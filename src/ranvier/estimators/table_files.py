@@ -15,10 +15,10 @@ from ranvier.estimators.parts import Part, Sampled
 from ranvier.features import ColumnError, Hints, Table
 from ranvier.features.schema import Column, NumberColumn, read_strictly
 from ranvier.features.spelling import Spelling, plain_number_columns
-from ranvier.features.table import quote
 from ranvier.features.target_reader import TargetReader
 from ranvier.features.targets import read_target
 from ranvier.features.task_choice import Task
+from ranvier.messages import quote
 from ranvier.storage.readers.source import ReadOptions
 from ranvier.storage.surveys import Sampling
 from ranvier.storage.tables import open_tables, survey_table

@@ -23,8 +23,9 @@ from ranvier.features.schema import (
     Quantity,
     Schema,
 )
-from ranvier.features.table import TEXT, Cells, ColumnError, Table, quote
+from ranvier.features.table import TEXT, Cells, ColumnError, Table
 from ranvier.features.text import Reading, category_of, factorise, holds, sample_of
+from ranvier.messages import quote
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|row|unnamed: \d+)|.*[a-z]I[Dd]")
 _ENOUGH_TO_JUDGE = 20

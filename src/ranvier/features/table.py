@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import reprlib
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -16,6 +15,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from ranvier.messages import quote
+
 TEXT = np.dtype(object)
 """Python's own strings. NumPy's StringDType is slower here, and unsound in NumPy 2.2."""
 
@@ -23,14 +24,6 @@ Cells: TypeAlias = NDArray[Any]
 """One column: text (empty where missing), integers, floats (NaN) or `datetime64` (NaT)."""
 
 Remedy: TypeAlias = Literal["categorical", "date_order", "decimal", "drop", "target"]
-
-_SHORT = reprlib.Repr()
-_SHORT.maxstring = 60
-
-
-def quote(value: object) -> str:
-    """A user's name or cell, for a message: short, on one line, with control characters escaped."""
-    return _SHORT.repr(value.item() if isinstance(value, np.generic) else value)
 
 
 class ColumnError(ValueError):

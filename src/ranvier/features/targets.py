@@ -14,9 +14,10 @@ from ranvier.features.clock import CLOCK
 from ranvier.features.inference import ColumnReader, Hints, note_lookalikes
 from ranvier.features.scaling import mean_and_scale
 from ranvier.features.schema import NumberColumn, read_strictly
-from ranvier.features.table import Cells, ColumnError, Table, quote
+from ranvier.features.table import Cells, ColumnError, Table
 from ranvier.features.task_choice import MOST_NUMBERS_AS_CLASSES, Task, choose_task
 from ranvier.features.text import MISSING, factorise, text_of, tidy
+from ranvier.messages import quote
 
 Label: TypeAlias = bool | int | float | str
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ranvier.engines.interface import Array
-from ranvier.features.table import quote
 from ranvier.features.text import category_of
+from ranvier.messages import quote
 from ranvier.report.wording import number
 
 

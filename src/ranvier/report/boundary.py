@@ -15,7 +15,8 @@ from scipy import sparse
 from ranvier.engines.interface import Array
 from ranvier.features import Table, as_table
 from ranvier.features.schema import NumberColumn, read_strictly
-from ranvier.features.table import TEXT, Cells, quote
+from ranvier.features.table import TEXT, Cells
+from ranvier.messages import quote
 from ranvier.report import style
 from ranvier.report.answers import Verdicts
 from ranvier.report.style import literal

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 
+from ranvier.messages import counted
 from ranvier.network import Network
 from ranvier.report.subject import Subject
-from ranvier.report.wording import counted, listed, shortened
+from ranvier.report.wording import listed, shortened
 
 _KINDS = {"number": "of numbers", "category": "of categories", "date": "of dates"}
 

@@ -11,10 +11,11 @@ from ranvier.auto.model import AutoModel
 from ranvier.auto.targets import AmountTarget
 from ranvier.engines.interface import Array
 from ranvier.features import ImageInputs, Table
+from ranvier.messages import counted
 from ranvier.report.answers import Answers, Estimates, Verdicts
 from ranvier.report.rows import count_of, dense, indexable, take
 from ranvier.report.subject import Curve, Sample, Subject
-from ranvier.report.wording import counted, listed, number, of_amounts, of_classes, shortened
+from ranvier.report.wording import listed, number, of_amounts, of_classes, shortened
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from ranvier.messages import counted
+
 
 def shortened(value: object, most: int = 40) -> str:
     """On one line, with control characters spelled out. Names often differ only in their ends."""
@@ -27,10 +29,6 @@ def cell(value: object) -> str:
     if isinstance(value, float | np.floating):
         return "" if np.isnan(value) else number(float(value), digits=6)
     return shortened(value, 24)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def listed(words: Sequence[object], most: int, between: str = ", ") -> str:

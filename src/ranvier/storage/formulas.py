@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
-from ranvier.features.table import quote
 from ranvier.formulas.activations import Activation
 from ranvier.formulas.expression import GIVES_CONDITION, TAKES_CONDITIONS, Expression, Step, arity
 from ranvier.formulas.losses import Loss
 from ranvier.formulas.outputs import Output
 from ranvier.formulas.vocabulary import OPERATIONS
+from ranvier.messages import quote
 from ranvier.storage.typed_json import from_json
 
 MAX_STEPS = 10_000

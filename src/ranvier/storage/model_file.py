@@ -15,10 +15,10 @@ from typing import Any, Literal
 import numpy as np
 
 from ranvier.features import ImageInputs, TableInputs
-from ranvier.features.table import quote
 from ranvier.features.targets import Amount, Classes
 from ranvier.formulas import Loss
 from ranvier.formulas.outputs import OUTPUTS, Output
+from ranvier.messages import quote
 from ranvier.storage import checkpoints, container
 from ranvier.storage.ensembles import EnsembleDocument, SavedEnsemble, describe_ensemble
 from ranvier.storage.files import write_atomically

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ranvier.engines.interface import State
-from ranvier.features.table import quote
 from ranvier.formulas.optimizers import OPTIMIZERS
+from ranvier.messages import quote
 from ranvier.network import Parameters
 from ranvier.storage.networks import Tensors, take, take_parameters, tensors_of
 from ranvier.training.history import History

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ranvier.features.table import quote
 from ranvier.formulas import Activation, Loss
+from ranvier.messages import quote
 from ranvier.storage.formulas import ActivationRecord, LossRecord
 from ranvier.storage.runs import GeneratorRecord
 from ranvier.storage.typed_json import from_json, to_json

@@ -8,7 +8,7 @@ from functools import cache
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from ranvier.features.table import quote
+from ranvier.messages import quote
 
 _NOT_FINITE = ("inf", "-inf", "nan")
 """JSON has no such numbers, so they are written as text."""

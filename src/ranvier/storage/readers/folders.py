@@ -13,7 +13,8 @@ from urllib.parse import unquote
 import numpy as np
 
 from ranvier.features.numbers import are_plain, read_numbers
-from ranvier.features.table import TEXT, Cells, Table, quote
+from ranvier.features.table import TEXT, Cells, Table
+from ranvier.messages import quote
 from ranvier.storage.readers.source import Block, Source
 
 PARQUET = (".parquet", ".parq", ".pq")

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ranvier.features.numbers import parse_number
-from ranvier.features.table import Cells, Table, check_distinct, quote
+from ranvier.features.table import Cells, Table, check_distinct
 from ranvier.features.text import tidy
+from ranvier.messages import quote
 from ranvier.storage.readers.source import Block
 
 ROWS_SEARCHED_FOR_HEADER = 100

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from ranvier.features.table import TEXT, Cells, quote
+from ranvier.features.table import TEXT, Cells
 from ranvier.features.text import MISSING, text_of
+from ranvier.messages import quote
 from ranvier.storage.readers.layout import Layout
 from ranvier.storage.readers.source import Block, ReadOptions, Source, check_width
 

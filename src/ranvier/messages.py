@@ -1,0 +1,79 @@
+"""Errors and notes, in which an argument's name is data that each interface spells its own way."""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+Note: TypeAlias = Callable[[str], object]
+"""Is told of each decision or doubt that the user might not expect."""
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = 60
+_OWNERS = {
+    **dict.fromkeys(("categorical", "decimal", "date_order"), "Hints({})"),
+    **dict.fromkeys(
+        ("header", "sheet", "delimiter", "encoding", "image_size", "drop"), "DataFile(path, {})"
+    ),
+}
+"""The arguments that belong to no estimator."""
+
+
+class InvalidArgumentError(ValueError, TypeError):
+    """An argument has the wrong type or value, or does not go with another."""
+
+
+class Argument(NamedTuple):
+    """A mention of an argument by its name in Python, and perhaps of a value for it."""
+
+    name: str
+    value: object = ...
+
+    def __str__(self) -> str:
+        if self.value is ... and self.name not in _OWNERS:
+            return self.name
+        value = "..." if self.value is ... else repr(self.value)
+        return _OWNERS.get(self.name, "{}").format(f"{self.name}={value}")
+
+
+class Message(str):
+    """Text for an error or a note. As a string it is in Python's terms.
+
+    Its parts are text, arguments, other messages, and errors, which stand for their messages.
+    """
+
+    parts: tuple[object, ...]
+
+    def __new__(cls, *parts: object) -> Self:
+        message = super().__new__(cls, "".join(map(str, parts)))
+        message.parts = parts
+        return message
+
+
+def spelled(part: object, spell: Callable[[Argument], str]) -> str:
+    """A message or an error, with each argument as `spell` writes it."""
+    if isinstance(part, BaseException) and part.args and isinstance(part.args[0], Message):
+        part = part.args[0]
+    if isinstance(part, Message):
+        return "".join(spelled(each, spell) for each in part.parts)
+    return spell(part) if isinstance(part, Argument) else str(part)
+
+
+def ignore(news: object) -> None:
+    """For a `Note`, or any other report that nobody listens to."""
+
+
+def quote(value: object) -> str:
+    """A user's name or cell, for a message: short, on one line, with control characters escaped."""
+    return _SHORT.repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def quote_some(values: Sequence[object], most: int = 12) -> str:
+    return ", ".join([*map(quote, values[:most]), *["..."] * (len(values) > most)])
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
