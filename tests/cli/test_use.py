@@ -19,7 +19,7 @@ from sklearn import metrics
 import ranvier
 from ranvier import AutoClassifier, AutoRegressor, MLPClassifier, MLPRegressor
 from ranvier.cli.csv_text import Column, CsvText
-from ranvier.storage.readers import delimited
+from ranvier.storage import delimited
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -243,7 +243,7 @@ def test_a_mistake_gets_one_line_and_changes_no_file(run, shop, tmp_path, words,
 
 
 def test_a_missing_extra_is_named(run, shop, monkeypatch):
-    monkeypatch.delitem(sys.modules, "ranvier.storage.readers.workbook", raising=False)
+    monkeypatch.delitem(sys.modules, "ranvier.storage.workbook", raising=False)
     monkeypatch.setitem(sys.modules, "python_calamine", None)
     assert re.fullmatch(r'error: .*"ranvier\[excel\]"\n', run("predict shop.ranvier t.xlsx").stderr)
 

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from ranvier import AutoClassifier, AutoRegressor, MLPClassifier, MLPRegressor
 from ranvier.auto import portfolio
 from ranvier.estimators import mapped
-from ranvier.storage.readers import parquet
+from ranvier.storage import parquet
 from ranvier.training import stream
 from ranvier.training.spill import Spill
 

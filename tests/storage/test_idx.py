@@ -75,9 +75,9 @@ def test_a_folder(idx_folder, digit_pictures):
     ("name", "array", "message"),
     [
         ("train-labels-idx1-ubyte", None, "no file like train-labels-idx1-ubyte"),
-        ("train-labels-idx1-ubyte", np.ones(7, np.uint8), r"1,500 pictures.*\(7,\)"),
+        ("train-labels-idx1-ubyte", np.ones(7, np.uint8), r"1,500 images.*\(7,\)"),
         ("t10k-images-idx3-ubyte", np.ones((297, 4, 16), np.uint8), r"\(8, 8\).*\(4, 16\)"),
-        ("t10k-images-idx3-ubyte", np.ones(297, np.uint8), "holds no pictures"),
+        ("t10k-images-idx3-ubyte", np.ones(297, np.uint8), "holds no images"),
         ("t10k-images-idx3-ubyte", np.full((297, 8, 8), np.nan), "NaN or infinity in item 1"),
         ("other-train-labels-idx1-ubyte", np.ones(7, np.uint8), "keep one set"),
     ],

@@ -23,7 +23,7 @@ from ranvier.features.targets import TargetColumn, read_target
 from ranvier.features.text import factorise
 from ranvier.messages import counted, quote
 from ranvier.storage.files import name_of
-from ranvier.storage.pictures import holds_pictures, read_pictures, read_test_pictures
+from ranvier.storage.images import holds_images, read_images, read_test_images
 from ranvier.storage.surveys import Sampling
 from ranvier.storage.tables import survey_table
 from ranvier.training.budget import Budget
@@ -74,7 +74,7 @@ class Data:
 
 def read_data(path: Path, options: DataOptions, file: FileOptions, budget: Budget | None) -> Data:
     """A table that is beyond the budget gives a sample."""
-    if holds_pictures(path):
+    if holds_images(path):
         return _pictures(path, options, file)
     return _table(path, options, file, budget)
 
@@ -192,7 +192,7 @@ def _test_table(
     path: Path, name: str, file: FileOptions, as_text: list[str], budget: Budget | None
 ) -> Callable[[Model], Known]:
     """It is read now, so that most faults show before the training."""
-    if holds_pictures(path):
+    if holds_images(path):
         raise ValueError(f"{path} holds pictures, but the data is a table")
     try:
         numbers = partial(plain_number_columns, hints=file.hints(as_text))
@@ -213,9 +213,9 @@ def _pictures(path: Path, options: DataOptions, file: FileOptions) -> Data:
     if options != for_pictures or file != FileOptions():
         raise ValueError(f"{path} holds pictures: the options for tables do not apply")
     remarks: list[str] = []
-    (images, labels), test = read_pictures(path, options.size, remarks.append)
+    (images, labels), test = read_images(path, options.size, remarks.append)
     if options.test:
-        test = read_test_pictures(options.test, images.shape[1:])
+        test = read_test_images(options.test, images.shape[1:])
     table = as_table({"label": labels})
     task = options.task or (None if labels.dtype.kind == "f" else "classification")
     target = read_target(table, "label", task, note=remarks.append)

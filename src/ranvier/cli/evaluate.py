@@ -13,7 +13,7 @@ from ranvier.cli.scores import score
 from ranvier.cli.terminal import show_json, show_lines
 from ranvier.cli.truth import known_pictures, known_rows, read_for_model
 from ranvier.storage.files import name_of
-from ranvier.storage.pictures import holds_pictures, read_test_pictures
+from ranvier.storage.images import holds_images, read_test_images
 
 
 def evaluate(
@@ -27,8 +27,8 @@ def evaluate(
     check_outputs({"--report": report}, [model_path, data])
     check_report(report)
     model = open_model(model_path)
-    if holds_pictures(data):
-        known = known_pictures(model, read_test_pictures(data, model.shape_for(data)), data)
+    if holds_images(data):
+        known = known_pictures(model, read_test_images(data, model.shape_for(data)), data)
     else:
         known = known_rows(model, read_for_model(data, file, model, targets), targets, file)
     scores = score(model, known)

@@ -9,7 +9,7 @@ from ranvier.cli.options import OPTION_FOR
 from ranvier.engines.interface import NonFiniteInputError
 from ranvier.features import ColumnError
 from ranvier.storage.checkpoints import CheckpointError
-from ranvier.storage.readers.source import EncodingError
+from ranvier.storage.source import EncodingError
 
 DIVERGED = "training diverged: try a lower --learning-rate"
 

@@ -12,7 +12,7 @@ from ranvier.features import Hints
 from ranvier.features.dates import DateOrder
 from ranvier.features.numbers import DecimalMark
 from ranvier.features.task_choice import Task
-from ranvier.storage.readers.source import ReadOptions
+from ranvier.storage.source import ReadOptions
 from ranvier.training.budget import LEAST_MEMORY, bytes_in
 
 OPTION_FOR = {
@@ -56,7 +56,7 @@ class FileOptions:
             raise ValueError(f"--encoding {self.encoding} is not a known encoding") from None
 
     def reading(self, note: Callable[[str], object]) -> ReadOptions:
-        return ReadOptions(self.encoding, not self.no_header, self.sheet, note)
+        return ReadOptions(self.encoding, not self.no_header, self.sheet, note=note)
 
     def hints(self, categorical: Sequence[str] = ()) -> Hints:
         return Hints(categorical, _DECIMAL_MARKS.get(self.decimal), _DATE_ORDERS.get(self.dates))

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ranvier.storage.files import STANDARD_INPUT, check_writable
-from ranvier.storage.pictures import is_part_of
+from ranvier.storage.images import is_part_of
 
 
 def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[Path | None]) -> None:

@@ -22,7 +22,7 @@ from ranvier.features.table import TEXT
 from ranvier.features.text import ends_in_totals
 from ranvier.messages import counted
 from ranvier.storage.files import replacing
-from ranvier.storage.pictures import holds_pictures, picture_blocks
+from ranvier.storage.images import holds_images, image_blocks
 from ranvier.storage.tables import open_table
 
 PROBABILITY_DIGITS, AMOUNT_DIGITS = 7, 10
@@ -44,7 +44,7 @@ def predict(
     out = None if out == Path("-") else out
     check_outputs({"--out": out}, [model_path, data])
     model = open_model(model_path)
-    if holds_pictures(data):
+    if holds_images(data):
         blocks = _from_pictures(model, data, wishes)
     else:
         blocks = _from_table(model, data, file, wishes)
@@ -71,8 +71,8 @@ def _from_pictures(model: Model, data: Path, wishes: Wishes) -> Iterator[list[Co
     if wishes.keep:
         raise ValueError(f"{data} holds pictures, and has no columns to --keep")
     shape = model.shape_for(data)
-    for images, files in picture_blocks(data, shape):
-        model.check_pictures(images, data)
+    for images, files in image_blocks(data, shape):
+        model.check_images(images, data)
         names = [Column("file", np.array(files, TEXT))] if files else []
         yield names + _columns(
             model, model.answer(images.reshape(-1, *shape), wishes.coverage), wishes

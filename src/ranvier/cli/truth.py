@@ -86,7 +86,7 @@ def known_rows(model: Model, table: Table, names: Sequence[str], file: FileOptio
 
 def known_pictures(model: Model, pictures: LabelledImages, data: Path) -> Known:
     remarks: list[str] = []
-    model.check_pictures(pictures.images, data)
+    model.check_images(pictures.images, data)
     if len(model.targets) > 1:
         raise ValueError(f"{data} has one label for each picture, but the model gives several")
     labels = as_table({"label": pictures.labels})

@@ -19,7 +19,7 @@ from ranvier.features.target_reader import TargetReader
 from ranvier.features.targets import read_target
 from ranvier.features.task_choice import Task
 from ranvier.messages import quote
-from ranvier.storage.readers.source import ReadOptions
+from ranvier.storage.source import ReadOptions
 from ranvier.storage.surveys import Sampling
 from ranvier.storage.tables import open_tables, survey_table
 

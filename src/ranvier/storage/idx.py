@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from ranvier.storage.files import open_input
 
 MAX_PIXELS = 1 << 22
-"""In one picture."""
+"""In one image."""
 
 _TYPES = {0x08: ">u1", 0x09: ">i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _NAME = re.compile(
@@ -85,7 +85,7 @@ def read_idx_folder(folder: str | os.PathLike[str]) -> ImageFolder:
     test = read_part("test") if any(part == "test" for part, _ in files) else None
     if test is not None and test.images.shape[1:] != train.images.shape[1:]:
         raise ValueError(
-            f"{folder} has training pictures of shape {train.images.shape[1:]}, and test pictures "
+            f"{folder} has training images of shape {train.images.shape[1:]}, and test images "
             f"of shape {test.images.shape[1:]}"
         )
     return ImageFolder(train, test)
@@ -93,26 +93,26 @@ def read_idx_folder(folder: str | os.PathLike[str]) -> ImageFolder:
 
 def _read_pair(images_path: Path, labels_path: Path) -> LabelledImages:
     images, labels = read_idx(images_path), read_idx(labels_path)
-    check_pictures(images, images_path)
+    check_images(images, images_path)
     if labels.shape != images.shape[:1]:
         raise ValueError(
-            f"{images_path} has {len(images):,} pictures, but the labels in {labels_path.name} "
+            f"{images_path} has {len(images):,} images, but the labels in {labels_path.name} "
             f"have the shape {labels.shape}"
         )
     _check_finite(labels, labels_path)
     return LabelledImages(images, labels)
 
 
-def check_pictures(images: NDArray[Any], path: Path) -> None:
+def check_images(images: NDArray[Any], path: Path) -> None:
     if images.ndim < 2 or not images.size or images.dtype.kind not in "biuf":
-        raise ValueError(f"{path} holds no pictures, but {images.dtype} of shape {images.shape}")
+        raise ValueError(f"{path} holds no images, but {images.dtype} of shape {images.shape}")
     _check_size(images.shape, path)
     _check_finite(images, path)
 
 
 def _check_size(shape: tuple[int, ...], path: Path) -> None:
     if math.prod(shape[1:]) > MAX_PIXELS:
-        raise ValueError(f"{path} has pictures of more than {MAX_PIXELS:,} pixels")
+        raise ValueError(f"{path} has images of more than {MAX_PIXELS:,} pixels")
 
 
 def _check_finite(values: NDArray[Any], path: Path) -> None:

@@ -15,8 +15,8 @@ from ranvier.features.spelling import plain_number_columns
 from ranvier.features.table import TEXT, Cells, Table
 from ranvier.features.text import factorise
 from ranvier.storage.files import name_of
-from ranvier.storage.readers.folders import PARQUET, open_files
-from ranvier.storage.readers.source import ReadOptions, Source
+from ranvier.storage.folders import PARQUET, open_files
+from ranvier.storage.source import ReadOptions, Source
 from ranvier.storage.surveys import Sampling, Survey, survey
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -37,7 +37,7 @@ def open_table(path: Path, options: ReadOptions) -> AbstractContextManager[Sourc
     suffix = path.suffix.lower()
     # Each reader's library is slow to import, or is an extra.
     if suffix in _WORKBOOKS:
-        from ranvier.storage.readers.workbook import open_workbook
+        from ranvier.storage.workbook import open_workbook
 
         return open_workbook(path, options)
     if suffix in _NOT_READ:
@@ -45,14 +45,14 @@ def open_table(path: Path, options: ReadOptions) -> AbstractContextManager[Sourc
     if options.sheet is not None:
         raise ValueError(f"{name_of(path)} is not a workbook, and has no sheets")
     if suffix in PARQUET:
-        from ranvier.storage.readers.parquet import open_parquet
+        from ranvier.storage.parquet import open_parquet
 
         return open_parquet(path)
     if suffix in (".npz", ".npy"):
-        from ranvier.storage.readers.arrays import open_arrays
+        from ranvier.storage.arrays import open_arrays
 
         return open_arrays(path)
-    from ranvier.storage.readers.delimited import open_delimited
+    from ranvier.storage.delimited import open_delimited
 
     return open_delimited(path, options)
 

@@ -54,7 +54,7 @@ class Model:
             raise ValueError(f"{data} holds pictures, but the model takes a table")
         return self.picture_shape
 
-    def check_pictures(self, images: Array, data: object) -> None:
+    def check_images(self, images: Array, data: object) -> None:
         shape, found = self.shape_for(data), images.shape[1:]
         if {found, (*found, 1)}.isdisjoint({shape, (math.prod(shape),)}):
             raise ValueError(f"{data} has pictures of shape {found}, but the model takes {shape}")

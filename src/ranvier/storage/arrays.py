@@ -1,4 +1,4 @@
-"""NumPy's .npz and .npy files, which hold either a table's columns or pictures."""
+"""NumPy's .npz and .npy files, which hold either a table's columns or images."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from ranvier.features.table import as_table, check_distinct
 from ranvier.messages import quote
-from ranvier.storage.readers.source import Block, Source, check_width
+from ranvier.storage.source import Block, Source, check_width
 
 Arrays = dict[str, NDArray[Any]]
 

@@ -14,9 +14,9 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from ranvier.features.table import TEXT, Cells
 from ranvier.features.text import MISSING, text_of
-from ranvier.messages import quote
-from ranvier.storage.readers.layout import Layout
-from ranvier.storage.readers.source import Block, ReadOptions, Source, check_width
+from ranvier.messages import Argument, Message, quote
+from ranvier.storage.layout import Layout
+from ranvier.storage.source import Block, ReadOptions, Source, check_width
 
 _ROWS_OF_A_COVER = 10
 
@@ -59,7 +59,8 @@ def _choose_sheet(workbook: Any, path: Path, options: ReadOptions) -> Any:
             raise ValueError(f"{path} is empty")
         sheet = max(seen, key=lambda each: each.width * each.height)
     if len(shown) > 1:
-        options.note(f"of the sheets {listed}, {quote(sheet.name)} is read: see --sheet")
+        choice = f"of the sheets {listed}, {quote(sheet.name)} is read"
+        options.note(Message(choice, ": see ", Argument("sheet")))
     return sheet
 
 

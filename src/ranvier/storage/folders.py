@@ -15,7 +15,7 @@ import numpy as np
 from ranvier.features.numbers import are_plain, read_numbers
 from ranvier.features.table import TEXT, Cells, Table
 from ranvier.messages import quote
-from ranvier.storage.readers.source import Block, Source
+from ranvier.storage.source import Block, Source
 
 PARQUET = (".parquet", ".parq", ".pq")
 _TEXT_FILE = re.compile(r".*\.(csv|tsv)(\.gz)?", re.IGNORECASE)

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from ranvier.features import infer_schema
-from ranvier.storage.readers import parquet
-from ranvier.storage.readers.source import ReadOptions
+from ranvier.storage import parquet
+from ranvier.storage.source import ReadOptions
 from ranvier.storage.tables import read_table
 
 FRAME = pd.DataFrame(

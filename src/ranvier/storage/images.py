@@ -1,10 +1,10 @@
-"""Pictures from IDX files, from NumPy's arrays, or from PNG and JPEG files in folders."""
+"""Images from IDX files, from NumPy's arrays, or from PNG and JPEG files in folders."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,33 +12,34 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ranvier.features.table import TEXT, as_table
+from ranvier.messages import Note, ignore
+from ranvier.storage.arrays import Arrays, array_shapes, listed, read_arrays, split_parts
+from ranvier.storage.folders import files_under, is_table_file, table_files
 from ranvier.storage.idx import (
     ImageFolder,
     LabelledImages,
-    check_pictures,
+    check_images,
     find_idx_files,
     read_idx,
     read_idx_folder,
 )
-from ranvier.storage.readers.arrays import Arrays, array_shapes, listed, read_arrays, split_parts
-from ranvier.storage.readers.folders import files_under, is_table_file, table_files
 
-_PHOTOS = (".png", ".jpg", ".jpeg")
+_SUFFIXES = (".png", ".jpg", ".jpeg")
 _IDX_FILE = re.compile(r".*[-.]idx\d?(-\w+)?(\.gz)?", re.IGNORECASE)
 _PIXELS_IN_A_BLOCK = 1 << 23
 
 
-class PictureBlock(NamedTuple):
+class ImageBlock(NamedTuple):
     images: NDArray[Any]
     files: list[str] | None
 
 
-def holds_pictures(path: Path) -> bool:
+def holds_images(path: Path) -> bool:
     if _is_numpy(path):
         return any(len(shape) > 2 for shape in array_shapes(path))
-    if path.is_dir():  # Pictures often come with a table of labels, but never the other way round.
-        return not table_files(path) or bool(find_idx_files(path) or any(_photos_under(path)))
-    return _is_photo(path) or bool(_IDX_FILE.fullmatch(path.name))
+    if path.is_dir():  # Images often come with a table of labels, but never the other way round.
+        return not table_files(path) or bool(find_idx_files(path) or any(_image_files_under(path)))
+    return _is_image_file(path) or bool(_IDX_FILE.fullmatch(path.name))
 
 
 def is_part_of(file: Path, data: Path) -> bool:
@@ -46,14 +47,12 @@ def is_part_of(file: Path, data: Path) -> bool:
     if not data.is_dir():
         return data.exists() and file.samefile(data)
     real = file.resolve()
-    inside = (_is_photo(real) or is_table_file(real)) and data.resolve() in real.parents
+    inside = (_is_image_file(real) or is_table_file(real)) and data.resolve() in real.parents
     return inside or any(map(file.samefile, find_idx_files(data).values()))
 
 
-def read_pictures(
-    path: Path, size: tuple[int, int] | None, note: Callable[[str], object]
-) -> ImageFolder:
-    """Labelled pictures to train on, and any that come with them to test on."""
+def read_images(path: Path, size: tuple[int, int] | None, note: Note) -> ImageFolder:
+    """Labelled images to train on, and any that come with them to test on."""
     if _is_numpy(path):
         train, test = split_parts(read_arrays(path))
         return ImageFolder(_labelled(train, path), _labelled(test, path) if test else None)
@@ -63,70 +62,70 @@ def read_pictures(
     if find_idx_files(path):
         return read_idx_folder(path)
     folder, test_folder = _parts(path)
-    files = _photos_in(folder)
-    from ranvier.storage.readers.photos import usual_shape  # It needs an extra.
+    files = _image_files_in(folder)
+    from ranvier.storage.image_files import usual_shape  # It needs an extra.
 
     shape = usual_shape(files, size, note)
     tests = _by_class(test_folder, shape) if test_folder else None
     return ImageFolder(_by_class(folder, shape), tests)
 
 
-def read_test_pictures(path: Path, shape: tuple[int, ...]) -> LabelledImages:
-    """Labelled pictures for a model that takes this shape: the test set, if there is one."""
+def read_test_images(path: Path, shape: tuple[int, ...]) -> LabelledImages:
+    """Labelled images for a model that takes this shape: the test set, if there is one."""
     if path.is_dir() and not find_idx_files(path):
         folder, test_folder = _parts(path)
         return _by_class(test_folder or folder, shape)
-    train, test = read_pictures(path, None, lambda remark: None)
+    train, test = read_images(path, None, ignore)
     return test or train
 
 
-def picture_blocks(path: Path, shape: tuple[int, ...]) -> Iterator[PictureBlock]:
-    """Pictures to predict from, with or without labels. Of two sets, the test set."""
+def image_blocks(path: Path, shape: tuple[int, ...]) -> Iterator[ImageBlock]:
+    """Images to predict from, with or without labels. Of two sets, the test set."""
     size = max(1, _PIXELS_IN_A_BLOCK // math.prod(shape))
     if _is_numpy(path):
         train, test = split_parts(read_arrays(path))
-        images = _pictures_among(test or train, path)
+        images = _images_among(test or train, path)
     elif path.is_dir() and (found := find_idx_files(path)):
         if not (file := found.get(("test", "images")) or found.get(("train", "images"))):
-            raise ValueError(f"{path} has IDX files of labels, but none of pictures")
+            raise ValueError(f"{path} has IDX files of labels, but none of images")
         images = read_idx(file)
-    elif path.is_dir() or _is_photo(path):
-        files = _photos_in(_parts(path)[1] or path) if path.is_dir() else [path]
-        from ranvier.storage.readers.photos import load_photos
+    elif path.is_dir() or _is_image_file(path):
+        files = _image_files_in(_parts(path)[1] or path) if path.is_dir() else [path]
+        from ranvier.storage.image_files import load_images
 
         for start in range(0, len(files), size):
             some = files[start : start + size]
-            yield PictureBlock(load_photos(some, shape), list(map(str, some)))
+            yield ImageBlock(load_images(some, shape), list(map(str, some)))
         return
     else:
         images = read_idx(path)
-    check_pictures(images, path)
+    check_images(images, path)
     for start in range(0, len(images), size):
-        yield PictureBlock(images[start : start + size], None)
+        yield ImageBlock(images[start : start + size], None)
 
 
 def _is_numpy(path: Path) -> bool:
     return path.suffix.lower() in (".npz", ".npy")
 
 
-def _is_photo(path: Path) -> bool:
-    return path.suffix.lower() in _PHOTOS
+def _is_image_file(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES
 
 
-def _pictures_among(arrays: Arrays, path: Path) -> NDArray[Any]:
+def _images_among(arrays: Arrays, path: Path) -> NDArray[Any]:
     found = [each for each in arrays.values() if each.ndim > 2]
     if len(found) != 1:
-        raise ValueError(f"{path} must have one array of pictures: it has {listed(arrays)}")
+        raise ValueError(f"{path} must have one array of images: it has {listed(arrays)}")
     return found[0][..., 0] if found[0].shape[3:] == (1,) else found[0]
 
 
 def _labelled(arrays: Arrays, path: Path) -> LabelledImages:
-    images = _pictures_among(arrays, path)
-    check_pictures(images, path)
+    images = _images_among(arrays, path)
+    check_images(images, path)
     labels = [each for each in arrays.values() if each.shape in ((len(images),), (len(images), 1))]
     if len(labels) != 1:
         raise ValueError(
-            f"{path} must have one array with a label for each picture: it has {listed(arrays)}"
+            f"{path} must have one array with a label for each image: it has {listed(arrays)}"
         )
     return LabelledImages(images, as_table({"label": labels[0].ravel()}).columns["label"])
 
@@ -135,15 +134,15 @@ def _parts(folder: Path) -> tuple[Path, Path | None]:
     """The folders to train on and to test on. Subfolders called train and test are no classes."""
     subfolders = {each.name.lower(): each for each in folder.iterdir() if each.is_dir()}
     train = subfolders.get("train") or subfolders.get("training")
-    if train is None or any(map(_is_photo, train.iterdir())):  # A class of trains has pictures.
+    if train is None or any(map(_is_image_file, train.iterdir())):  # A class of trains has images.
         return folder, None
     names = ("test", "testing", "val", "valid", "validation")
     return train, next(filter(None, map(subfolders.get, names)), None)
 
 
-def _photos_in(folder: Path) -> list[Path]:
+def _image_files_in(folder: Path) -> list[Path]:
     """In order of their paths."""
-    if not (files := sorted(_photos_under(folder))):
+    if not (files := sorted(_image_files_under(folder))):
         raise ValueError(
             f"{folder} has no PNG or JPEG file, no file like train-images-idx3-ubyte, and no "
             "Parquet or CSV file"
@@ -151,15 +150,17 @@ def _photos_in(folder: Path) -> list[Path]:
     return files
 
 
-def _photos_under(folder: Path) -> Iterator[Path]:
-    return filter(_is_photo, files_under(folder, lambda name: name.startswith((".", "__MACOSX"))))
+def _image_files_under(folder: Path) -> Iterator[Path]:
+    return filter(
+        _is_image_file, files_under(folder, lambda name: name.startswith((".", "__MACOSX")))
+    )
 
 
 def _by_class(folder: Path, shape: tuple[int, ...]) -> LabelledImages:
-    from ranvier.storage.readers.photos import load_photos
+    from ranvier.storage.image_files import load_images
 
-    files = _photos_in(folder)
+    files = _image_files_in(folder)
     if loose := [file for file in files if file.parent == folder]:
-        raise ValueError(f"{loose[0]} has no class: put each picture in its class's subfolder")
+        raise ValueError(f"{loose[0]} has no class: put each image in its class's subfolder")
     labels = np.array([file.relative_to(folder).parts[0] for file in files], TEXT)
-    return LabelledImages(load_photos(files, shape), labels)
+    return LabelledImages(load_images(files, shape), labels)

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from ranvier.features.table import Cells
 from ranvier.features.text import MISSING_QUANTITY
-from ranvier.storage.readers.database import file_literal, literal, run
-from ranvier.storage.readers.layout import ROWS_SEARCHED_FOR_HEADER
-from ranvier.storage.readers.source import check_width
+from ranvier.storage.database import file_literal, literal, run
+from ranvier.storage.layout import ROWS_SEARCHED_FOR_HEADER
+from ranvier.storage.source import check_width
 
 # Titles have fewer cells than the table, so short rows are padded. No line is a comment, since a
 # row may start with #N/A; and an apostrophe is not a quote.

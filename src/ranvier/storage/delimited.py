@@ -17,11 +17,11 @@ import duckdb
 import numpy as np
 
 from ranvier.features.table import TEXT
+from ranvier.storage.database import connect, gist
+from ranvier.storage.dialect import Dialect, Piece
 from ranvier.storage.files import name_of, open_input
-from ranvier.storage.readers.database import connect, gist
-from ranvier.storage.readers.dialect import Dialect, Piece
-from ranvier.storage.readers.layout import ROWS_SEARCHED_FOR_HEADER, Layout
-from ranvier.storage.readers.source import Block, EncodingError, ReadOptions, Source
+from ranvier.storage.layout import ROWS_SEARCHED_FOR_HEADER, Layout
+from ranvier.storage.source import Block, EncodingError, ReadOptions, Source
 
 FIRST_PIECE, PIECE = 1 << 18, 1 << 22
 """In characters. The first piece shows the dialect, the header and the spellings."""

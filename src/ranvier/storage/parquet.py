@@ -15,7 +15,7 @@ from pyarrow.parquet import ParquetFile
 
 from ranvier.features.table import TEXT, Cells, Table, check_distinct
 from ranvier.features.text import tidy
-from ranvier.storage.readers.source import Block, Source, check_width
+from ranvier.storage.source import Block, Source, check_width
 
 CELLS_IN_A_BLOCK = 1 << 19
 

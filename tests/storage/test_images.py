@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ranvier.storage.pictures import picture_blocks, read_pictures
-from ranvier.storage.readers import photos
+from ranvier.storage import image_files
+from ranvier.storage.images import image_blocks, read_images
 
 PIXELS = np.arange(0, 240, 10, np.uint8).reshape(4, 6)
 
@@ -27,7 +27,7 @@ def test_every_kind_of_grey_png_gives_the_same_pixels(tmp_path):
     for name in ("a/._1.png", "a/Thumbs.db", "README.txt"):
         (tmp_path / name).write_text("no picture")
     notes = []
-    (images, labels), test = read_pictures(tmp_path, None, notes.append)
+    (images, labels), test = read_images(tmp_path, None, notes.append)
     np.testing.assert_array_equal(images, [PIXELS] * 6)
     assert (labels.tolist(), test, notes) == (list("aaabbb"), None, [])
 
@@ -40,28 +40,28 @@ def test_photographs_are_shrunk_aloud_and_keep_their_colour(tmp_path):
     ):
         save(tmp_path / f"{name}.jpg", Image.new("RGB", size, (200, 30, 30)))
     notes = []
-    train, test = read_pictures(tmp_path, None, notes.append)
+    train, test = read_images(tmp_path, None, notes.append)
     assert (train.images.shape, test.images.shape) == ((2, 48, 64, 3), (1, 48, 64, 3))
     assert abs(train.images - np.array([200, 30, 30])).max() <= 2
     assert "resized to 64x48" in notes[0]
-    assert read_pictures(tmp_path, (5, 7), notes.append).train.images.shape == (2, 7, 5, 3)
-    (block,) = picture_blocks(tmp_path, (2, 2))
+    assert read_images(tmp_path, (5, 7), notes.append).train.images.shape == (2, 7, 5, 3)
+    (block,) = image_blocks(tmp_path, (2, 2))
     assert (block.images.shape, block.files) == ((1, 2, 2), [str(tmp_path / "test/x/3.jpg")])
 
 
 def test_arrays_named_as_keras_names_them(tmp_path):
     x, y = np.array([PIXELS] * 3)[..., None], np.array([[1], [2], [3]])
     np.savez(path := tmp_path / "p.npz", x_train=x, y_train=y, x_test=x[:1] + 1, y_test=y[:1])
-    train, test = read_pictures(path, None, print)
+    train, test = read_images(path, None, print)
     assert (train.images.shape, train.labels.tolist()) == ((3, 4, 6), [1, 2, 3])
     np.testing.assert_array_equal(test.images, [PIXELS + 1])
-    np.testing.assert_array_equal(next(picture_blocks(path, (4, 6))).images, [PIXELS + 1])
+    np.testing.assert_array_equal(next(image_blocks(path, (4, 6))).images, [PIXELS + 1])
 
 
 def test_what_is_refused(tmp_path, monkeypatch):
     def refused(message, size=None):
         with pytest.raises(ValueError, match=message):
-            read_pictures(tmp_path, size, print)
+            read_images(tmp_path, size, print)
 
     refused("no PNG or JPEG file")
     save(tmp_path / "a/1.png", PIXELS)
@@ -70,5 +70,5 @@ def test_what_is_refused(tmp_path, monkeypatch):
     refused("loose.png has no class")
     (tmp_path / "a/2.png").write_bytes((tmp_path / "a/1.png").read_bytes()[:50])
     refused("2.png is damaged")
-    monkeypatch.setattr(photos, "MAX_PIXELS_IN_A_FILE", 23)
+    monkeypatch.setattr(image_files, "MAX_PIXELS_IN_A_FILE", 23)
     refused("1.png has more than 23 pixels")

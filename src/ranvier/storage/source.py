@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ranvier.features.table import Table
+from ranvier.messages import Note, ignore
 
 MAX_COLUMNS = 10_000
 
@@ -24,8 +25,9 @@ class ReadOptions:
     header: bool = True
     """Without one, the columns are called x0, x1 and so on."""
     sheet: str | None = None
-    note: Callable[[str], object] = lambda remark: None
-    """Is told of each choice that the user might not expect."""
+    delimiter: str | None = None
+    """None for the one that the file shows."""
+    note: Note = ignore
 
 
 class Block(NamedTuple):

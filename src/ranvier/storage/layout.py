@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from ranvier.features.numbers import parse_number
 from ranvier.features.table import Cells, Table, check_distinct
 from ranvier.features.text import tidy
-from ranvier.messages import quote
-from ranvier.storage.readers.source import Block
+from ranvier.messages import Argument, Message, quote
+from ranvier.storage.source import Block
 
 ROWS_SEARCHED_FOR_HEADER = 100
 
@@ -45,7 +45,8 @@ class Layout:
         # A column without a name is called what pandas calls it.
         names = [tidy(grid[first, place]) or f"Unnamed: {place}" for place in used]
         if len(set(names)) < len(names) and all(parse_number(n) is not None for n in names[:-1]):
-            raise ValueError(f"{origin} starts with numbers, and not with names: pass --no-header")
+            cause = f"{origin} starts with numbers, and not with names"
+            raise ValueError(Message(cause, ": pass ", Argument("header", False)))
         check_distinct(names)
         return cls(origin, first + 1, dict(zip(names, used, strict=True)), delimiter)
 

@@ -1,1 +1,0 @@
-"""A reader for each kind of data file. They find cells: `features` decides what those mean."""
