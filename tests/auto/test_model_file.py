@@ -11,7 +11,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 from ranvier import load
-from ranvier.storage import container
+from ranvier.serialization import container
 from ranvier.storage.model_file import ModelFileError
 
 MODELS = Path(__file__).parents[1] / "storage/models/1"

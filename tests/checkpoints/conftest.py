@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
+from ranvier.data import stream
 from ranvier.engines.cpu import CpuEngine
 from ranvier.storage.checkpoints import CheckpointFile
-from ranvier.training import descent, stream
+from ranvier.training import descent
 
 
 @pytest.fixture(autouse=True)

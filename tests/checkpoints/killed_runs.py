@@ -15,9 +15,10 @@ import sys
 import ranvier.cli.train  # noqa: F401
 from ranvier.auto import crew
 from ranvier.cli import main
+from ranvier.data import stream
 from ranvier.engines.cpu import CpuEngine
 from ranvier.engines.cpu.trainer import CpuTrainer
-from ranvier.training import descent, stream
+from ranvier.training import descent
 
 descent.WORK_BETWEEN_PAUSES = CpuEngine.work_in_a_moment = 0
 crew.GLANCE, stream.FEWEST_STRIPES = 0.002, 8

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from ranvier.features import ColumnError, Hints, Schema, as_table, infer_schema
 from ranvier.features.schema import CategoryColumn, DateColumn, IgnoredColumn, NumberColumn
 from ranvier.features.targets import read_target
-from ranvier.storage.typed_json import from_json, to_json
+from ranvier.serialization.typed_json import from_json, to_json
 
 THIRTY = [str(i * 7 % 31) for i in range(30)]
 

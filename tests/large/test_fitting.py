@@ -11,10 +11,10 @@ from sklearn.base import clone
 
 from ranvier import AutoClassifier, AutoRegressor, MLPClassifier, MLPRegressor
 from ranvier.auto import portfolio
+from ranvier.data import stream
+from ranvier.data.stream import DiskCache
 from ranvier.estimators import mapped
 from ranvier.storage import parquet
-from ranvier.training import stream
-from ranvier.training.spill import Spill
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -34,13 +34,13 @@ def small_blocks_and_few_epochs(monkeypatch):
 @pytest.fixture
 def spilled(monkeypatch):
     """The rows that each fit has written to disk."""
-    fill, fits = Spill.fill, []
+    fill, fits = DiskCache.fill, []
 
-    def recorded(spill, blocks):
-        fill(spill, blocks)
-        fits.append(spill.read(np.array([0]), np.array([spill.rows])))
+    def recorded(cache, blocks):
+        fill(cache, blocks)
+        fits.append(cache.read(np.array([0]), np.array([cache.rows])))
 
-    monkeypatch.setattr(Spill, "fill", recorded)
+    monkeypatch.setattr(DiskCache, "fill", recorded)
     return fits
 
 

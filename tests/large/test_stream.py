@@ -12,21 +12,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from ranvier.data.stream import DiskCache, Stream
 from ranvier.engines.interface import Examples
 from ranvier.features import Table
+from ranvier.resources import bytes_in
 from ranvier.storage.surveys import sample
-from ranvier.training.budget import bytes_in
-from ranvier.training.spill import Spill
-from ranvier.training.stream import Stream
 
 
 @contextmanager
 def numbered(rows, block_rows, shuffles=True, **fields):
     """A stream in which each row holds its own number."""
-    with Spill(8 * block_rows, shuffles) as spill:
+    with DiskCache(8 * block_rows, shuffles) as cache:
         parts = filter(len, np.array_split(np.arange(rows, dtype=np.int32), 7))
-        spill.fill(Examples(part[:, None], -part) for part in parts)
-        yield Stream(spill, **fields)
+        cache.fill(Examples(part[:, None], -part) for part in parts)
+        yield Stream(cache, **fields)
 
 
 def epoch(stream, seed, batch_size, done=0):
@@ -37,11 +36,11 @@ def epoch(stream, seed, batch_size, done=0):
 @settings(max_examples=40)
 @given(st.integers(2, 3000), st.integers(50, 900), st.integers(1, 99), st.booleans(), st.data())
 def test_an_epoch_has_each_row_once_in_whole_batches(rows, block_rows, batch, shuffles, data):
-    held_out = data.draw(st.integers(0, rows - 1))
-    with numbered(rows, block_rows, shuffles, held_out=held_out) as stream:
-        blocks, held = epoch(stream, 0, batch), stream.held_out_rows().X[:, 0]
+    n_validation = data.draw(st.integers(0, rows - 1))
+    with numbered(rows, block_rows, shuffles, n_validation=n_validation) as stream:
+        blocks, held = epoch(stream, 0, batch), stream.validation_rows().X[:, 0]
         seen = np.concatenate([X for X, _ in blocks])
-        assert len(held) == held_out
+        assert len(held) == n_validation
         assert_array_equal(np.sort(np.r_[seen, held]), np.arange(rows))
         assert_array_equal(np.concatenate([targets for _, targets in blocks]), -seen)
         assert all(len(X) % batch == 0 for X, _ in blocks[:-1])
@@ -53,9 +52,9 @@ def test_an_epoch_has_each_row_once_in_whole_batches(rows, block_rows, batch, sh
 
 
 def test_every_block_is_a_fair_sample_and_a_new_one_each_epoch():
-    with numbered(200_000, 5_000, held_out=5_000) as stream:
+    with numbered(200_000, 5_000, n_validation=5_000) as stream:
         first, second = ([X for X, _ in epoch(stream, seed, 100)] for seed in (0, 1))
-        for X in [*first, stream.held_out_rows().X[:, 0]]:
+        for X in [*first, stream.validation_rows().X[:, 0]]:
             assert np.bincount(X // 20_000) == pytest.approx([500] * 10, rel=0.1)
         # 200 neighbours are a rare class in a sorted file. Shuffled, 99% of blocks would have one.
         assert np.mean([np.any((X >= 70_000) & (X < 70_200)) for X in first]) > 0.9

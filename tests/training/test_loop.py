@@ -14,12 +14,11 @@ from ranvier.formulas.losses import LOSSES
 from ranvier.formulas.schedules import Adaptive, Schedule
 from ranvier.network import Layer, Network, Parameters
 from ranvier.training.descent import descend
-from ranvier.training.history import Epoch
 from ranvier.training.lbfgs import lbfgs
-from ranvier.training.plan import Outcome, Plan
+from ranvier.training.plan import StopReason, TrainingConfig
 from ranvier.training.progress import show_progress
 from ranvier.training.referee import Referee
-from ranvier.training.run import Run
+from ranvier.training.state import Epoch, TrainingState
 
 X = np.random.default_rng(0).normal(size=(50, 2))
 LINE = Examples(X, X @ [[2], [-1]] + 3)
@@ -28,8 +27,8 @@ LINE = Examples(X, X @ [[2], [-1]] + 3)
 def referee_of(schedule=None, epochs=100, score=None, callback=None, **plan):
     state = State(Parameters(Network((Layer(2, 1),)), np.float64))
     recipe = Recipe(LOSSES["squared_error"], batch_size=10)
-    plan = Plan(recipe, schedule or Schedule(0.1), epochs, **plan)
-    run = Run(state, np.random.RandomState(0))
+    plan = TrainingConfig(recipe, schedule or Schedule(0.1), epochs, **plan)
+    run = TrainingState(state, np.random.RandomState(0))
     return Referee(run, plan, choose_engine().trainer(state, recipe), score, callback)
 
 
@@ -39,8 +38,8 @@ def train(referee):
 
 def test_both_methods_find_a_line():
     by_steps, at_once = referee_of(), referee_of(tolerance=1e-9)
-    assert train(by_steps) is Outcome.EXHAUSTED
-    assert at_once.finish(lbfgs(at_once, LINE, np.arange(50), 100)) is Outcome.CONVERGED
+    assert train(by_steps) is StopReason.EXHAUSTED
+    assert at_once.finish(lbfgs(at_once, LINE, np.arange(50), 100)) is StopReason.CONVERGED
     for referee in (by_steps, at_once):
         assert_allclose(referee.run.state.parameters.flat, [2, -1, 3], atol=1e-4)
 
@@ -48,13 +47,13 @@ def test_both_methods_find_a_line():
 def test_stalls_are_counted_against_the_best_so_far():
     referee = referee_of(tolerance=0.1, patience=2)
     verdicts = [referee.judge(loss, 0.1, 0) for loss in (5, 6, 4, 4.5, 3.95, 3.9)]
-    assert verdicts == [None] * 5 + [Outcome.STALLED]
+    assert verdicts == [None] * 5 + [StopReason.STALLED]
     assert referee.run.best_loss == 3.9
 
 
 def test_a_stall_cuts_an_adaptive_rate():
     referee = referee_of(Adaptive(1e-5), tolerance=math.inf, patience=1)
-    assert train(referee) is Outcome.STALLED
+    assert train(referee) is StopReason.STALLED
     assert sorted(set(referee.run.history.learning_rate)) == pytest.approx([4e-7, 2e-6, 1e-5])
 
 
@@ -62,7 +61,7 @@ def test_early_stopping_ends_with_the_best_epochs_weights_and_nan_is_a_stall():
     scores, weights = iter([1, 3, math.nan, 2]), []
     referee = referee_of(score=scores.__next__, early_stopping=True, patience=1)
     referee.callback = lambda epoch: weights.append(referee.run.state.parameters.flat.copy())
-    assert train(referee) is Outcome.STALLED
+    assert train(referee) is StopReason.STALLED
     assert_array_equal(referee.run.state.parameters.flat, weights[1])
 
 

@@ -18,7 +18,7 @@ from benchmarks.options import Options
 from benchmarks.suites.accuracy.splits import Split
 from benchmarks.timing import settle, timed
 from ranvier import AutoClassifier, AutoRegressor
-from ranvier.training.resources import allowed_threads
+from ranvier.resources import allowed_threads
 
 Prepare = Callable[[pd.DataFrame], pd.DataFrame]
 Contender = tuple[Any, Prepare]

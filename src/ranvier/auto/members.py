@@ -17,11 +17,10 @@ from ranvier.formulas.schedules import Schedule, Shape
 from ranvier.network import Parameters
 from ranvier.training.annealing import AnnealingTrainer, Deadline
 from ranvier.training.descent import Pauses, descend
-from ranvier.training.history import Epoch
-from ranvier.training.plan import Outcome, Plan
+from ranvier.training.plan import StopReason, TrainingConfig
 from ranvier.training.referee import Referee
-from ranvier.training.run import Run
 from ranvier.training.snapshots import Snapshot, restore, snapshot_of
+from ranvier.training.state import Epoch, TrainingState
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,9 +112,11 @@ def train_member(
 
     weights = problem.weights
     mean_weight = 1.0 if weights is None else float(weights[fold.training].mean())
-    run = Run(State(parameters), np.random.RandomState(random.integers(2**32)))
+    run = TrainingState(State(parameters), np.random.RandomState(random.integers(2**32)))
     schedule = Schedule(start.rate)
-    plan = Plan(start.recipe, schedule, start.epochs, patience=start.patience, early_stopping=True)
+    plan = TrainingConfig(
+        start.recipe, schedule, start.epochs, patience=start.patience, early_stopping=True
+    )
     referee = Referee(run, plan, trainer, score, is_over)
     if bookmark and bookmark.snapshot:
         trainer.restore(bookmark.snapshot)
@@ -130,6 +131,7 @@ def train_member(
         predict(X),
         tuple(problem.loss_scale * each for each in run.history.loss),
         tuple(-each for each in run.history.validation_score if each is not None),
-        outcome is Outcome.STALLED or (trainer.progress > 0.9 and outcome is not Outcome.DIVERGED),
+        outcome is StopReason.STALLED
+        or (trainer.progress > 0.9 and outcome is not StopReason.DIVERGED),
         rises_in_loss(problem, predict, rows, rows_seen, random, deadline.called_off),
     )

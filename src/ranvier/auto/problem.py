@@ -12,10 +12,10 @@ import numpy as np
 from ranvier.auto.metrics import metrics_for
 from ranvier.auto.model import Split
 from ranvier.auto.targets import Target
+from ranvier.data.stream import Stream
 from ranvier.engines.interface import Array, Order
 from ranvier.features import EmbeddedInputs, ImageInputs
 from ranvier.formulas.activations import softplus
-from ranvier.training.stream import Stream
 
 QUANTILES = 513
 SAMPLED_ROWS = 20_000

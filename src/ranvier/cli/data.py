@@ -22,11 +22,11 @@ from ranvier.features.target_reader import TargetReader
 from ranvier.features.targets import TargetColumn, read_target
 from ranvier.features.text import factorise
 from ranvier.messages import counted, quote
+from ranvier.resources import Budget
 from ranvier.storage.files import name_of
 from ranvier.storage.images import holds_images, read_images, read_test_images
 from ranvier.storage.surveys import Sampling
 from ranvier.storage.tables import survey_table
-from ranvier.training.budget import Budget
 
 _USUAL_TARGETS = {"y", "target", "targets", "label", "labels"}
 """A file of arrays needs no --target if just one of them has such a name."""

@@ -12,8 +12,8 @@ from ranvier.features import Hints
 from ranvier.features.dates import DateOrder
 from ranvier.features.numbers import DecimalMark
 from ranvier.features.task_choice import Task
+from ranvier.resources import LEAST_MEMORY, bytes_in
 from ranvier.storage.source import ReadOptions
-from ranvier.training.budget import LEAST_MEMORY, bytes_in
 
 OPTION_FOR = {
     "activation": "--activation",

@@ -16,8 +16,8 @@ from ranvier.cli.train_ensemble import EnsembleTraining
 from ranvier.cli.train_network import NetworkTraining
 from ranvier.engines import choose_engine, is_gpu
 from ranvier.estimators.regressor import MLPRegressor
+from ranvier.resources import Budget
 from ranvier.storage.checkpoints import Facts, check_early, is_folder
-from ranvier.training.budget import Budget
 
 
 def train(

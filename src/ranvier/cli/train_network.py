@@ -37,8 +37,8 @@ from ranvier.features.inputs import encode_complete
 from ranvier.features.schema import Encoded
 from ranvier.features.targets import Amount
 from ranvier.messages import counted
-from ranvier.training.history import Epoch
 from ranvier.training.keeper import CheckpointWarning
+from ranvier.training.state import Epoch
 
 
 class NetworkTraining:

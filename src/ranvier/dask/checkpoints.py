@@ -9,12 +9,12 @@ import numpy as np
 
 from ranvier.dask.survey import Part, Survey
 from ranvier.dask.team import Team
+from ranvier.data.stream import digest_of
 from ranvier.engines.interface import Array
 from ranvier.estimators import checkpointing
 from ranvier.estimators.tasks import Task
 from ranvier.estimators.weights import current_parameters
 from ranvier.storage.checkpoints import Facts
-from ranvier.training.digests import digest_of
 from ranvier.training.keeper import Keeper
 
 if TYPE_CHECKING:

@@ -15,15 +15,15 @@ from ranvier.dask.survey import Survey, survey
 from ranvier.dask.team import Team
 from ranvier.dask.trainer import ClusterTrainer, stand_ins
 from ranvier.dask.validation import scorer
+from ranvier.data.stream import Stream
 from ranvier.engines.interface import Array, Examples, Order
 from ranvier.estimators import checkpointing, design, fitting, holdout
 from ranvier.estimators.fitting import Call
 from ranvier.estimators.inputs import rows_to_learn
-from ranvier.training.plan import Plan
+from ranvier.training.plan import TrainingConfig
 from ranvier.training.remote import Remote
-from ranvier.training.run import Run
 from ranvier.training.snapshots import Snapshot
-from ranvier.training.stream import Stream
+from ranvier.training.state import TrainingState
 
 if TYPE_CHECKING:
     from ranvier.dask.mlp import DaskMLP
@@ -132,13 +132,17 @@ def _check_any(holdings: Sequence[Holding]) -> None:
         raise ValueError("Every row's weight is zero, from sample_weight or class_weight.")
 
 
-def _split_seed(run: Run) -> int:
+def _split_seed(run: TrainingState) -> int:
     run.split_random = run.split_random or copy.deepcopy(run.random)
     return int(copy.deepcopy(run.split_random).randint(2**31 - 1))
 
 
 def _set_factor(
-    model: DaskMLP, trainer: ClusterTrainer, plan: Plan, saved: Snapshot | None, carries_on: bool
+    model: DaskMLP,
+    trainer: ClusterTrainer,
+    plan: TrainingConfig,
+    saved: Snapshot | None,
+    carries_on: bool,
 ) -> None:
     run = model._run
     if model.rate_factor != "auto":

@@ -17,7 +17,7 @@ from ranvier.estimators.classifier import MLPClassifier
 from ranvier.estimators.prediction import Cache
 from ranvier.estimators.regressor import MLPRegressor
 from ranvier.estimators.weights import current_parameters
-from ranvier.training.history import History
+from ranvier.training.state import History
 
 if TYPE_CHECKING:
     _Network = MLP

@@ -10,7 +10,7 @@ from weakref import WeakSet
 
 from distributed import Client, Future, get_worker
 
-from ranvier.training.resources import threads_within
+from ranvier.resources import threads_within
 
 BRANCHES = 4
 """In a sum over the workers, neither the client nor a worker deals with more others than this."""

@@ -17,7 +17,7 @@ from ranvier.dask.team import Errand, Team, large_tasks
 from ranvier.engines.interface import Array, Cost, Examples, Order
 from ranvier.network import Parameters
 from ranvier.training.remote import Remote
-from ranvier.training.run import Run
+from ranvier.training.state import TrainingState
 
 WORK_IN_A_ROUND, MOST_STEPS, FEWEST_ROWS = 10**10, 1250, 30_000
 """For each shard. The work is in parameters times rows: some tenths of a second. Over more steps
@@ -38,7 +38,7 @@ class ClusterTrainer(Remote):
         team: Team,
         shards: int,
         holdings: Sequence[Holding],
-        run: Run,
+        run: TrainingState,
         setting: Setting,
         shuffles: bool,
         rows_per_round: int | None,

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ranvier.formulas import Activation, Loss
-from ranvier.training.history import Epoch
+from ranvier.training.state import Epoch
 
 Callback: TypeAlias = Callable[[Any, Epoch], object]
 """`callback(model, epoch)`, which may return True to stop training."""

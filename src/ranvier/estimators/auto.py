@@ -25,6 +25,7 @@ from ranvier.auto.model import AutoModel, matrix_of
 from ranvier.auto.portfolio import Effort
 from ranvier.auto.problem import Problem
 from ranvier.auto.targets import AmountTarget, ClassTarget, Target
+from ranvier.data.stream import DiskCache
 from ranvier.engines.interface import Array
 from ranvier.estimators import auto_data, auto_files, auto_rows, checkpointing, rules
 from ranvier.estimators.auto_data import Call, Given
@@ -35,11 +36,9 @@ from ranvier.estimators.presenting import Presenting
 from ranvier.estimators.tasks import finite_numbers
 from ranvier.features import EmbeddedInputs, Hints, Table
 from ranvier.messages import quote
-from ranvier.training.budget import Budget
+from ranvier.resources import Budget, allowed_threads
 from ranvier.training.keeper import Keeper
 from ranvier.training.progress import show_fraction
-from ranvier.training.resources import allowed_threads
-from ranvier.training.spill import Spill
 
 _COLUMN = rules.Rule("a column's name or position", lambda x: isinstance(x, str | int | np.integer))
 _RULES = {
@@ -165,8 +164,8 @@ class Auto(Presenting, BaseEstimator):  # type: ignore[misc]
         with ExitStack() as files:
             if whole:
                 was_sampled_here, whole = whole is not X, whole.with_bare_sample()
-                spill = files.enter_context(Spill(Budget.of(self.max_memory).block_bytes, True))
-                problem = auto_files.stream_rows(self, problem, positions, whole, hints, spill)
+                cache = files.enter_context(DiskCache(Budget.of(self.max_memory).block_bytes, True))
+                problem = auto_files.stream_rows(self, problem, positions, whole, hints, cache)
                 if was_sampled_here and problem.split != "given":
                     positions = whole.sample.row_numbers[positions] - 1
                 del whole

@@ -13,6 +13,7 @@ from ranvier.auto.folds import make_folds
 from ranvier.auto.model import AutoModel, matrix_of
 from ranvier.auto.problem import Problem, Streamed
 from ranvier.auto.targets import ClassTarget
+from ranvier.data.stream import DiskCache
 from ranvier.engines.interface import Array, Examples
 from ranvier.estimators import auto_data
 from ranvier.estimators.auto_data import Call
@@ -25,8 +26,7 @@ from ranvier.estimators.rules import is_sequence
 from ranvier.estimators.streaming import stream_of
 from ranvier.estimators.table_files import Roles, blocks_to_predict, read_files
 from ranvier.features import EmbeddedInputs, Hints, Table
-from ranvier.training.budget import Budget
-from ranvier.training.spill import Spill
+from ranvier.resources import Budget
 
 if TYPE_CHECKING:
     from ranvier.estimators.auto import Auto
@@ -91,7 +91,7 @@ def stream_rows(
     positions: Array,
     whole: Sampled,
     hints: Hints | None,
-    spill: Spill,
+    cache: DiskCache,
 ) -> Problem:
     """`problem` was posed on the sample's rows at `positions`. Some of those are held out."""
     parts = PARTS_AT_RANDOM if problem.split == "rows" else PARTS_IN_ORDER
@@ -111,7 +111,7 @@ def stream_rows(
 
     class_weight: Any = getattr(model, "class_weight", None)
     weigh = None if class_weight is None else weigh_classes
-    stream = stream_of(model, whole, spill, encode, target.outputs, weigh)
+    stream = stream_of(model, whole, cache, encode, target.outputs, weigh)
     return replace(problem, streamed=Streamed(stream, fold.training, fold.held_out))
 
 

@@ -19,7 +19,7 @@ from ranvier.estimators.rules import RULES, check_solver, check_values
 from ranvier.estimators.tasks import Task
 from ranvier.estimators.weights import are_views
 from ranvier.formulas.outputs import OUTPUTS, Output
-from ranvier.training.run import Run
+from ranvier.training.state import TrainingState
 
 
 def learns_in_steps(model: MLP) -> bool:
@@ -35,7 +35,7 @@ class MLP(Arguments, Presenting, BaseEstimator):  # type: ignore[misc]
     `coefs_` or `intercepts_`, which `weights.current_parameters` reads.
     """
 
-    _run: Run
+    _run: TrainingState
     _task: Task
     _cache: Cache
     coefs_: list[Array]

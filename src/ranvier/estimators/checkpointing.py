@@ -14,15 +14,14 @@ import numpy as np
 
 import ranvier
 from ranvier.auto.problem import Problem
+from ranvier.data.stream import Stream, digest_of
 from ranvier.estimators.holdout import Dataset
 from ranvier.estimators.weights import current_parameters
 from ranvier.formulas import Activation, Loss
+from ranvier.serialization.records import encode_setting
 from ranvier.storage import checkpoints
 from ranvier.storage.checkpoints import CheckpointFile, Facts
-from ranvier.storage.settings import encode_setting
-from ranvier.training.digests import digest_of
 from ranvier.training.keeper import Keeper
-from ranvier.training.stream import Stream
 
 if TYPE_CHECKING:
     from ranvier.estimators.auto import Auto
@@ -93,7 +92,7 @@ def open_keeper(
 ) -> Keeper:
     """`sizes` are the rows and the columns. `arrays` are by a plural name for a message."""
     assert model.checkpoint is not None
-    reading = f"in blocks of {stream.spill.block_bytes:,} bytes" if stream else "in memory"
+    reading = f"in blocks of {stream.cache.block_bytes:,} bytes" if stream else "in memory"
     values = arguments.values | {
         "the number of rows": f"{sizes[0]:,}",
         "the number of inputs": f"{sizes[1]:,}",
@@ -101,7 +100,7 @@ def open_keeper(
     }
     digests = {name: digest_of(*each) for name, each in arrays.items()}
     if stream:
-        digests["the rows, their targets or their weights"] = stream.spill.digest
+        digests["the rows, their targets or their weights"] = stream.cache.digest
     file = CheckpointFile(model.checkpoint, Facts(values, digests))
     return Keeper(file.open(), file.write, model.checkpoint_interval)
 

@@ -21,7 +21,7 @@ from ranvier.estimators.weights import assigned_arrays, current_parameters
 from ranvier.formulas.activations import ACTIVATIONS
 from ranvier.formulas.outputs import OUTPUTS
 from ranvier.network import Parameters
-from ranvier.training.history import History
+from ranvier.training.state import History
 
 if TYPE_CHECKING:
     from ranvier.estimators.base import MLP

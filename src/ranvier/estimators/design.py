@@ -18,8 +18,8 @@ from ranvier.formulas.activations import ACTIVATIONS, Activation
 from ranvier.messages import InvalidArgumentError
 from ranvier.network import Layer, Network, Parameters
 from ranvier.network.initial import INITS, initial_parameters
-from ranvier.training.plan import Plan
-from ranvier.training.resources import total_memory
+from ranvier.resources import total_memory
+from ranvier.training.plan import TrainingConfig
 
 AUTO_BATCH = 200
 NARROWEST_AUTO, WIDEST_AUTO = 16, 1024
@@ -126,7 +126,7 @@ def _batch_size(model: Arguments, rows: int, incremental: bool) -> int:
 
 def design_plan(
     model: Arguments, task: Task, rows: int, dropout_seed: int, incremental: bool
-) -> Plan:
+) -> TrainingConfig:
     for name, setting in task.loss.settings:
         if np.ndim(setting) and np.shape(setting) != (task.outputs,):
             raise InvalidArgumentError(
@@ -145,7 +145,7 @@ def design_plan(
     )
     # L-BFGS has its own test of convergence, on the gradient.
     counts_stalls = model.solver != "lbfgs" or model.early_stopping
-    return Plan(
+    return TrainingConfig(
         recipe,
         _schedule(model),
         epochs=1 if incremental else int(model.max_iter),

@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
+from ranvier.data.stream import DiskCache, Stream
 from ranvier.engines import choose_engine
 from ranvier.engines.interface import Array, Examples, Order, Recipe, Rows, State, Trainer
 from ranvier.estimators import design, holdout
@@ -31,17 +32,14 @@ from ranvier.estimators.rules import check_incremental
 from ranvier.estimators.weights import current_parameters
 from ranvier.messages import InvalidArgumentError
 from ranvier.network import Network, Parameters
-from ranvier.training.budget import Budget
-from ranvier.training.history import Epoch
+from ranvier.resources import Budget
 from ranvier.training.keeper import Keeper
 from ranvier.training.lbfgs import lbfgs
-from ranvier.training.plan import Outcome, Plan
+from ranvier.training.plan import StopReason, TrainingConfig
 from ranvier.training.progress import show_progress
 from ranvier.training.referee import Referee
 from ranvier.training.remote import Remote
-from ranvier.training.run import Run
-from ranvier.training.spill import Spill
-from ranvier.training.stream import Stream
+from ranvier.training.state import Epoch, TrainingState
 
 if TYPE_CHECKING:
     from ranvier.estimators.base import MLP
@@ -109,8 +107,8 @@ def learn(model: MLP, call: Call, resuming: bool) -> KeyboardInterrupt | None:
 
     with ExitStack() as files:
         if call.whole:
-            spill = Spill(Budget.of(model.max_memory).block_bytes, bool(model.shuffle))
-            stream = network_files.stream_rows(model, call.whole, files.enter_context(spill))
+            cache = DiskCache(Budget.of(model.max_memory).block_bytes, bool(model.shuffle))
+            stream = network_files.stream_rows(model, call.whole, files.enter_context(cache))
         if arguments:
             keeper = checkpointing.for_network(
                 model, arguments, stream or data, validation, resuming
@@ -141,7 +139,7 @@ def learn(model: MLP, call: Call, resuming: bool) -> KeyboardInterrupt | None:
 
 def train(
     model: MLP,
-    plan: Plan,
+    plan: TrainingConfig,
     trainer: Trainer,
     examples: Examples | Stream | Remote,
     order: Order,
@@ -153,7 +151,7 @@ def train(
     """Run the epochs, wherever `trainer` does its work, and publish what they leave."""
     run = model._run
     model._publish()  # Scorers and callbacks predict with the model as it trains.
-    outcome, interrupt = Outcome.STOPPED, None
+    outcome, interrupt = StopReason.STOPPED, None
     with show_progress(plan.epochs) if model.verbose else nullcontext() as progress:
         referee = Referee(run, plan, trainer, score, _callback(model), progress)
         try:
@@ -166,7 +164,7 @@ def train(
             interrupt = error
     outcome = referee.finish(outcome)
     model._publish()
-    if interrupt and outcome is Outcome.DIVERGED and not model.early_stopping:
+    if interrupt and outcome is StopReason.DIVERGED and not model.early_stopping:
         raise interrupt
     if not interrupt:
         _report(model, outcome, incremental)
@@ -209,14 +207,14 @@ def _rows_that_count(y: Array, weights: Array | None) -> Order:
     return order
 
 
-def _with_mean_weight(run: Run, examples: Examples, order: Order) -> Examples:
+def _with_mean_weight(run: TrainingState, examples: Examples, order: Order) -> Examples:
     weights = examples.weights
     mean = run.mean_weight(len(order) if weights is None else weights[order].sum(), len(order))
     return Examples(examples.X, examples.targets, weights, float(mean))
 
 
-def new_run(model: MLP, parameters: Parameters, random: np.random.RandomState) -> Run:
-    return Run(State(parameters), random, _seed(model))
+def new_run(model: MLP, parameters: Parameters, random: np.random.RandomState) -> TrainingState:
+    return TrainingState(State(parameters), random, _seed(model))
 
 
 def _seed(model: MLP) -> int | None:
@@ -225,7 +223,7 @@ def _seed(model: MLP) -> int | None:
 
 def set_up_run(
     model: MLP, X: Rows, resuming: bool, incremental: bool, seed: int | None = None
-) -> Run:
+) -> TrainingState:
     """A `seed` stands in for `random_state`."""
     inputs = X.shape[1]
     hidden = design.hidden_widths(model, inputs)
@@ -313,9 +311,9 @@ def _callback(model: MLP) -> Callable[[Epoch], bool] | None:
     return call_all
 
 
-def _report(model: MLP, outcome: Outcome, incremental: bool) -> None:
+def _report(model: MLP, outcome: StopReason, incremental: bool) -> None:
     epochs = model._run.iterations
-    if outcome is Outcome.DIVERGED:
+    if outcome is StopReason.DIVERGED:
         cause = f"Training diverged at iteration {epochs}."
         if model.solver != "lbfgs":
             cause += (
@@ -329,12 +327,12 @@ def _report(model: MLP, outcome: Outcome, incremental: bool) -> None:
         _warn(f"{cause} The best weights so far are restored.")
     elif incremental:
         return
-    elif model.solver == "lbfgs" and outcome in (Outcome.EXHAUSTED, Outcome.STUCK):
+    elif model.solver == "lbfgs" and outcome in (StopReason.EXHAUSTED, StopReason.STUCK):
         _warn(
             f"lbfgs failed to converge after {epochs} iterations: {outcome.value}. "
             "Scale the data, or raise max_iter and max_fun."
         )
-    elif outcome is Outcome.EXHAUSTED and model.learning_rate != "cosine":
+    elif outcome is StopReason.EXHAUSTED and model.learning_rate != "cosine":
         _warn(f"Stochastic Optimizer: Maximum iterations ({epochs}) reached before converging.")
     elif model.verbose:
         print(f"Stopping: {outcome.value}.")

@@ -18,7 +18,7 @@ from ranvier.estimators.inputs import NamedRows
 from ranvier.estimators.prediction import run_network
 from ranvier.estimators.tasks import Classification, Task
 from ranvier.formulas.outputs import OUTPUTS, Output
-from ranvier.training.run import Run
+from ranvier.training.state import TrainingState
 
 if TYPE_CHECKING:
     from ranvier.estimators.base import MLP
@@ -38,7 +38,7 @@ class Dataset:
     y: Array
 
 
-def split(run: Run, task: Task, data: Dataset, fraction: float) -> tuple[Order, Order]:
+def split(run: TrainingState, task: Task, data: Dataset, fraction: float) -> tuple[Order, Order]:
     """Training rows and held-out rows, drawn as scikit-learn draws them."""
     if run.split_random is None:
         random, run.split_random = run.random, copy.deepcopy(run.random)

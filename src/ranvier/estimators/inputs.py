@@ -14,7 +14,7 @@ from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.validation import validate_data
 
 from ranvier.engines.interface import Array, Rows
-from ranvier.training.resources import allowed_threads
+from ranvier.resources import allowed_threads
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 

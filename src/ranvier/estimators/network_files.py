@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from ranvier.data.stream import DiskCache, Stream
 from ranvier.engines.interface import Array, Examples
 from ranvier.estimators.holdout import Dataset, count_held_out
 from ranvier.estimators.inputs import (
@@ -32,9 +33,7 @@ from ranvier.features import ColumnError, Hints, Table
 from ranvier.features.schema import NumberColumn
 from ranvier.features.spelling import Spelling
 from ranvier.messages import InvalidArgumentError
-from ranvier.training.budget import BLOCKS_IN_A_SAMPLE, Budget
-from ranvier.training.spill import Spill
-from ranvier.training.stream import Stream
+from ranvier.resources import BLOCKS_IN_A_SAMPLE, Budget
 
 if TYPE_CHECKING:
     from ranvier.estimators.base import MLP
@@ -132,7 +131,7 @@ def rows_in_files(model: MLP, X: Any) -> Iterator[Array]:
         yield NamedRows(_matrix(lambda: table, dtype), list(table.columns)).checked(model)  # noqa: B023
 
 
-def stream_rows(model: MLP, whole: Sampled, spill: Spill) -> Stream:
+def stream_rows(model: MLP, whole: Sampled, cache: DiskCache) -> Stream:
     """For a model that has its task."""
     task = model._task
 
@@ -148,14 +147,14 @@ def stream_rows(model: MLP, whole: Sampled, spill: Spill) -> Stream:
         return model._class_weights(classes, totals[classes], incremental=False)
 
     weighs = isinstance(task, Classification) and model.class_weight is not None
-    return stream_of(model, whole, spill, encode, task.outputs, weigh_classes if weighs else None)
+    return stream_of(model, whole, cache, encode, task.outputs, weigh_classes if weighs else None)
 
 
 def hold_out(model: MLP, stream: Stream) -> tuple[Stream, Dataset]:
     """`validation_fraction` of the rows, or as many of those as a sample has room for."""
     wanted = count_held_out(len(stream), model.validation_fraction, 1)
-    stream = replace(stream, held_out=min(wanted, BLOCKS_IN_A_SAMPLE * stream.spill.block_rows))
-    examples, task = stream.held_out_rows(), model._task
+    stream = replace(stream, n_validation=min(wanted, BLOCKS_IN_A_SAMPLE * stream.cache.block_rows))
+    examples, task = stream.validation_rows(), model._task
     if isinstance(task, Regression):
         y = examples.targets[:, :: len(task.quantiles) or 1]
         y = y.ravel() if task.columns == 1 else y

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
+from ranvier.data.stream import Stream
 from ranvier.engines.interface import Examples, Order
 from ranvier.training.descent import Pauses, descend
 from ranvier.training.keeper import Keeper
-from ranvier.training.plan import Outcome
+from ranvier.training.plan import StopReason
 from ranvier.training.referee import Referee
 from ranvier.training.remote import Remote
 from ranvier.training.snapshots import Snapshot, restore, snapshot_of
-from ranvier.training.stream import Stream
 
 if TYPE_CHECKING:
     from ranvier.estimators.base import MLP
@@ -33,11 +33,11 @@ def descend_with_pauses(
     order: Order,
     keeper: Keeper | None,
     watch: Watch | None,
-) -> Outcome:
+) -> StopReason:
     if keeper is None and not (watch and isinstance(examples, Stream | Remote)):
         return descend(referee, examples, order)
 
-    def take(outcome: Outcome | None = None) -> dict[str, Snapshot]:
+    def take(outcome: StopReason | None = None) -> dict[str, Snapshot]:
         referee.trainer.store()
         own = {"network": snapshot_of(referee, order) | {"outcome": outcome and outcome.name}}
         return own | ({"remote": examples.snapshot()} if isinstance(examples, Remote) else {})
@@ -58,7 +58,7 @@ def descend_with_pauses(
         if model.verbose:
             print(f"Note: {words}", flush=True)
         if keeper.is_finished:
-            return Outcome[saved["outcome"]]
+            return StopReason[saved["outcome"]]
     with keeper or nullcontext():
         outcome = descend(referee, examples, order, Pauses(pause))
         if keeper:

@@ -13,7 +13,7 @@ from ranvier.estimators.rules import RULES, check_values
 from ranvier.estimators.weights import are_views, assigned_arrays, fill, resized
 from ranvier.formulas.outputs import Output
 from ranvier.network import Parameters
-from ranvier.training.resources import allowed_threads
+from ranvier.resources import allowed_threads
 
 if TYPE_CHECKING:
     from ranvier.estimators.base import MLP

@@ -16,7 +16,7 @@ from ranvier.estimators.arguments import Arguments
 from ranvier.formulas.activations import ACTIVATIONS, Activation
 from ranvier.messages import InvalidArgumentError as InvalidArgumentError
 from ranvier.network.initial import INITS
-from ranvier.training.budget import LEAST_MEMORY, bytes_in
+from ranvier.resources import LEAST_MEMORY, bytes_in
 
 _WHOLE = (int, np.integer)
 _REAL = (float, np.floating, *_WHOLE)

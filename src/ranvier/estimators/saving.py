@@ -30,7 +30,7 @@ from ranvier.storage.model_file import (
     write_model,
 )
 from ranvier.storage.tasks import ClassificationRecord, RegressionRecord
-from ranvier.training.run import Run
+from ranvier.training.state import TrainingState
 
 Estimator = TypeVar("Estimator", bound=MLP | Auto)
 
@@ -115,7 +115,7 @@ def _describe(model: MLP, preprocessing: Preprocessing | None) -> SavedModel:
     return SavedModel(run, record, task.loss, output, settings, names, preprocessing)
 
 
-def _run_with_current_weights(model: MLP) -> Run:
+def _run_with_current_weights(model: MLP) -> TrainingState:
     run, now = model._run, current_parameters(model)
     if now.network == run.state.parameters.network:
         return replace(run, state=replace(run.state, parameters=now))

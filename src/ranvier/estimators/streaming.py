@@ -9,24 +9,22 @@ from typing import Any
 
 import numpy as np
 
+from ranvier.data.stream import DiskCache, Stream, prefetch
 from ranvier.engines.interface import Array, Examples
 from ranvier.estimators.inputs import check_weights
 from ranvier.estimators.parts import Part, Sampled
 from ranvier.features import ColumnError
-from ranvier.training.ahead import ahead
-from ranvier.training.spill import Spill
-from ranvier.training.stream import Stream
 
 
 def stream_of(
     model: Any,
     whole: Sampled,
-    spill: Spill,
+    cache: DiskCache,
     encode: Callable[[Part], Examples],
     outputs: int,
     weigh_classes: Callable[[Array], Array | None] | None,
 ) -> Stream:
-    """Fills the spill with each part's `encode`. `weigh_classes` gets each class's total weight."""
+    """Fills the cache with each part's `encode`. `weigh_classes` gets each class's total weight."""
     totals = np.zeros(max(outputs, 2) if weigh_classes else 1)
 
     def encoded(parts: Iterator[Part]) -> Iterator[Examples]:
@@ -45,13 +43,13 @@ def stream_of(
                 totals[:] += np.bincount(classes, block.weights, len(totals))
                 yield block
 
-    with closing(ahead(whole.parts())) as parts:
-        spill.fill(encoded(parts))
+    with closing(prefetch(whole.parts())) as parts:
+        cache.fill(encoded(parts))
     by_class = weigh_classes(totals) if weigh_classes else None
     total = totals.sum() if by_class is None else totals[: len(by_class)] @ by_class
     if not total > 0:
         raise ValueError("Every row's weight is zero, from sample_weight or class_weight.")
-    return Stream(spill, outputs, float(total / spill.rows), by_class)
+    return Stream(cache, outputs, float(total / cache.rows), by_class)
 
 
 def _weighted(model: Any, part: Part, encode: Callable[[Part], Examples]) -> Examples | None:

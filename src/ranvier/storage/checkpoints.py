@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from ranvier.storage import container
+from ranvier.serialization import container
+from ranvier.serialization.records import decode_setting, encode_setting
+from ranvier.serialization.typed_json import from_json, to_json
 from ranvier.storage.files import check_writable, remove_drafts, write_atomically
-from ranvier.storage.settings import decode_setting, encode_setting
-from ranvier.storage.typed_json import from_json, to_json
 from ranvier.training.snapshots import Snapshot
 
 KIND = "checkpoint"

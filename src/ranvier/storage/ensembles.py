@@ -14,6 +14,7 @@ from ranvier.auto.targets import AmountTarget, ClassTarget
 from ranvier.features import EmbeddedInputs, ImageInputs
 from ranvier.features.targets import Amount
 from ranvier.network import Parameters
+from ranvier.serialization.records import decode_setting, encode_setting
 from ranvier.storage.networks import (
     CurvesRecord,
     LayerRecord,
@@ -25,7 +26,6 @@ from ranvier.storage.networks import (
     take_parameters,
     tensors_of,
 )
-from ranvier.storage.settings import decode_setting, encode_setting
 from ranvier.storage.tasks import ClassificationRecord
 
 

@@ -19,10 +19,12 @@ from ranvier.features.targets import Amount, Classes
 from ranvier.formulas import Loss
 from ranvier.formulas.outputs import OUTPUTS, Output
 from ranvier.messages import quote
-from ranvier.storage import checkpoints, container
+from ranvier.serialization import container
+from ranvier.serialization.records import LossRecord, decode_setting, encode_setting
+from ranvier.serialization.typed_json import from_json, to_json
+from ranvier.storage import checkpoints
 from ranvier.storage.ensembles import EnsembleDocument, SavedEnsemble, describe_ensemble
 from ranvier.storage.files import write_atomically
-from ranvier.storage.formulas import LossRecord
 from ranvier.storage.networks import (
     LayerRecord,
     Tensors,
@@ -31,10 +33,8 @@ from ranvier.storage.networks import (
     tensors_of,
 )
 from ranvier.storage.runs import RunRecord, training_tensors
-from ranvier.storage.settings import decode_setting, encode_setting
 from ranvier.storage.tasks import ClassificationRecord, RegressionRecord
-from ranvier.storage.typed_json import from_json, to_json
-from ranvier.training.run import Run
+from ranvier.training.state import TrainingState
 
 FORMAT_VERSION = 1
 
@@ -76,7 +76,7 @@ class Document:
 class SavedModel:
     """A model as plain data, whose parts agree with each other."""
 
-    run: Run
+    run: TrainingState
     """With the network and its weights, in `run.state.parameters`."""
     task: ClassificationRecord | RegressionRecord
     loss: Loss

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from ranvier.network import Layer, Network, Parameters
 from ranvier.network.embedding import Block, Curves, Lookups
 from ranvier.network.layers import Key
-from ranvier.storage.formulas import ActivationRecord
+from ranvier.serialization.records import ActivationRecord
 
 Tensors: TypeAlias = dict[str, NDArray[Any]]
 

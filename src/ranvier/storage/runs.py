@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 import math
-import warnings
 from dataclasses import dataclass, fields
-from typing import Any
 
 import numpy as np
 
@@ -14,44 +11,11 @@ from ranvier.engines.interface import State
 from ranvier.formulas.optimizers import OPTIMIZERS
 from ranvier.messages import quote
 from ranvier.network import Parameters
+from ranvier.serialization.records import GeneratorRecord
 from ranvier.storage.networks import Tensors, take, take_parameters, tensors_of
-from ranvier.training.history import History
-from ranvier.training.run import Run
+from ranvier.training.state import History, TrainingState
 
-_KEY_WORDS = 624
 _HISTORY = ("loss", "learning_rate", "seconds", "validation_score")
-
-
-@dataclass(frozen=True)
-class GeneratorRecord:
-    """The state of a Mersenne Twister."""
-
-    key: str
-    """Its 624 words, big-endian, in hexadecimal."""
-    position: int
-    spare_normal: float | None
-
-    @classmethod
-    def of(cls, random: np.random.RandomState) -> GeneratorRecord:
-        state: Any = random.get_state(legacy=False)
-        if state["bit_generator"] != "MT19937":
-            warnings.warn(
-                "A model file holds only NumPy's usual RandomState, so the loaded model will "
-                f"shuffle in another order than this one's {state['bit_generator']} would.",
-                stacklevel=2,
-            )
-            return cls.of(np.random.RandomState(copy.deepcopy(random).randint(2**31 - 1)))
-        key = state["state"]["key"].astype(">u4").tobytes().hex()
-        return cls(key, state["state"]["pos"], state["gauss"] if state["has_gauss"] else None)
-
-    def restore(self) -> np.random.RandomState:
-        key = np.frombuffer(bytes.fromhex(self.key), ">u4").astype(np.uint32)
-        # NumPy would read outside the key at such a position.
-        if len(key) != _KEY_WORDS or not key.any() or not 0 <= self.position <= _KEY_WORDS:
-            raise ValueError("a random generator has an impossible state")
-        random, spare = np.random.RandomState(0), self.spare_normal
-        random.set_state(("MT19937", key, self.position, int(spare is not None), spare or 0.0))
-        return random
 
 
 @dataclass(frozen=True)
@@ -85,7 +49,7 @@ class RunRecord:
             raise ValueError(f"training.weight_sum cannot be {self.weight_sum}")
 
     @classmethod
-    def of(cls, run: Run) -> RunRecord:
+    def of(cls, run: TrainingState) -> RunRecord:
         return cls(
             optimizer=run.optimizer,
             steps=run.state.steps,
@@ -106,12 +70,12 @@ class RunRecord:
             split_generator=GeneratorRecord.of(run.split_random) if run.split_random else None,
         )
 
-    def restore(self, parameters: Parameters, tensors: Tensors) -> Run:
+    def restore(self, parameters: Parameters, tensors: Tensors) -> TrainingState:
         moments = tuple(
             take_parameters(tensors, f"moments.{i}", parameters.network, parameters.dtype.name)
             for i in range(OPTIMIZERS[self.optimizer].n_moments if self.optimizer else 0)
         )
-        return Run(
+        return TrainingState(
             state=State(parameters, moments, self.steps),
             optimizer=self.optimizer,
             rows_seen=self.rows_seen,
@@ -132,7 +96,7 @@ class RunRecord:
         )
 
 
-def training_tensors(run: Run) -> Tensors:
+def training_tensors(run: TrainingState) -> Tensors:
     tensors: Tensors = {}
     for i, moment in enumerate(run.state.moments if run.optimizer else ()):
         tensors |= tensors_of(moment, f"moments.{i}")

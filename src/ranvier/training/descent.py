@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ranvier.data.stream import Stream, spans_of
 from ranvier.engines.interface import Cost, Examples, Order, TrainsEpochs
 from ranvier.engines.shuffling import shuffle
-from ranvier.training.plan import Outcome
+from ranvier.training.plan import StopReason
 from ranvier.training.referee import Place, Referee
 from ranvier.training.remote import Remote
-from ranvier.training.stream import Stream, spans_of
 
 WORK_BETWEEN_PAUSES, LEAST_WORK_IN_A_ROW, FEWEST_STEPS = 10**10, 5_000, 8
 """In parameters times rows: some tenths of a second."""
@@ -36,7 +36,7 @@ def descend(
     examples: Examples | Stream | Remote,
     order: Order,
     pauses: Pauses | None = None,
-) -> Outcome:
+) -> StopReason:
     """Train on the rows in `order`, which is shuffled in place, from where the referee stands."""
     run, plan, trainer = referee.run, referee.plan, referee.trainer
     if (
@@ -64,12 +64,12 @@ def descend(
             return outcome
         if pauses:
             pauses.take()
-    return Outcome.EXHAUSTED
+    return StopReason.EXHAUSTED
 
 
 def _several_at_once(
     referee: Referee, trainer: TrainsEpochs, examples: Examples, order: Order
-) -> Outcome:
+) -> StopReason:
     run, plan, rows = referee.run, referee.plan, len(order)
     while run.iterations < plan.epochs:
         started, epochs = (
@@ -90,7 +90,7 @@ def _several_at_once(
             referee.record(passed, islice(taken, len(passed)), seconds)
         if outcome := referee.judge(last, next(taken), seconds):
             return outcome
-    return Outcome.EXHAUSTED
+    return StopReason.EXHAUSTED
 
 
 def _in_stretches(

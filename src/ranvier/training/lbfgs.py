@@ -10,19 +10,19 @@ from scipy.optimize import OptimizeResult, minimize
 
 from ranvier.engines.interface import Array, Examples, Order
 from ranvier.network import Parameters
-from ranvier.training.plan import Outcome
+from ranvier.resources import serial_blas
+from ranvier.training.plan import StopReason
 from ranvier.training.referee import Referee
-from ranvier.training.resources import serial_blas
 
 
-def lbfgs(referee: Referee, examples: Examples, order: Order, max_evaluations: int) -> Outcome:
+def lbfgs(referee: Referee, examples: Examples, order: Order, max_evaluations: int) -> StopReason:
     """Minimise the loss on all of `order` at once. Each iteration counts as an epoch."""
     run, plan, trainer = referee.run, referee.plan, referee.trainer
     parameters = run.state.parameters
     gradient = Parameters(parameters.network, parameters.dtype)
     accepted = parameters.flat.astype(np.float64)
     latest_loss, started = math.nan, perf_counter()
-    outcome: Outcome | None = None
+    outcome: StopReason | None = None
 
     def move_to(point: Array) -> None:
         with np.errstate(over="ignore"):  # A trial step may be too long for float32.
@@ -63,5 +63,5 @@ def lbfgs(referee: Referee, examples: Examples, order: Order, max_evaluations: i
         evaluate(accepted)
         run.loss = latest_loss
     if not math.isfinite(run.loss):
-        return Outcome.DIVERGED
-    return outcome or (Outcome.CONVERGED, Outcome.EXHAUSTED, Outcome.STUCK)[result.status]
+        return StopReason.DIVERGED
+    return outcome or (StopReason.CONVERGED, StopReason.EXHAUSTED, StopReason.STUCK)[result.status]

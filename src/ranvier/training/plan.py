@@ -11,7 +11,7 @@ from ranvier.formulas.schedules import Schedule
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingConfig:
     recipe: Recipe
     schedule: Schedule
     epochs: int
@@ -26,7 +26,7 @@ class Plan:
     """A factor on the loss as reported. It has no part in the gradient."""
 
 
-class Outcome(Enum):
+class StopReason(Enum):
     EXHAUSTED = "the limit on iterations was reached"
     CONVERGED = "the loss is at a minimum"
     STALLED = "there was too little improvement for too many epochs"

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from ranvier.training.history import Epoch
+from ranvier.training.state import Epoch
 
 
 def print_line(epoch: Epoch) -> None:

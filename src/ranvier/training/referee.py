@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ranvier.engines.interface import Cost, State, Trainer
-from ranvier.training.history import Epoch
-from ranvier.training.plan import Outcome, Plan
-from ranvier.training.run import Run
+from ranvier.training.plan import StopReason, TrainingConfig
+from ranvier.training.state import Epoch, TrainingState
 
 
 class Place(NamedTuple):
@@ -25,8 +24,8 @@ class Place(NamedTuple):
 
 @dataclass
 class Referee:
-    run: Run
-    plan: Plan
+    run: TrainingState
+    plan: TrainingConfig
     trainer: Trainer
     score: Callable[[], float] | None = None
     """Scores the state's weights on held-out rows. Higher is better."""
@@ -56,7 +55,7 @@ class Referee:
         left = self.plan.epochs - self.run.iterations
         return max(int(min(left, self.plan.patience + 1 - self.run.stalls)), 1)
 
-    def judge(self, loss: float, rate: float | None, seconds: float) -> Outcome | None:
+    def judge(self, loss: float, rate: float | None, seconds: float) -> StopReason | None:
         """Take note of an epoch. Gives the reason to stop, if there is one."""
         run, score, stop = self.run, None, False
         diverged = not math.isfinite(loss)
@@ -70,17 +69,17 @@ class Referee:
         if self.progress:
             self.progress(Epoch(run.iterations, loss, rate, seconds, score))
         if diverged:
-            return Outcome.DIVERGED
+            return StopReason.DIVERGED
         if self.callback:
             try:
                 stop = self.callback(Epoch(run.iterations, loss, rate, seconds, score))
             finally:
                 self.trainer.load()
         if stop:
-            return Outcome.STOPPED
+            return StopReason.STOPPED
         if run.stalls > self.plan.patience:
             if not self.plan.schedule.can_cut(run.cuts):
-                return Outcome.STALLED
+                return StopReason.STALLED
             run.cuts, run.stalls = run.cuts + 1, 0
         return None
 
@@ -113,17 +112,17 @@ class Referee:
         if score > run.best_score:
             run.best_score = score
 
-    def finish(self, outcome: Outcome) -> Outcome:
+    def finish(self, outcome: StopReason) -> StopReason:
         """Leave the final weights in the state: under early stopping, the best ones."""
         run = self.run
         self.trainer.store()
         weights = run.state.parameters.flat
         if not np.isfinite(weights).all():  # No loss has seen the last step yet.
-            outcome = Outcome.DIVERGED
-        if outcome is Outcome.DIVERGED:
+            outcome = StopReason.DIVERGED
+        if outcome is StopReason.DIVERGED:
             run.state, run.optimizer = State(run.state.parameters), None
         if self.plan.early_stopping and (
-            run.best_score != -math.inf or outcome is Outcome.DIVERGED
+            run.best_score != -math.inf or outcome is StopReason.DIVERGED
         ):
             weights[:] = self.best_weights
         return outcome

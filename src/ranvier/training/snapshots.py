@@ -8,14 +8,14 @@ from typing import Any, TypeAlias
 
 from ranvier.engines.interface import Array, Cost, Order, State
 from ranvier.training.referee import Place, Referee
-from ranvier.training.run import Run
+from ranvier.training.state import TrainingState
 
 Snapshot: TypeAlias = dict[str, Any]
 """Arrays, numbers, lists of numbers and generators. It shares nothing with the training."""
 
 _COUNTERS = [
     field.name
-    for field in fields(Run)
+    for field in fields(TrainingState)
     if field.name not in ("state", "random", "split_random", "history")
 ]
 

@@ -46,6 +46,6 @@ def ensemble_model(saved: SavedEnsemble) -> Model:
 
 
 def _threads() -> int:
-    from ranvier.training.resources import allowed_threads  # It is slow to import.
+    from ranvier.resources import allowed_threads  # It is slow to import.
 
     return allowed_threads(None)

@@ -1,9 +1,18 @@
-"""Formulas in the model file: steps over the vocabulary, checked before any engine reads them."""
+"""Formulas, random generators and settings as JSON records, checked when they are read.
+
+A formula is a list of steps over the vocabulary, and never code.
+"""
 
 from __future__ import annotations
 
+import copy
+import math
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
 
 from ranvier.formulas.activations import Activation
 from ranvier.formulas.expression import GIVES_CONDITION, TAKES_CONDITIONS, Expression, Step, arity
@@ -11,11 +20,13 @@ from ranvier.formulas.losses import Loss
 from ranvier.formulas.outputs import Output
 from ranvier.formulas.vocabulary import OPERATIONS
 from ranvier.messages import quote
-from ranvier.storage.typed_json import from_json
+from ranvier.serialization.typed_json import from_json, to_json
 
 MAX_STEPS = 10_000
 MAX_DEPTH = 300
 """Engines follow a chain of steps by recursion."""
+
+_KEY_WORDS = 624
 
 Steps: TypeAlias = tuple[tuple[Any, ...], ...]
 Formula = TypeVar("Formula", Activation, Loss)
@@ -122,3 +133,83 @@ def _fits(operation: str, operands: list[Any], earlier: list[Step]) -> bool:
         return False  # Python would have worked it out before it was recorded.
     conditions = TAKES_CONDITIONS.get(operation, 0)
     return all((source in GIVES_CONDITION) == (i < conditions) for i, source in enumerate(sources))
+
+
+@dataclass(frozen=True)
+class GeneratorRecord:
+    """The state of a Mersenne Twister."""
+
+    key: str
+    """Its 624 words, big-endian, in hexadecimal."""
+    position: int
+    spare_normal: float | None
+
+    @classmethod
+    def of(cls, random: np.random.RandomState) -> GeneratorRecord:
+        state: Any = random.get_state(legacy=False)
+        if state["bit_generator"] != "MT19937":
+            warnings.warn(
+                "A model file holds only NumPy's usual RandomState, so the loaded model will "
+                f"shuffle in another order than this one's {state['bit_generator']} would.",
+                stacklevel=2,
+            )
+            return cls.of(np.random.RandomState(copy.deepcopy(random).randint(2**31 - 1)))
+        key = state["state"]["key"].astype(">u4").tobytes().hex()
+        return cls(key, state["state"]["pos"], state["gauss"] if state["has_gauss"] else None)
+
+    def restore(self) -> np.random.RandomState:
+        key = np.frombuffer(bytes.fromhex(self.key), ">u4").astype(np.uint32)
+        # NumPy would read outside the key at such a position.
+        if len(key) != _KEY_WORDS or not key.any() or not 0 <= self.position <= _KEY_WORDS:
+            raise ValueError("a random generator has an impossible state")
+        random, spare = np.random.RandomState(0), self.spare_normal
+        random.set_state(("MT19937", key, self.position, int(spare is not None), spare or 0.0))
+        return random
+
+
+_RECORDS: dict[str, tuple[type, Any]] = {
+    "activation": (Activation, ActivationRecord),
+    "loss": (Loss, LossRecord),
+    "generator": (np.random.RandomState, GeneratorRecord),
+}
+
+
+def encode_setting(value: Any, name: str) -> Any:
+    """An argument as JSON. A type that JSON lacks is written {"its kind": value}."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, Mapping):
+        return {"dict": [encode_setting(list(pair), name) for pair in value.items()]}
+    if isinstance(value, list):
+        return [encode_setting(each, name) for each in value]
+    if isinstance(value, tuple | range) or getattr(value, "ndim", 0) == 1:
+        return {"tuple": encode_setting(list(value), name)}
+    for tag, (kind, record) in _RECORDS.items():
+        if isinstance(value, kind):
+            return {tag: to_json(record.of(value))}
+    raise TypeError(f"{name} holds a {type(value).__name__}, which a model file cannot store")
+
+
+def decode_setting(data: Any, name: str) -> Any:
+    if isinstance(data, list):
+        return [decode_setting(each, name) for each in data]
+    if not isinstance(data, dict):
+        return data
+    match list(data.items()):
+        case [("float", number)]:
+            return from_json(float, number, name)
+        case [("tuple", list(items))]:
+            return tuple(decode_setting(items, name))
+        case [("dict", list(pairs))] if all(map(_is_pair, pairs)):
+            return dict(decode_setting(pairs, name))
+        case [(tag, record)] if tag in _RECORDS:
+            return from_json(_RECORDS[tag][1], record, name).restore()
+    raise ValueError(f"the setting {quote(name)} cannot be {quote(data)}")
+
+
+def _is_pair(pair: Any) -> bool:
+    return isinstance(pair, list) and len(pair) == 2 and not isinstance(pair[0], list | dict)

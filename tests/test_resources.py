@@ -5,7 +5,7 @@ import pytest
 import scipy.linalg  # noqa: F401  It loads the BLAS that L-BFGS uses.
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from ranvier.training import resources
+from ranvier import resources
 
 
 @pytest.fixture(autouse=True)

@@ -1,28 +1,70 @@
-"""Everything that training carries from one epoch to the next, and from one call to the next."""
+"""The plain data that training carries from one epoch, and from one call, to the next."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from ranvier.engines.interface import State
 from ranvier.formulas.optimizers import Optimizer
-from ranvier.training.history import History
+
+
+class Epoch(NamedTuple):
+    """One pass over the training rows, or one iteration of L-BFGS."""
+
+    number: int
+    """Counted from 1 in each call."""
+    loss: float
+    """The mean over the training rows, with the penalty."""
+    learning_rate: float | None
+    """None for L-BFGS."""
+    seconds: float
+    """Spent on training, without validation and callbacks."""
+    validation_score: float | None
+    """Higher is better. None when there are no validation rows."""
+
+
+@dataclass
+class History:
+    """The fields of every `Epoch` so far, as columns of equal length."""
+
+    loss: list[float] = field(default_factory=list)
+    learning_rate: list[float | None] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
+    validation_score: list[float | None] = field(default_factory=list)
+
+    def add(
+        self,
+        losses: Sequence[float],
+        rates: Iterable[float | None],
+        seconds: float,
+        score: float | None,
+    ) -> None:
+        """Epochs that share a time and a score."""
+        self.loss += losses
+        self.learning_rate += rates
+        self.seconds += [seconds] * len(losses)
+        self.validation_score += [score] * len(losses)
+
+    def truncate(self, epochs: int) -> None:
+        for column in vars(self).values():
+            del column[epochs:]
 
 
 @dataclass(eq=False)
-class Run:
-    """Plain data, with nothing in it for each row."""
+class TrainingState:
+    """Everything that training resumes from, except what is kept for each row."""
 
     state: State
     random: np.random.RandomState
     seed: int | None = None
     """What `random` started from, if that was a number."""
     split_random: np.random.RandomState | None = None
-    """`random` as it was when rows were first held out, so that the same ones can be again."""
+    """`random` as it was at the first validation split, so that a warm start repeats it."""
     dropout_seed: int | None = None
     optimizer: str | None = None
     """The name of the optimiser that the state's moments belong to."""
@@ -30,7 +72,7 @@ class Run:
     epoch: int = 0
     """Epochs since the schedule began."""
     cuts: int = 0
-    """How often a stall has lowered the rate."""
+    """How often a stall has lowered the learning rate."""
     rows_seen: int = 0
     weight_sum: float = 0.0
     weight_count: int = 0
@@ -43,7 +85,7 @@ class Run:
     best_loss: float | None = None
     """None under early stopping."""
     best_score: float | None = None
-    """None when the latest call held no rows out."""
+    """None when the latest call had no validation rows."""
     history: History = field(default_factory=History)
 
     def restart(self) -> None:

@@ -1,0 +1,1 @@
+"""Rows on their way to training: datasets, splits, and streaming from disk."""
