@@ -180,7 +180,7 @@ def test_any_text_is_refused_by_name_or_encodes_the_same_row_by_row(rows):
         schema = infer_schema(table)
     except ColumnError as error:
         assert error.column in table.columns
-        assert error.remedy
+        assert "pass Hints(" in str(error)
         return
     whole = schema.encode(table)
     for index, row in enumerate(rows):

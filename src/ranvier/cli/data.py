@@ -16,8 +16,8 @@ from ranvier.cli.truth import Known, known_pictures, known_rows, rows_without_ta
 from ranvier.engines.interface import Array
 from ranvier.estimators.parts import Part, Sampled
 from ranvier.features import ColumnError, Hints, Table, as_table
+from ranvier.features.file_format import plain_number_columns
 from ranvier.features.schema import UNKNOWN, CategoryColumn, Column
-from ranvier.features.spelling import plain_number_columns
 from ranvier.features.target_reader import TargetReader
 from ranvier.features.targets import TargetColumn, read_target
 from ranvier.features.text import factorise

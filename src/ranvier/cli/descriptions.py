@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from ranvier.cli.terminal import printable
-from ranvier.features.clock import CLOCK
+from ranvier.features.numbers import CLOCK
 from ranvier.features.schema import CategoryColumn, Column, DateColumn, NumberColumn
 from ranvier.messages import counted, quote
 

@@ -3,24 +3,14 @@
 from __future__ import annotations
 
 import re
-import shlex
 
 from ranvier.cli.options import OPTION_FOR
 from ranvier.engines.interface import NonFiniteInputError
-from ranvier.features import ColumnError
 from ranvier.storage.checkpoints import CheckpointError
 from ranvier.storage.source import EncodingError
 
 DIVERGED = "training diverged: try a lower --learning-rate"
 
-_REMEDIES = {
-    "categorical": "correct it, or pass --categorical {column} or --drop {column}",
-    "target": "correct it, or pass --task classification",
-    "decimal": "pass --decimal comma or --decimal point",
-    "date_order": "pass --dates day-first or --dates month-first",
-    "drop": "fill it in, pass --drop {column}, or leave out the options that describe a network",
-}
-_ONCE_TRAINED = _REMEDIES | dict.fromkeys(["categorical", "target", "drop"], "correct it")
 _EXTRAS = {"python_calamine": "excel", "PIL": "pictures", "onnx": "onnx"}
 _BAD_ARGUMENT = re.compile(r"The '(\w+)' parameter of \w+ (must be .*)")
 _ARGUMENT = re.compile(r"(?<=[:;] )\w+(?= was )|(?<=which )\w+(?= decides)")
@@ -32,9 +22,6 @@ def explain(error: Exception, is_training: bool) -> str:
 
 
 def _cause(error: Exception, is_training: bool) -> str:
-    if isinstance(error, ColumnError) and error.remedy:
-        remedy = (_REMEDIES if is_training else _ONCE_TRAINED)[error.remedy]
-        return f"{error}: {remedy.format(column=shlex.quote(error.column))}"
     if isinstance(error, ImportError) and (extra := _EXTRAS.get(str(error.name).split(".")[0])):
         return f'this needs a package that is not installed: pip install "ranvier[{extra}]"'
     if isinstance(error, EncodingError):

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from ranvier.cli.models import Model
 from ranvier.engines.interface import Array
 from ranvier.features import ColumnError, Hints, Schema, Table
+from ranvier.features.file_format import FileFormat
 from ranvier.features.inputs import encode_complete
 from ranvier.features.numbers import parse_number
 from ranvier.features.schema import NumberColumn
-from ranvier.features.spelling import Spelling
 from ranvier.messages import quote
 
 
@@ -21,7 +21,7 @@ class RowReader:
     """Turns each block of one file into what `model.answer` takes."""
 
     model: Model
-    spelling: Spelling
+    spelling: FileFormat
     names: list[str]
     """The model's name for each of the spelling's columns."""
 
@@ -40,7 +40,7 @@ class RowReader:
         elif len(missing := _missing(start, names)) > 1:
             listed = ", ".join(map(quote, missing[:12])) + ", ..." * (len(missing) > 12)
             raise ColumnError(f"the model needs {len(missing):,} columns that are absent: {listed}")
-        return cls(model, Spelling.of(start, used, hints), names)
+        return cls(model, FileFormat.of(start, used, hints), names)
 
     def read(self, table: Table) -> Table | Array:
         table = self.spelling.read(table)

@@ -162,7 +162,7 @@ def _fit_inputs(data: Data, *parts: Array) -> tuple[TableInputs | ImageInputs, l
         pixels = ImageInputs.fit(data.rows[parts[0]])
         return pixels, [pixels.transform(data.rows[rows]) for rows in parts]
     schema = infer_schema(data.rows, data.hints, parts[0], data.remarks.append)
-    numbers, codes = encode_complete(schema, data.rows)
+    numbers, codes = encode_complete(schema, data.rows, training=True)
     encoded = [Encoded(numbers[rows], codes[rows]) for rows in parts]
     inputs = TableInputs.fit(schema, encoded[0])
     return inputs, list(map(inputs.expand, encoded))

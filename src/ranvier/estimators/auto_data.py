@@ -16,8 +16,8 @@ from ranvier.estimators.auto_rows import keeping_cells, read_rows, rows_to_predi
 from ranvier.estimators.inputs import check_targets, check_weights
 from ranvier.estimators.rules import is_sequence
 from ranvier.features import EmbeddedInputs, Hints, ImageInputs, Table, as_table, infer_schema
+from ranvier.features.containers import has_names
 from ranvier.features.ranks import ranks_of
-from ranvier.features.table import has_names
 from ranvier.features.text import category_of
 from ranvier.messages import InvalidArgumentError
 

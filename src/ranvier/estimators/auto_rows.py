@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 from ranvier.engines.interface import Array
 from ranvier.estimators.inputs import PRECISION_FOR, check_finite
 from ranvier.features import EmbeddedInputs, ImageInputs, Table, as_table
-from ranvier.features.table import has_names
+from ranvier.features.containers import has_names
 
 if TYPE_CHECKING:
     from ranvier.estimators.auto import Auto

@@ -30,8 +30,8 @@ from ranvier.estimators.streaming import stream_of
 from ranvier.estimators.table_files import Roles, blocks_to_predict, read_files
 from ranvier.estimators.tasks import Classification, Regression
 from ranvier.features import ColumnError, Hints, Table
+from ranvier.features.file_format import FileFormat
 from ranvier.features.schema import NumberColumn
-from ranvier.features.spelling import Spelling
 from ranvier.messages import InvalidArgumentError
 from ranvier.resources import BLOCKS_IN_A_SAMPLE, Budget
 
@@ -85,7 +85,7 @@ def _read(
     found = read_files(X, roles, is_classifier(model), Hints(), most, sample_bytes, warnings.warn)
     start: Table = (found.sample if isinstance(found, Sampled) else found).X
     names = list(start.columns if known is None else known)
-    spelling = Spelling.of(start, map(NumberColumn, names), Hints())
+    spelling = FileFormat.of(start, map(NumberColumn, names), Hints())
     dtype = _precision(model, [start.columns[each.name] for each in spelling.columns])
 
     def as_arrays(part: Part) -> Part:

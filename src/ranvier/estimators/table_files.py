@@ -13,8 +13,8 @@ import numpy as np
 from ranvier.engines.interface import Array
 from ranvier.estimators.parts import Part, Sampled
 from ranvier.features import ColumnError, Hints, Table
+from ranvier.features.file_format import FileFormat, plain_number_columns
 from ranvier.features.schema import Column, NumberColumn, read_strictly
-from ranvier.features.spelling import Spelling, plain_number_columns
 from ranvier.features.target_reader import TargetReader
 from ranvier.features.targets import read_target
 from ranvier.features.task_choice import Task
@@ -136,7 +136,7 @@ def blocks_to_predict(X: Any, columns: Callable[[Table], Sequence[Column]]) -> I
         if not len(start):
             raise ValueError(f"{paths_in(X)[0]} has no rows of data")
         used = [column for column in columns(start) if column.kind != "ignored"]
-        spelling = Spelling.of(start, used, Hints())
+        spelling = FileFormat.of(start, used, Hints())
         for block in source.blocks(spelling.plain_numbers):
             if len(table := spelling.read(block.written())):
                 named = zip((each.name for each in used), table.columns.values(), strict=True)

@@ -5,12 +5,12 @@ stands on that, and scales and one-hot encodes them for a plain network. `Embedd
 like for a network that learns an embedding of each column.
 """
 
+from ranvier.features.containers import as_table
 from ranvier.features.embedded import EmbeddedInputs
-from ranvier.features.images import ImageInputs
 from ranvier.features.inference import Hints, infer_schema
-from ranvier.features.inputs import TableInputs
+from ranvier.features.inputs import ImageInputs, TableInputs
 from ranvier.features.schema import Schema
-from ranvier.features.table import ColumnError, Table, as_table
+from ranvier.features.table import ColumnError, Table
 
 __all__ = [
     "ColumnError",

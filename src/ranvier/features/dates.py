@@ -10,9 +10,9 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ranvier.features.clock import hour_of_day
+from ranvier.features.numbers import hour_of_day
 from ranvier.features.table import TEXT, Cells
-from ranvier.features.text import Reading, read_quantities
+from ranvier.features.text import Parsed, read_quantities
 
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
@@ -68,10 +68,10 @@ def parse_date(text: str, order: DateOrder | None = None) -> float | None:
     return moment.timestamp() + float(parts["second"])
 
 
-def read_dates(cells: Cells, order: DateOrder | None = None) -> Reading:
+def read_dates(cells: Cells, order: DateOrder | None = None) -> Parsed:
     if cells.dtype.kind == "M":
         seconds = (cells - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-        return Reading(seconds, np.zeros(len(cells), bool))
+        return Parsed(seconds, np.zeros(len(cells), bool))
     if cells.dtype == TEXT and all(map(_PLAIN.fullmatch, cells.tolist())):
         with contextlib.suppress(ValueError):  # NumPy reads these many times faster.
             return read_dates(cells.astype("datetime64[s]"))

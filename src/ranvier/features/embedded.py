@@ -26,8 +26,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from ranvier.features.containers import as_table
 from ranvier.features.inputs import CYCLES
-from ranvier.features.scaling import median_and_spread
 from ranvier.features.schema import (
     UNKNOWN,
     CategoryColumn,
@@ -37,7 +37,7 @@ from ranvier.features.schema import (
     Schema,
     read_strictly,
 )
-from ranvier.features.table import Table, as_table
+from ranvier.features.table import Table
 
 BOUND = 3.0
 FAR = 1e6
@@ -47,6 +47,25 @@ MAX_CATEGORIES = 10_000
 MAX_LEVELS, ROWS_FOR_A_LEVEL, LARGEST_LEVEL = 255, 20, 2**31
 BLOCK_VALUES = 1 << 19
 """Rows are encoded about this many numbers at a time."""
+
+
+def median_and_spread(values: NDArray[np.float64]) -> tuple[float, float]:
+    """A centre and a scale that outliers hardly move: the median and the interquartile range.
+
+    Where most values are the same, half of the whole range stands in.
+    """
+    finite = np.clip(values[np.isfinite(values)], -1e300, 1e300)  # Differences must not overflow.
+    if not len(finite):
+        return 0.0, 1.0
+    low, median, high = np.quantile(finite, (0.25, 0.5, 0.75)).tolist()
+    if high > low:
+        return median, high - low
+    departures = abs(finite[finite != median] - median)
+    if not len(departures):
+        return median, 1.0
+    # One wild value must not flatten all the others.
+    usual = np.quantile(departures, 0.5, method="lower")
+    return median, float(min(np.ptp(finite) / 2, 100 * usual)) or 1.0
 
 
 def smooth_clip(scaled: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -24,8 +24,8 @@ from ranvier.features.schema import (
     Schema,
 )
 from ranvier.features.table import TEXT, Cells, ColumnError, Table
-from ranvier.features.text import Reading, category_of, factorise, holds, sample_of
-from ranvier.messages import quote
+from ranvier.features.text import Parsed, category_of, factorise, holds, sample_of
+from ranvier.messages import Argument, Message, quote
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|row|unnamed: \d+)|.*[a-z]I[Dd]")
 _ENOUGH_TO_JUDGE = 20
@@ -33,6 +33,18 @@ _ENOUGH_TO_JUDGE = 20
 
 SomeQuantity = TypeVar("SomeQuantity", NumberColumn, DateColumn)
 Convention = TypeVar("Convention", bound=str)
+
+
+ASK_FOR_DECIMAL = Message("pass ", Argument("decimal", ","), " or ", Argument("decimal", "."))
+ASK_FOR_ORDER = Message(
+    "pass ", Argument("date_order", "day_first"), " or ", Argument("date_order", "month_first")
+)
+
+
+class MixedColumnError(ColumnError):
+    """A column has a few words among its numbers or dates. `problem` says so without advice."""
+
+    problem = ""
 
 
 @dataclass(frozen=True)
@@ -112,12 +124,12 @@ class ColumnReader:
             column, reading = self._numbers(name, unit)
             if not np.modf(np.nan_to_num(reading.values))[0].any() and has_leading_zeros(cells):
                 return None
-        if reading.stray.any():
+        if reading.invalid.any():
             self._judge_strays(column, reading)
             return None
         return column, reading.values
 
-    def _numbers(self, name: str, unit: str) -> tuple[NumberColumn, Reading]:
+    def _numbers(self, name: str, unit: str) -> tuple[NumberColumn, Parsed]:
         cells = self.table.columns[name]
         point, comma = NumberColumn(name, ".", unit), NumberColumn(name, ",", unit)
         if self.hints.decimal:
@@ -130,39 +142,42 @@ class ColumnReader:
         by_delimiter = {";": ",", ",": "."}.get(self.table.delimiter or "")
         usual = self.decimal or by_delimiter
         choices = (comma, point) if usual == "," else (point, comma)
-        if usual and not (reading := choices[0].read(cells)).stray.any():
+        if usual and not (reading := choices[0].read(cells)).invalid.any():
             return choices[0], reading
         column, reading, doubtful = _best(choices, cells)
         if not usual:
             refuse_doubtful(self.table, name, doubtful, ",")
         return column, reading
 
-    def _dates(self, name: str) -> tuple[DateColumn, Reading]:
+    def _dates(self, name: str) -> tuple[DateColumn, Parsed]:
         cells = self.table.columns[name]
         plain = DateColumn(name, self.hints.date_order)
         reading = plain.read(cells)
-        if plain.order or not reading.stray.any():
+        if plain.order or not reading.invalid.any():
             return plain, reading
         choices = [replace(plain, order="day_first"), replace(plain, order="month_first")]
         choices.sort(key=lambda choice: choice.order != self.date_order)
         column, reading, doubtful = _best(choices, cells)
         if doubtful.any() and not self.date_order:
             problem = "where either the day or the month may come first"
-            raise ColumnError(
-                f"{self.table.describe(name, doubtful)}, {problem}", name, "date_order"
-            )
+            found = f"{self.table.describe(name, doubtful)}, {problem}: "
+            raise ColumnError(Message(found, ASK_FOR_ORDER), name)
         return column, reading
 
-    def _judge_strays(self, column: Quantity, reading: Reading) -> None:
+    def _judge_strays(self, column: Quantity, reading: Parsed) -> None:
         """Refuse a few words among numbers or dates. Many make the column one of categories."""
         read = reading.values[~np.isnan(reading.values)]
-        strays = self.table.columns[column.name][reading.stray]
+        strays = self.table.columns[column.name][reading.invalid]
         are_few = len(strays) <= max(len(read) / 10, 2) and len(strays) < len(read)
         # A word such as "unknown" may fill most of a column that clearly measures something.
         are_markers = len(set(strays.tolist())) <= 3 and len(np.unique(read)) > _ENOUGH_TO_JUDGE
-        found = f"{self.table.describe(column.name, reading.stray)}, among {column.kind}s"
+        found = f"{self.table.describe(column.name, reading.invalid)}, among {column.kind}s"
         if are_few or are_markers:
-            raise ColumnError(found, column.name, "categorical")
+            keep, drop = (Argument(each, [column.name]) for each in ("categorical", "drop"))
+            advice = Message(": correct it, or pass ", keep, " or ", drop)
+            error = MixedColumnError(Message(found, advice), column.name)
+            error.problem = found
+            raise error
         if len(read) >= len(strays) / 2:
             self.note(f"{found}, so it is read as categories")
 
@@ -186,7 +201,9 @@ def refuse_doubtful(
 ) -> None:
     if doubtful.any():
         problem = f"whose {'comma' if mark == ',' else 'point'} may mark decimals or thousands"
-        raise ColumnError(f"{table.describe(name, doubtful)}, {problem}", name, "decimal")
+        raise ColumnError(
+            Message(f"{table.describe(name, doubtful)}, {problem}: ", ASK_FOR_DECIMAL), name
+        )
 
 
 def note_lookalikes(name: str, values: Collection[str], note: Callable[[str], object]) -> None:
@@ -201,13 +218,13 @@ def note_lookalikes(name: str, values: Collection[str], note: Callable[[str], ob
 
 def _best(
     choices: Sequence[SomeQuantity], cells: Cells
-) -> tuple[SomeQuantity, Reading, NDArray[np.bool_]]:
+) -> tuple[SomeQuantity, Parsed, NDArray[np.bool_]]:
     """Of two ways to read a column, the one that reads more cells, or else the first.
 
     The third result marks the cells that the other way reads differently, and just as well.
     """
     first, second = (choice.read(cells) for choice in choices)
-    lead = int(second.stray.sum()) - int(first.stray.sum())
+    lead = int(second.invalid.sum()) - int(first.invalid.sum())
     differ = (first.values < second.values) | (first.values > second.values)
     doubtful = differ & (lead == 0)
     return (choices[0], first, doubtful) if lead >= 0 else (choices[1], second, doubtful)

@@ -1,16 +1,18 @@
-"""A plain network's inputs from a table: standardised numbers, then one-hot categories."""
+"""A plain network's inputs: standardised numbers and one-hot categories, or scaled pixels."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from ranvier.features.scaling import mean_and_scale
+from ranvier.features.containers import as_table
 from ranvier.features.schema import UNKNOWN, CategoryColumn, Encoded, Schema
-from ranvier.features.table import ColumnError, as_table
+from ranvier.features.table import ColumnError
+from ranvier.messages import Argument, Message
 
 MAX_CATEGORIES = 250
 """So many of a column's commonest categories get an input each. All others share one."""
@@ -21,6 +23,15 @@ CYCLES = (365.2425 * DAY, 7 * DAY, DAY)
 
 _SPARSE_BEYOND = 16
 """With more inputs than this for each that is filled, rows go to the network as a CSR matrix."""
+
+
+def mean_and_scale(values: NDArray[np.float64]) -> tuple[float, float]:
+    """The mean and the standard deviation, for which 1 stands in if all values are the same."""
+    if values.min() == values.max():
+        return float(values[0]), 1.0
+    size = float(abs(values).max())
+    shrunk = values / size  # Squares of 1e200 would overflow, and those of 1e-200 vanish.
+    return float(shrunk.mean()) * size, float(shrunk.std()) * size or 1.0
 
 
 @dataclass(frozen=True)
@@ -103,17 +114,57 @@ def _with_common_categories(column: CategoryColumn, codes: NDArray[np.int32]) ->
     return replace(column, categories=column.categories[: min(repeated, MAX_CATEGORIES)])
 
 
-def encode_complete(schema: Schema, data: Any) -> Encoded:
+def encode_complete(schema: Schema, data: Any, training: bool = False) -> Encoded:
     """Encode rows, provided that they lack no number: a plain network has no way to say so."""
     table = as_table(data, schema.names)
     encoded = schema.encode(table)
     for column, values in zip(schema.quantities, encoded.numbers.T, strict=True):
         if (unusable := ~np.isfinite(values)).any():
             lack = "missing (NaN)" if np.isnan(values[unusable][0]) else "infinite"
-            raise ColumnError(
+            problem = (
                 f"{table.describe(table.find(column.name), unusable)}, and a plain network cannot "
-                f"use a {column.kind} that is {lack}",
-                column.name,
-                "drop",
+                f"use a {column.kind} that is {lack}"
+            )
+            drop = Argument("drop", [column.name])
+            advice = Message("fill it in, pass ", drop, ", or train the ensemble, which can")
+            raise ColumnError(
+                Message(problem, ": ", advice if training else "correct it"), column.name
             )
     return encoded
+
+
+@dataclass(frozen=True)
+class ImageInputs:
+    shape: tuple[int, ...]
+    """Of one image."""
+    scale: float
+    """Each pixel is divided by this. Nothing is taken off: engines skip inputs that are zero."""
+    kind: Literal["images"] = "images"
+
+    def __post_init__(self) -> None:
+        if min(self.shape, default=0) < 1 or not 0 < self.scale < math.inf:
+            raise ValueError("an image needs pixels, and a positive scale for them")
+
+    @classmethod
+    def fit(cls, images: NDArray[Any]) -> ImageInputs:
+        return cls(images.shape[1:], max(float(images.max()), -float(images.min())) or 1.0)
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape)
+
+    def transform(self, data: ArrayLike) -> NDArray[np.float32]:
+        """float32 rows for the network, from raw images, flat or not."""
+        with np.errstate(over="ignore"):  # The engine refuses what has become infinite.
+            return np.asarray(np.divide(self.flatten(data), self.scale, dtype=np.float32))
+
+    def flatten(self, data: ArrayLike) -> NDArray[Any]:
+        """A row of unscaled pixels for each image, in a type that engines read. Seldom a copy."""
+        images = np.asarray(data)
+        if images.shape[1:] not in (self.shape, (self.width,)) or images.dtype.kind not in "biuf":
+            raise ValueError(
+                f"expected an array of numbers of shape (n, {', '.join(map(str, self.shape))}) or "
+                f"(n, {self.width}), not one of {images.dtype} of shape {images.shape}"
+            )
+        rows = images.reshape(len(images), self.width)
+        return rows if rows.dtype.isnative and rows.itemsize <= 8 else rows.astype(np.float32)

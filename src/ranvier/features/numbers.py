@@ -10,11 +10,34 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ranvier.features.clock import CLOCK, parse_clock
 from ranvier.features.table import TEXT, Cells
-from ranvier.features.text import MISSING_QUANTITY, Reading, holds, read_quantities
+from ranvier.features.text import MISSING_QUANTITY, Parsed, holds, read_quantities
 
 DecimalMark: TypeAlias = Literal[".", ","]
+
+CLOCK = "h:mm:ss"
+"""The unit of a column of numbers that are written this way."""
+
+_CLOCK = re.compile(
+    r"(?:(?P<days>-?\d+) days?,? )?(?P<sign>[-+])?"
+    r"(?P<hours>\d+):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?",
+    re.IGNORECASE,
+)
+
+
+def hour_of_day(hour: float, half: str | None) -> float:
+    """`half` is AM or PM, or None on a 24-hour clock."""
+    return hour % 12 + 12 * (half.lower() == "pm") if half else hour
+
+
+def parse_clock(text: str) -> float | None:
+    """Two parts are hours and minutes, as in a spreadsheet."""
+    if (match := _CLOCK.fullmatch(text)) is None:
+        return None
+    parts = match.groupdict("0")
+    hours = hour_of_day(float(parts["hours"]), match["half"])
+    seconds = 3600 * hours + 60 * float(parts["minutes"]) + float(parts["seconds"])
+    return 86_400 * float(parts["days"]) + (-seconds if match["sign"] == "-" else seconds)
 
 
 def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -44,17 +67,17 @@ def parse_number(text: str, decimal: DecimalMark = ".", unit: str = "") -> float
     return float(text.translate(_TO_PYTHON[decimal]))
 
 
-def read_numbers(cells: Cells, decimal: DecimalMark = ".", unit: str = "") -> Reading:
-    none_stray = np.zeros(len(cells), bool)
+def read_numbers(cells: Cells, decimal: DecimalMark = ".", unit: str = "") -> Parsed:
+    none_invalid = np.zeros(len(cells), bool)
     if cells.dtype.kind in "iuf":
-        return Reading(cells.astype(np.float64), none_stray)
+        return Parsed(cells.astype(np.float64), none_invalid)
     # Most columns are plain, and `float` reads those many times faster. But it takes 1_2 for 12.
     if cells.dtype == TEXT and not holds(cells, "_" if decimal == "." else "_."):
         with contextlib.suppress(ValueError):
             texts = ["nan" if text in MISSING_QUANTITY else text for text in cells.tolist()]
             if decimal == ",":
                 texts = [text.replace(",", ".") for text in texts]
-            return Reading(np.fromiter(map(float, texts), np.float64, len(texts)), none_stray)
+            return Parsed(np.fromiter(map(float, texts), np.float64, len(texts)), none_invalid)
     return read_quantities(cells, partial(parse_number, decimal=decimal, unit=unit))
 
 
@@ -74,6 +97,6 @@ def has_leading_zeros(cells: Cells) -> bool:
 
 def are_plain(cells: Cells) -> bool:
     """Whether each cell of a text column is missing, or a number with no comma or leading zero."""
-    if holds(cells, ",") or read_numbers(cells[:100]).stray.any():
+    if holds(cells, ",") or read_numbers(cells[:100]).invalid.any():
         return False
-    return not (read_numbers(cells).stray.any() or has_leading_zeros(cells))
+    return not (read_numbers(cells).invalid.any() or has_leading_zeros(cells))

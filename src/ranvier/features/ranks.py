@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ranvier.features.containers import as_table
 from ranvier.features.inference import ColumnReader, Hints
-from ranvier.features.table import as_table
 from ranvier.features.text import category_of, factorise
 
 

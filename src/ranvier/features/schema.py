@@ -11,18 +11,11 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from ranvier.features.containers import as_table, lone_row
 from ranvier.features.dates import DateOrder, read_dates
 from ranvier.features.numbers import DecimalMark, parse_number, read_numbers
-from ranvier.features.table import (
-    TEXT,
-    Cells,
-    ColumnError,
-    Table,
-    as_table,
-    check_distinct,
-    lone_row,
-)
-from ranvier.features.text import Reading, category_of, factorise
+from ranvier.features.table import TEXT, Cells, ColumnError, Table, check_distinct
+from ranvier.features.text import Parsed, category_of, factorise
 
 UNKNOWN = 0
 """The code of every value that is not among a column's categories."""
@@ -36,7 +29,7 @@ class NumberColumn:
     """What is written beside the numbers, such as $ or kg."""
     kind: Literal["number"] = "number"
 
-    def read(self, cells: Cells) -> Reading:
+    def read(self, cells: Cells) -> Parsed:
         return read_numbers(cells, self.decimal, self.unit)
 
 
@@ -47,7 +40,7 @@ class DateColumn:
     """How to read 01/02/2024, if the column has shown it."""
     kind: Literal["date"] = "date"
 
-    def read(self, cells: Cells) -> Reading:
+    def read(self, cells: Cells) -> Parsed:
         return read_dates(cells, self.order)
 
 
@@ -173,14 +166,16 @@ def _number_in(column: Quantity, cell: Any) -> float | None:
         return math.nan
     if not isinstance(cell, str | date):
         return None
-    values, stray = column.read(np.array([str(cell)], TEXT))
-    return None if stray[0] else float(values[0])
+    values, invalid = column.read(np.array([str(cell)], TEXT))
+    return None if invalid[0] else float(values[0])
 
 
 def read_strictly(column: Quantity, table: Table) -> NDArray[np.float64]:
     """A column's values, provided that each cell is either one of them or missing."""
     name = table.find(column.name)
-    values, stray = column.read(table.columns[name])
-    if stray.any():
-        raise ColumnError(f"{table.describe(name, stray)}, where a {column.kind} is expected", name)
+    values, invalid = column.read(table.columns[name])
+    if invalid.any():
+        raise ColumnError(
+            f"{table.describe(name, invalid)}, where a {column.kind} is expected", name
+        )
     return values

@@ -7,10 +7,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from decimal import Decimal
 from functools import cached_property
-from numbers import Integral, Real
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,15 +21,13 @@ TEXT = np.dtype(object)
 Cells: TypeAlias = NDArray[Any]
 """One column: text (empty where missing), integers, floats (NaN) or `datetime64` (NaT)."""
 
-Remedy: TypeAlias = Literal["categorical", "date_order", "decimal", "drop", "target"]
-
 
 class ColumnError(ValueError):
-    """A column cannot be read. `remedy` names the setting that would get past it, if one would."""
+    """A column cannot be read."""
 
-    def __init__(self, message: str, column: str = "", remedy: Remedy | None = None) -> None:
+    def __init__(self, message: str, column: str = "") -> None:
         super().__init__(message)
-        self.column, self.remedy = column, remedy
+        self.column = column
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +41,11 @@ class Table:
     """What separated the cells, if they came from a file of text."""
     files: Sequence[tuple[int, str]] = ()
     """If the source is several files: how many rows come before each, and its name."""
+    has_nulls: bool = False
+    """Whether the source has a missing value of its own, as frames and Parquet do. If so, text
+    such as "NA" is a category like any other."""
+    zones: Mapping[str, str] = field(default_factory=dict)
+    """The time zone of each `datetime64` column that has one. Its cells are then in UTC."""
 
     def __len__(self) -> int:
         return len(self.row_numbers)
@@ -53,17 +54,40 @@ class Table:
         columns = {name: cells[rows] for name, cells in self.columns.items()}
         return replace(self, columns=columns, row_numbers=self.row_numbers[rows])
 
+    def select(self, names: Mapping[str, str]) -> Table:
+        """Some of the columns, renamed: `names` gives the present name for each new one."""
+        return replace(
+            self,
+            columns={new: self.columns[old] for new, old in names.items()},
+            categorical={new for new, old in names.items() if old in self.categorical},
+            zones={new: self.zones[old] for new, old in names.items() if old in self.zones},
+        )
+
+    def match(self, names: Collection[str]) -> dict[str, str]:
+        """The table's own name for each of these that it has, in any case or padding.
+
+        No column answers to two names: of `t` and `T`, a table with `T` alone lacks `t`.
+        """
+        if all(map(self.columns.__contains__, names)):
+            return {name: name for name in names}
+        wanted, found = Counter(map(_folded, set(names))), {}
+        for name in names:
+            alike = self._names_by_folded.get(_folded(name), [])
+            if name in self.columns:
+                found[name] = name
+            elif len(alike) == wanted[_folded(name)] == 1:
+                found[name] = alike[0]
+        return found
+
     def has(self, name: str) -> bool:
         """Whether `find` would succeed."""
-        return name in self.columns or len(self._spellings.get(_folded(name), [])) == 1
+        return bool(self.match([name]))
 
     def find(self, name: str) -> str:
-        """The table's own spelling of a column's name, which may differ in case or padding."""
-        if name in self.columns:
-            return name
-        alike = self._spellings.get(_folded(name), [])
-        if len(alike) == 1:
-            return alike[0]
+        """The table's own name for a column, which may differ in case or padding."""
+        if found := self.match([name]):
+            return found[name]
+        alike = self._names_by_folded.get(_folded(name), [])
         if close := alike or difflib.get_close_matches(name, list(self.columns), n=1):
             advice = f"did you mean {quote(close[0])}?"
         else:
@@ -72,11 +96,11 @@ class Table:
         raise ColumnError(f"there is no column {quote(name)}: {advice}", name)
 
     @cached_property
-    def _spellings(self) -> dict[str, list[str]]:
-        spellings: dict[str, list[str]] = {}
+    def _names_by_folded(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
         for name in self.columns:
-            spellings.setdefault(_folded(name), []).append(name)
-        return spellings
+            names.setdefault(_folded(name), []).append(name)
+        return names
 
     def describe(self, name: str, marked: NDArray[np.bool_]) -> str:
         """Words for the first of the marked cells of a column: its value and its place."""
@@ -99,135 +123,3 @@ def _folded(name: str) -> str:
 def check_distinct(names: Sequence[str]) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ColumnError(f"more than one column is called {quote(repeated[0])}", repeated[0])
-
-
-def as_table(data: Any, names: Sequence[str] | None = None) -> Table:
-    """A pandas, Polars or Arrow frame, a dict of columns, or a 2-D array whose columns are `names`.
-
-    Without `names`, an array's columns are called x0, x1 and so on. A dict of single cells is one
-    row, and a list of such dicts is several.
-    """
-    if isinstance(data, Table):
-        return data
-    if isinstance(data, Mapping) and len(data) and all(map(_is_cell, data.values())):
-        data = [data]
-    if _are_records(data):
-        keys = dict.fromkeys(key for record in data for key in record)
-        data = {key: [record.get(key) for record in data] for key in keys}
-    if isinstance(data, Mapping):
-        return _table_of(list(data), [_from_values(values) for values in data.values()])
-    if not isinstance(data, np.ndarray | Sequence):
-        import narwhals as nw  # Only frames need it.
-
-        frame = nw.from_native(data, eager_only=True, pass_through=True)
-        if isinstance(frame, nw.DataFrame):
-            declared = [str(k) for k, v in frame.schema.items() if v in (nw.Categorical, nw.Enum)]
-            table = _table_of(frame.columns, [_from_series(s) for s in frame.iter_columns()])
-            return replace(table, categorical=declared)
-    rows = data if isinstance(data, np.ndarray) else np.array(data, dtype=object)
-    if rows.ndim != 2:
-        raise ValueError(
-            f"expected a data frame or a 2-D array of rows, not a {type(data).__name__} "
-            f"of shape {rows.shape}"
-        )
-    names = names or [f"x{position}" for position in range(rows.shape[1])]
-    if rows.shape[1] != len(names):
-        raise ValueError(f"the rows have {rows.shape[1]} columns, and {len(names)} are expected")
-    return _table_of(names, [_from_values(column) for column in np.asarray(rows).T])
-
-
-def has_names(data: Any) -> bool:
-    """Whether rows come in a form that names its columns."""
-    if isinstance(data, np.ndarray) or hasattr(type(data), "tocsr"):  # A DOK matrix is a dict.
-        return False
-    return isinstance(data, Table | Mapping) or _are_records(data) or _is_frame(data)
-
-
-def lone_row(data: Any, names: Sequence[str]) -> Mapping[Any, Any] | None:
-    """The cells by name, if `data` is just one row. Taking a frame apart by columns is slower.
-
-    A frame's whole numbers may come as floats.
-    """
-    if isinstance(data, np.ndarray):
-        fits = data.shape == (1, len(names)) and data.dtype.kind in "iufOU"
-        return dict(zip(names, np.asarray(data)[0].tolist(), strict=True)) if fits else None
-    if _are_records(data):
-        return data[0] if len(data) == 1 else None
-    if isinstance(data, Mapping):
-        if all(isinstance(cells, list) and len(cells) == 1 for cells in data.values()):
-            return {name: cells[0] for name, cells in data.items()}
-        return data if all(map(_is_cell, data.values())) else None
-    if isinstance(data, Table | Sequence) or not _is_frame(data) or len(data) != 1:
-        return None
-    import narwhals as nw
-
-    if nw.dependencies.is_pandas_dataframe(data):  # Its own way is several times quicker.
-        found, cells = data.columns.tolist(), data.iloc[0].tolist()
-    else:
-        frame = nw.from_native(data, eager_only=True)
-        found, cells = frame.columns, frame.rows()[0]  # `row` fails on Arrow's string views.
-    row = dict(zip(map(str, found), cells, strict=True))
-    return row if len(row) == len(cells) else None
-
-
-def _is_frame(data: Any) -> bool:
-    from narwhals import dependencies as kinds
-
-    return bool(kinds.is_pandas_dataframe(data) or kinds.is_into_dataframe(data))
-
-
-def _are_records(data: Any) -> bool:
-    return isinstance(data, list) and bool(data) and all(isinstance(r, Mapping) for r in data)
-
-
-def _is_cell(value: object) -> bool:
-    return isinstance(value, str) or not hasattr(value, "__len__")
-
-
-def _table_of(names: Sequence[object], columns: Sequence[Cells]) -> Table:
-    check_distinct([str(name) for name in names])
-    shapes = {cells.shape for cells in columns}
-    if len(shapes) != 1 or columns[0].ndim != 1:
-        raise ValueError("a table needs columns, each of one dimension and all of one length")
-    row_numbers = np.arange(1, len(columns[0]) + 1)
-    return Table(dict(zip(map(str, names), columns, strict=True)), row_numbers)
-
-
-def _from_series(series: Any) -> Cells:
-    import narwhals as nw
-
-    if series.dtype.is_integer() and not series.null_count():
-        return np.asarray(series.to_numpy())
-    if series.dtype.is_integer() or series.dtype.is_float():
-        return np.asarray(series.cast(nw.Float64).to_numpy(), np.float64)
-    if series.dtype == nw.Datetime and series.dtype.time_zone:
-        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    if series.dtype in (nw.Datetime, nw.Duration):
-        return _from_values(series.to_numpy())
-    cells = zip(series.to_list(), series.is_null().to_list(), strict=True)
-    return _from_objects([None if missing else value for value, missing in cells])
-
-
-def _from_values(values: Any) -> Cells:
-    cells = np.array(values, dtype=object) if isinstance(values, Sequence) else np.asarray(values)
-    if cells.dtype.kind == "m":
-        return np.asarray(cells / np.timedelta64(1, "s"))
-    if cells.dtype.kind in "iufM" or cells.ndim != 1:
-        return cells
-    return _from_objects(cells.tolist() if cells.dtype == object else cells.astype(str).tolist())
-
-
-def _from_objects(values: list[Any]) -> Cells:
-    kinds = set(map(type, values))
-    if nested := kinds & {dict, list, set}:
-        raise TypeError(
-            "each cell of a table argument must be a string, a number, a boolean or a date, "
-            f"not a {nested.pop().__name__}"
-        )
-    if bool not in kinds:
-        if all(issubclass(kind, Integral) for kind in kinds):
-            if (whole := np.array(values)).dtype.kind in "iu":
-                return whole
-        elif all(issubclass(kind, Real | Decimal | None) for kind in kinds):
-            return np.array(values, np.float64)
-    return np.array(["" if value is None else str(value) for value in values], TEXT)

@@ -10,14 +10,14 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ranvier.features.clock import CLOCK
-from ranvier.features.inference import ColumnReader, Hints, note_lookalikes
-from ranvier.features.scaling import mean_and_scale
+from ranvier.features.inference import ColumnReader, Hints, MixedColumnError, note_lookalikes
+from ranvier.features.inputs import mean_and_scale
+from ranvier.features.numbers import CLOCK
 from ranvier.features.schema import NumberColumn, read_strictly
 from ranvier.features.table import Cells, ColumnError, Table
 from ranvier.features.task_choice import MOST_NUMBERS_AS_CLASSES, Task, choose_task
 from ranvier.features.text import MISSING, factorise, text_of, tidy
-from ranvier.messages import quote
+from ranvier.messages import Argument, Message, quote
 
 Label: TypeAlias = bool | int | float | str
 
@@ -130,11 +130,14 @@ def _numbers(
 ) -> NDArray[np.float64] | None:
     try:
         found = ColumnReader(table, hints, note).quantity(name)
-    except ColumnError as error:
-        if error.remedy != "categorical":
-            raise
+    except MixedColumnError as error:
         if task != "classification":
-            raise ColumnError(str(error), name, None if task else "target") from None
+            advice = (
+                ""
+                if task
+                else Message(": correct it, or pass ", Argument("task", "classification"))
+            )
+            raise ColumnError(Message(error.problem, advice), name) from None
         return None
     if found is None or found[0].kind != "number":
         return None

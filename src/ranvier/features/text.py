@@ -29,12 +29,12 @@ _MISSING_FOLDED = {marker.casefold() for marker in MISSING_QUANTITY}
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
-class Reading(NamedTuple):
+class Parsed(NamedTuple):
     """A column read as quantities."""
 
     values: NDArray[np.float64]
-    """NaN where a cell is missing or stray."""
-    stray: NDArray[np.bool_]
+    """NaN where a cell is missing or invalid."""
+    invalid: NDArray[np.bool_]
     """The cells that hold something else."""
 
 
@@ -68,13 +68,13 @@ def factorise(cells: Cells) -> tuple[list[Any], NDArray[np.intp]]:
     return list(places), np.fromiter(map(places.__getitem__, texts), np.intp, len(texts))
 
 
-def read_quantities(cells: Cells, parse: Callable[[str], float | None]) -> Reading:
+def read_quantities(cells: Cells, parse: Callable[[str], float | None]) -> Parsed:
     """Parse each distinct cell once. `parse` gives None for text that it cannot read."""
     distinct, indices = factorise(cells)
     texts = (unicodedata.normalize("NFKC", tidy(str(cell))) for cell in distinct)
     parsed = [math.nan if text.casefold() in _MISSING_FOLDED else parse(text) for text in texts]
-    stray = np.array([value is None for value in parsed], bool)
-    return Reading(np.array(parsed, np.float64)[indices], stray[indices])
+    invalid = np.array([value is None for value in parsed], bool)
+    return Parsed(np.array(parsed, np.float64)[indices], invalid[indices])
 
 
 def ends_in_totals(table: Table) -> bool:

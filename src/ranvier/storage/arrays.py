@@ -15,7 +15,8 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from ranvier.features.table import as_table, check_distinct
+from ranvier.features.containers import as_table
+from ranvier.features.table import check_distinct
 from ranvier.messages import quote
 from ranvier.storage.source import Block, Source, check_width
 

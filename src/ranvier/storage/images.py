@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ranvier.features.table import TEXT, as_table
+from ranvier.features.containers import as_table
+from ranvier.features.table import TEXT
 from ranvier.messages import Note, ignore
 from ranvier.storage.arrays import Arrays, array_shapes, listed, read_arrays, split_parts
 from ranvier.storage.folders import files_under, is_table_file, table_files

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ranvier.features.file_format import plain_number_columns
 from ranvier.features.numbers import are_plain, read_numbers
-from ranvier.features.spelling import plain_number_columns
 from ranvier.features.table import TEXT, Cells, Table
 from ranvier.features.text import factorise
 from ranvier.storage.files import name_of

@@ -41,7 +41,7 @@ def test_numbers(text, decimal, unit, value):
     "text", ["1,5", "12,34,5", "0,123", "1_000", "1.2.3", "3 g", "--1", "0x1F"]
 )
 def test_what_only_looks_like_a_number_is_stray(text):
-    assert read_numbers(np.array(["1", text], TEXT), ".", "kg").stray.tolist() == [False, True]
+    assert read_numbers(np.array(["1", text], TEXT), ".", "kg").invalid.tolist() == [False, True]
 
 
 @given(st.floats(allow_nan=False))

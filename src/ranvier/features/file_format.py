@@ -6,13 +6,14 @@ The model says what each column is. The start of the file says, once, how it is 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ranvier.features.inference import (
+    ASK_FOR_DECIMAL,
+    ASK_FOR_ORDER,
     ColumnReader,
     Hints,
     decimal_shown,
@@ -30,8 +31,9 @@ from ranvier.features.schema import (
     Quantity,
     read_strictly,
 )
-from ranvier.features.table import TEXT, Cells, ColumnError, Remedy, Table
+from ranvier.features.table import TEXT, Cells, ColumnError, Table
 from ranvier.features.text import category_of, factorise, holds, sample_of
+from ranvier.messages import Message
 
 _OTHER: dict[str, DecimalMark] = {".": ",", ",": "."}
 _TRUTHS = {"false": "0", "true": "1"}
@@ -54,14 +56,14 @@ def plain_number_columns(start: Table, hints: Hints | None = None) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Spelling:
+class FileFormat:
     columns: tuple[Column, ...]
     """A model's columns, under this file's names and with its conventions."""
     assumed: frozenset[str]
     """Those whose decimal mark is the model's, since the file has shown none."""
 
     @classmethod
-    def of(cls, start: Table, columns: Iterable[Column], hints: Hints) -> Spelling:
+    def of(cls, start: Table, columns: Iterable[Column], hints: Hints) -> FileFormat:
         used = [replace(c, name=start.find(c.name)) for c in columns if c.kind != "ignored"]
         samples = {
             column.name: sample_of(start.columns[column.name])
@@ -105,7 +107,7 @@ class Spelling:
             return cells
         if isinstance(column, DateColumn):
             others = [replace(column, order="day_first"), replace(column, order="month_first")]
-            seconds = _read(column, table, others, "date_order")
+            seconds = _read(column, table, others, ASK_FOR_ORDER)
             return np.asarray(np.round(seconds * 1e6).astype("datetime64[us]"))
         if isinstance(column, NumberColumn):
             if len(cells) and category_of(cells[0]) in _TRUTHS:
@@ -114,21 +116,20 @@ class Spelling:
             other = replace(column, decimal=_OTHER[column.decimal])
             if column.name in self.assumed and table.delimiter != _USUAL_DELIMITER[column.decimal]:
                 _refuse_doubt(column, other, table)
-            return _read(column, table, [other], "decimal")
+            return _read(column, table, [other], ASK_FOR_DECIMAL)
         return _as_known_codes(column, cells) if isinstance(column, CategoryColumn) else cells
 
 
 def _read(
-    column: Quantity, table: Table, others: Iterable[Quantity], remedy: Remedy
+    column: Quantity, table: Table, others: Iterable[Quantity], advice: Message
 ) -> NDArray[np.float64]:
-    """An error names the remedy if one of the other conventions would read every cell."""
+    """An error gives the advice if one of the other conventions would read every cell."""
     try:
         return read_strictly(column, table)
     except ColumnError as error:
         for other in others:
-            with suppress(ColumnError):
-                read_strictly(other, table)
-                error.remedy = remedy
+            if not other.read(table.columns[column.name]).invalid.any():
+                raise ColumnError(Message(error, ": ", advice), column.name) from None
         raise
 
 
