@@ -1,0 +1,181 @@
+"""Finding a model's columns in new rows, by name or else by position, and reading them from files."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ranvier.data.loading import DataFile
+from ranvier.engines.interface import Array
+from ranvier.features import ColumnError, Hints, ImageInputs, Schema, Table, as_table
+from ranvier.features.encoders import Encoder, MatrixInputs
+from ranvier.features.numbers import parse_number
+from ranvier.features.spelling import Spelling
+from ranvier.features.table import TEXT, Cells, has_names
+from ranvier.features.text import ends_in_totals
+from ranvier.messages import Argument, Message, Note, counted, quote, quote_some
+from ranvier.storage.images import image_blocks
+from ranvier.storage.tables import open_tables
+
+_NUMBERED = re.compile(r"x(0|[1-9]\d*)")
+"""The name of a column that came without one."""
+
+
+def match_columns(
+    schema: Schema, table: Table, others: Collection[str] = (), targets: Sequence[str] = ()
+) -> dict[str, str]:
+    """The table's name for each column that the model reads.
+
+    `others` are columns that the user has named for another purpose, and `targets` the model's.
+    """
+    used = [column.name for column in schema.columns if column.kind != "ignored"]
+    if by_position := _by_position(schema.names, table, others, targets):
+        return {name: by_position[name] for name in used}
+    if len(absent := [name for name in used if not table.has(name)]) > 1:
+        count = f"{len(absent):,} columns"
+        raise ColumnError(f"the model needs {count} that are absent: {quote_some(absent)}")
+    found = {name: table.find(name) for name in used}
+    for name, own in found.items():
+        if own != name and own in schema.names:  # It differs only in case, but is another column.
+            raise ColumnError(f"there is no column {quote(name)}, but only {quote(own)}")
+    return found
+
+
+def _by_position(
+    names: Sequence[str], table: Table, others: Collection[str], targets: Sequence[str]
+) -> dict[str, str] | None:
+    if not all(map(_NUMBERED.fullmatch, names)):
+        return None
+    own = list(table.columns)
+    if own == [f"x{place}" for place in range(len(own))]:
+        # With no header on either side, a file that is short of the targets has all the rest.
+        places = [int(name[1:]) for name in (*names, *targets) if _NUMBERED.fullmatch(name)]
+        inputs = [name for i in range(max(places) + 1) if (name := f"x{i}") not in targets]
+        return dict(zip(inputs, own, strict=True)) if len(own) == len(inputs) else None
+    if any(map(table.has, names)):
+        return None
+    own = own if len(own) == len(names) else [name for name in own if name not in others]
+    if len(own) != len(names):
+        found = f"the model knows no names, and takes {counted(len(names), 'column')} in order"
+        raise ValueError(f"{found}; but there are {len(own):,}")
+    return dict(zip(names, own, strict=True))
+
+
+def match_frame(inputs: Encoder, X: Any) -> Any:
+    """Rows in memory, in a form from which `inputs` takes the right columns."""
+    if isinstance(inputs, ImageInputs) or not _NUMBERED.fullmatch(inputs.schema.names[0]):
+        return X  # The schema finds its own names, and has a quicker way for a lone row.
+    if not has_names(X):
+        return X
+    table = as_table(X)
+    return _renamed(table, match_columns(inputs.schema, table))
+
+
+def _renamed(table: Table, names: Mapping[str, str]) -> Table:
+    return replace(table, columns={name: table.columns[own] for name, own in names.items()})
+
+
+@dataclass(frozen=True)
+class FileMatcher:
+    """Turns each block of one file into what a model's encoder takes."""
+
+    names: dict[str, str]
+    format: Spelling
+    pixels: MatrixInputs | None
+    """For a model of images, since a table may have a column for each pixel."""
+
+    @classmethod
+    def of(
+        cls,
+        inputs: Encoder,
+        start: Table,
+        hints: Hints,
+        others: Collection[str] = (),
+        targets: Sequence[str] = (),
+    ) -> FileMatcher:
+        """From the file's first rows."""
+        pixels = None
+        if isinstance(inputs, ImageInputs):
+            inputs = pixels = MatrixInputs(inputs.width)
+        schema = inputs.schema
+        if all(map(_NUMBERED.fullmatch, schema.names)):
+            _check_header(list(start.columns)[: len(schema.names)])
+        names = match_columns(schema, start, others, targets)
+        columns = [replace(c, name=names[c.name]) for c in schema.columns if c.name in names]
+        return cls(names, Spelling.of(start, columns, hints), pixels)
+
+    def read(self, table: Table) -> Table | Array:
+        table = _renamed(self.format.read(table), self.names)
+        return self.pixels.transform(table) if self.pixels else table
+
+
+def _check_header(names: list[str]) -> None:
+    """A model that goes by position would take a first row of data for the names, and lose it."""
+    is_numbered = names in ([str(i + first) for i in range(len(names))] for first in (0, 1))
+    if not is_numbered and all(parse_number(name) is not None for name in names):
+        problem = "the first row holds numbers, and not names: pass "
+        raise ValueError(Message(problem, Argument("header", False)))
+
+
+def image_shape(inputs: Encoder, source: object) -> tuple[int, ...]:
+    """The shape to which a file's images are brought."""
+    if not isinstance(inputs, ImageInputs):
+        raise ValueError(f"{source} holds images, but the model takes a table")
+    return inputs.shape
+
+
+def match_images(inputs: Encoder, images: Array, source: object) -> Array:
+    shape, found = image_shape(inputs, source), images.shape[1:]
+    if {found, (*found, 1)}.isdisjoint({shape, (math.prod(shape),)}):
+        raise ValueError(f"{source} has images of shape {found}, but the model takes {shape}")
+    return images.reshape(-1, *shape)
+
+
+class RowBlock(NamedTuple):
+    X: Table | Array
+    """For the encoder. The blank rows are not in it."""
+    blank: Array
+    """For each row of the file, whether nothing at all is written in it."""
+    kept: Mapping[str, Cells]
+    """The columns that were asked for, or the names of image files."""
+
+
+def blocks_to_predict(
+    inputs: Encoder,
+    targets: Sequence[str],
+    file: DataFile,
+    note: Note,
+    keep: Sequence[str] = (),
+    most_rows: int = 1 << 15,
+) -> Iterator[RowBlock]:
+    """At least one block, even of a file with no rows."""
+    if file.holds_images:
+        if keep:
+            raise ValueError(Message(f"{file} holds images, and no columns for ", Argument("keep")))
+        for images, files in image_blocks(file.paths[0], image_shape(inputs, file)):
+            names = {"file": np.array(files, TEXT)} if files else {}
+            yield RowBlock(match_images(inputs, images, file), np.zeros(len(images), bool), names)
+        return
+    n_blank = 0
+    with open_tables(file.paths, file.options(note)) as source:
+        start = source.first.written()
+        keep = list(dict.fromkeys(map(start.find, keep)))
+        matcher = FileMatcher.of(inputs, start, file.hints, keep, targets)
+        for table, blank in source.blocks(set(matcher.format.plain_numbers) - set(keep)):
+            if len(table.columns) == 1:  # Here an empty cell is a missing value.
+                blank = np.zeros_like(blank)
+            for first in range(0, max(len(table), 1), most_rows):
+                span = slice(first, first + most_rows)
+                rows, skipped = table.take(span), blank[span]
+                X = matcher.read(rows.take(~skipped) if skipped.any() else rows)
+                yield RowBlock(X, skipped, {name: rows.columns[name] for name in keep})
+            n_blank += int(blank.sum())
+    if len(table) > 1 and ends_in_totals(table):
+        note(f"data row {table.row_numbers[-1]} looks like totals, but is predicted like the rest")
+    if n_blank:
+        note(f"{counted(n_blank, 'row')} with every cell empty got no prediction")

@@ -1,0 +1,82 @@
+"""Networks whose logits are added up, each times its weight. A single network is one of them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ranvier.engines import choose_engine, name_for_predicting
+from ranvier.engines.interface import Array, Predictor, Rows
+from ranvier.formulas.outputs import Output
+from ranvier.network import Parameters
+
+BLOCK_ROWS, BLOCK_LOGITS = 1 << 14, 1 << 21
+"""Every member reads a block of rows before any goes on, so few logits are held at once."""
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    members: tuple[Parameters, ...]
+    weights: tuple[float, ...] = (1.0,)
+    """They add up to 1 for regression. For classes, their sum is the inverse temperature."""
+    _predictors: dict[tuple[Any, ...], tuple[Predictor, Output | None]] = field(
+        default_factory=dict, init=False, repr=False
+    )
+
+    def __post_init__(self) -> None:
+        if not self.members or len(self.members) != len(self.weights):
+            raise ValueError("an ensemble needs members, and a weight for each")
+        if not all(0 < weight < math.inf for weight in self.weights):
+            raise ValueError("each member's weight must be positive and finite")
+
+    @property
+    def n_parameters(self) -> int:
+        return sum(len(member.flat) for member in self.members)
+
+    def logits(self, X: Rows, threads: int = 1, engine: str = "auto") -> Array:
+        """The weighted sum of the members' logits, in float64."""
+        predict, outputs = self._predictor(X, threads, engine), self.members[0].network.outputs
+        step = min(BLOCK_ROWS, BLOCK_LOGITS // (len(self.members) * outputs) + 1)
+        z = np.empty((X.shape[0], outputs))
+        for start in range(0, len(z), step):
+            rows = slice(start, start + step)
+            np.add.reduce(self._factors * predict(X[rows]), out=z[rows])
+        return z
+
+    def lone_outputs(
+        self, X: Rows, output: Output, threads: int, engine: str, depth: int | None = None
+    ) -> Array:
+        """`output` of a single network's logits, or of its first `depth` layers, in one pass."""
+        return self._predictor(X, threads, engine, output, depth)(X)
+
+    def _predictor(
+        self,
+        X: Rows,
+        threads: int,
+        engine: str,
+        output: Output | None = None,
+        depth: int | None = None,
+    ) -> Predictor:
+        if engine != "auto":
+            engine = name_for_predicting(engine, X.shape[0] * self.n_parameters)
+        # Hashing an output would hash its formulas. The entry holds it, so its id is not reused.
+        key = (engine, threads, id(output), depth)
+        if (entry := self._predictors.get(key)) is None:
+            chosen = choose_engine(engine, threads)
+            if output is None:
+                predictor = chosen.chorus(self.members)
+            else:
+                predictor = chosen.predictor(self.members[0], output, depth)
+            entry = self._predictors[key] = predictor, output
+        return entry[0]
+
+    @cached_property
+    def _factors(self) -> Array:
+        return np.array(self.weights)[:, None, None]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ensemble, (self.members, self.weights)

@@ -1,0 +1,155 @@
+"""Scoring a model on labelled rows, and reading those from a file in the model's own terms."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ranvier.data.dataset import Dataset, numbered_targets
+from ranvier.data.loading import DataFile, column_names, read_targets, read_weights, without_totals
+from ranvier.data.matching import FileMatcher, image_shape, match_images
+from ranvier.data.scan import Sampling, scan_table
+from ranvier.data.target_columns import TargetReader
+from ranvier.engines.interface import Array
+from ranvier.features import ColumnError, Hints, Table, as_table
+from ranvier.features.encoders import Encoder
+from ranvier.messages import Argument, Message, Note, counted, ignore, quote_some
+from ranvier.model.metrics import Scores, score
+from ranvier.model.model import HeldOut, HeldOutSample, Model, Split
+from ranvier.model.targets import ClassificationTarget, Target
+from ranvier.resources import Budget
+from ranvier.storage.idx import LabelledImages
+from ranvier.storage.images import read_test_images
+
+SAMPLE_ROWS, SAMPLE_VALUES = 5_000, 500_000
+
+
+def evaluate(model: Model, data: Dataset, threads: int = 1) -> Scores:
+    """What the terminal, its JSON and the report all show."""
+    y_true = model.target.y_true(data.y, allow_unseen=True)
+    prediction = model.prediction(model.outputs(data.X, threads))
+    return score(model.target, y_true, prediction, data.weights)
+
+
+def judge_held_out(
+    target: Target,
+    split: Split,
+    metric: str,
+    data: Dataset,
+    rows: Array,
+    outputs: Array,
+    random: np.random.Generator,
+    known: Array | None = None,
+) -> tuple[HeldOut, HeldOutSample]:
+    """From the `outputs` for the held-out `rows`. The baselines learn from the `known` ones."""
+
+    def labelled(rows: Array) -> tuple[Array, Array | None]:
+        return target.y_true(data.y[rows]), None if data.weights is None else data.weights[rows]
+
+    y_true, weights = labelled(rows)
+    guide = None if known is None else labelled(known)
+    _, scores, baseline = score(target, y_true, target.prediction(outputs), weights, guide)
+    scores = {name: scores[name] for name in baseline}
+
+    count = min(SAMPLE_ROWS, SAMPLE_VALUES // target.outputs + 1)
+    some = np.sort(random.permutation(len(rows))[:count])
+    y_true, outputs, probabilities = y_true[some], outputs[some], None
+    if isinstance(target, ClassificationTarget):
+        truth, probabilities = target.labels(y_true), target.probabilities(outputs)
+    else:
+        truth = y_true[:, 0] if y_true.shape[1] == 1 else y_true
+    positions, predicted = data.positions[rows[some]], target.decode(outputs)
+    return (
+        HeldOut(split, len(rows), metric, scores, baseline),
+        HeldOutSample(positions, truth, predicted, probabilities, outputs),
+    )
+
+
+def read_labelled(
+    inputs: Encoder,
+    target: Target,
+    file: DataFile,
+    y: Any = None,
+    sample_weight: Any = None,
+    budget: Budget | None = None,
+    note: Note = ignore,
+) -> Dataset:
+    """`y` names the columns of true values, if they are not called as in training.
+
+    A table that is beyond the `budget` gives a sample.
+    """
+    if file.holds_images:
+        images = read_test_images(file.paths[0], image_shape(inputs, file))
+        return label_images(inputs, target, images, file, note)
+    given, weights = column_names(y, "y"), column_names(sample_weight, "sample_weight")
+
+    def numbers(start: Table) -> Collection[str]:
+        others = [*_target_columns(target, start, given), *map(start.find, weights)]
+        return FileMatcher.of(inputs, start, file.hints, others).format.plain_numbers
+
+    table = scan_labelled(file, numbers, budget, note)
+    return label_table(inputs, target, table, file.hints, note, given, *weights)
+
+
+def scan_labelled(file: DataFile, numbers: Any, budget: Budget | None, note: Note) -> Table:
+    """`numbers` is as for `scan_table`."""
+    sampling = budget and Sampling(budget.table_bytes, budget.sample_bytes)
+    scan = scan_table(file.paths, file.options(note), numbers, sampling)
+    if scan.added is not None:
+        note(f"{file} does not fit in memory: {len(scan.table):,} of its {scan.rows:,} rows are used")
+    return scan.table
+
+
+def label_table(
+    inputs: Encoder,
+    target: Target,
+    table: Table,
+    hints: Hints,
+    note: Note,
+    y: Sequence[str] = (),
+    sample_weight: str | None = None,
+) -> Dataset:
+    table, names = without_totals(table, note), _target_columns(target, table, y)
+    others = [*names, *map(table.find, filter(None, [sample_weight]))]
+    matcher = FileMatcher.of(inputs, table, hints, others)
+    data = _labelled(target, table, names, hints, note, table)
+    return replace(data, X=matcher.read(data.X), weights=read_weights(data.X, sample_weight))
+
+
+def label_images(
+    inputs: Encoder, target: Target, images: LabelledImages, source: object, note: Note
+) -> Dataset:
+    if len(target.names) > 1:
+        raise ValueError(f"{source} has one label for each image, but the model gives several")
+    X, labels = match_images(inputs, images.images, source), as_table({"label": images.labels})
+    return _labelled(target, labels, ["label"], Hints(), note, X)
+
+
+def _labelled(
+    target: Target, table: Table, names: Sequence[str], hints: Hints, note: Note, X: Any
+) -> Dataset:
+    classes = target.classes if isinstance(target, ClassificationTarget) else [None] * len(names)
+    pairs = zip(names, classes, strict=True)
+    y, present = read_targets(
+        [TargetReader.of_model(table, *pair, hints, note) for pair in pairs], table, note
+    )
+    if not present.any():
+        raise ValueError(f"no row has a value for {quote_some(names)}")
+    return Dataset(X, y, target.names, row_numbers=table.row_numbers, named=True).keep(present)
+
+
+def _target_columns(target: Target, table: Table, given: Sequence[str]) -> list[str]:
+    if given and len(given) != len(target.names):
+        raise ValueError(f"the model has {counted(len(target.names), 'target')}: name each once")
+    choices = [given] if given else [target.names, numbered_targets(len(target.names))]
+    names = next((each for each in choices if all(map(table.has, each))), choices[0])
+    try:
+        found = list(map(table.find, names))
+    except ColumnError as error:
+        advice = Message(" (", Argument("y"), " names the column of true values)")
+        raise ValueError(Message(error, advice)) from None
+    # The same names in another order are still the model's.
+    return list(map(table.find, target.names)) if {*names} == {*target.names} else found

@@ -1,0 +1,165 @@
+"""`Model`: an encoder, an ensemble and a target, with what was found out in training them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from ranvier.engines.interface import Array, Rows
+from ranvier.features import EmbeddedInputs, ImageInputs
+from ranvier.features.encoders import Encoder
+from ranvier.features.schema import Column
+from ranvier.messages import Argument, Message
+from ranvier.model.ensemble import Ensemble
+from ranvier.model.intervals import Intervals
+from ranvier.model.metrics import metric_names
+from ranvier.model.targets import Prediction, RegressionTarget, Target
+from ranvier.network import Network
+from ranvier.network.embedding import Lookups
+from ranvier.training.state import TrainingState
+
+Split: TypeAlias = Literal["rows", "groups", "times", "given"]
+"""What was held out: rows at random, whole groups, the latest rows, or `X_val`."""
+
+USUAL_COVERAGE = 0.9
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """How well rows were predicted by members that had not trained on them."""
+
+    split: Split
+    rows: int
+    metric: str
+    scores: dict[str, float]
+    """By every metric that suits the target, with NaN where one is undefined."""
+    baseline: dict[str, float]
+    """The same, for the best prediction that ignores the inputs."""
+    identifying: tuple[str, ...] = ()
+    """Columns like a customer's name. The scores hold only for their known values."""
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutSample:
+    """Some held-out rows. They are the user's data, so the model file leaves them out."""
+
+    rows: Array
+    """Their positions in X, or in `X_val` if that was given."""
+    truth: Array
+    prediction: Array
+    probabilities: Array | list[Array] | None
+    outputs: Array
+
+
+@dataclass(frozen=True)
+class LearningCurve:
+    """How one member of an Auto estimator learnt."""
+
+    design: int
+    fold: int
+    loss: tuple[float, ...]
+    validation_loss: tuple[float, ...]
+    """Both have an entry for each epoch. Regression targets are standardised."""
+    best_epoch: int
+    """The one whose weights are kept, counted from 1."""
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.best_epoch <= len(self.loss) == len(self.validation_loss):
+            raise ValueError("a learning curve needs both losses for each epoch, its best included")
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """prediction = target.decode(target.activate(ensemble.logits(inputs.transform(rows))))"""
+
+    inputs: Encoder
+    ensemble: Ensemble
+    target: Target
+    intervals: Intervals | None = None
+
+    named: bool = False
+    """Whether the columns came with names, or as an array's x0, x1 and so on."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The arguments of the estimator that trained it."""
+    state: TrainingState | None = None
+    """A single network's, from which its training can resume."""
+    curves: tuple[LearningCurve, ...] = ()
+    """Otherwise, one for each member."""
+    held_out: HeldOut | None = None
+    sample: HeldOutSample | None = None
+    importances: tuple[float, ...] | None = None
+    """For each column, its share of the rise in held-out loss when it is shuffled."""
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        """Engines trust these sizes, and a file may state any."""
+        target, held_out = self.target, self.held_out
+        for network in (member.network for member in self.ensemble.members):
+            if network.outputs != target.outputs:
+                raise ValueError(f"the target does not fit a network's {network.outputs} outputs")
+            if network.inputs != self.inputs.width or _codes(network) != _codes_given(self.inputs):
+                raise ValueError(f"the columns do not fit a network's {network.inputs} inputs")
+        if any(np.shape(value) not in ((), (target.outputs,)) for _, value in target.loss.settings):
+            raise ValueError("a setting of the loss is neither one number nor one for each output")
+        if self.importances is not None and len(self.importances) != len(self.columns):
+            raise ValueError("each column of a table needs one importance")
+        if held_out and not all(
+            held_out.metric in each and each.keys() <= set(metric_names(target.task))
+            for each in (held_out.scores, held_out.baseline)
+        ):
+            raise ValueError("the held-out scores do not suit the target")
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """Of the table that it reads. A model of images has none."""
+        return () if isinstance(self.inputs, ImageInputs) else self.inputs.schema.columns
+
+    @property
+    def image_shape(self) -> tuple[int, ...] | None:
+        return self.inputs.shape if isinstance(self.inputs, ImageInputs) else None
+
+    def outputs(self, rows: Any, threads: int = 1, engine: str = "auto") -> Array:
+        """The output function of the logits, for raw rows or images."""
+        return self.outputs_of(self.inputs.transform(rows), threads, engine)
+
+    def outputs_of(self, X: Rows, threads: int = 1, engine: str = "auto") -> Array:
+        """The same, for rows that are already encoded."""
+        if self.state and self.target.output:
+            return self.ensemble.lone_outputs(X, self.target.output, threads, engine)
+        outputs: Array = self.target.activate(self.ensemble.logits(X, threads, engine))
+        return outputs
+
+    def predict(self, rows: Any, threads: int = 1) -> Array:
+        prediction: Array = self.target.decode(self.outputs(rows, threads))
+        return prediction
+
+    def prediction(self, outputs: Array, coverage: float | None = None) -> Prediction:
+        """With intervals if it has them, by default for 90% or as near as it can vouch for."""
+        prediction, target = self.target.prediction(outputs), self.target
+        if self.intervals is None or not isinstance(target, RegressionTarget):
+            if coverage is not None:
+                problem = " is for a model that gives intervals, which this one does not"
+                raise ValueError(Message(Argument("coverage"), problem))
+            return prediction
+        if coverage is None:
+            coverage = min(USUAL_COVERAGE, self.intervals.most_coverage)
+        lower, upper = map(target.unscale, self.intervals.around(outputs, coverage))
+        return replace(prediction, bounds={"lower": lower, "upper": upper})
+
+
+def _codes(network: Network) -> list[int]:
+    """For each input that the embedding reads, its number of codes, or 0 if it is a number."""
+    return [
+        count
+        for block in network.embedding
+        for count in (block.counts if isinstance(block, Lookups) else [0] * block.inputs)
+    ]
+
+
+def _codes_given(inputs: Encoder) -> list[int]:
+    if not isinstance(inputs, EmbeddedInputs):
+        return []
+    numbers = [0] * (inputs.n_curved + inputs.n_plain)
+    return [*numbers, *inputs.category_counts, *inputs.level_counts]
