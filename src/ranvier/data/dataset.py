@@ -10,7 +10,7 @@ import numpy as np
 
 from ranvier.engines.interface import Array
 from ranvier.features import Hints, Table, as_table
-from ranvier.features.table import has_names
+from ranvier.features.containers import has_names
 from ranvier.features.text import category_of
 from ranvier.messages import quote_some
 from ranvier.storage.idx import LabelledImages

@@ -17,11 +17,11 @@ from ranvier.data.splits import check_one_split
 from ranvier.data.target_columns import TargetReader
 from ranvier.engines.interface import Array
 from ranvier.features import ColumnError, Hints, Table, as_table
+from ranvier.features.containers import has_names
+from ranvier.features.file_format import plain_number_columns
 from ranvier.features.schema import NumberColumn, read_strictly
-from ranvier.features.spelling import plain_number_columns
 from ranvier.features.text import ends_in_totals
 from ranvier.messages import Argument, Message, Note, counted, ignore, quote, quote_some
-from ranvier.features.table import has_names
 from ranvier.resources import Budget
 from ranvier.storage.files import name_of
 from ranvier.storage.images import holds_images, read_images
@@ -75,7 +75,9 @@ class DataFile:
 
     @property
     def paths(self) -> list[Path]:
-        return list(map(Path, [self.path] if isinstance(self.path, str | os.PathLike) else self.path))
+        return list(
+            map(Path, [self.path] if isinstance(self.path, str | os.PathLike) else self.path)
+        )
 
     @property
     def holds_images(self) -> bool:
@@ -204,7 +206,7 @@ def _read_table(
 
     def labels(block: Table) -> Table:
         block = _without_zero_weights(block, weight_column)
-        return replace(block, columns={name: block.columns[name] for name in target_names(block)})
+        return block.select({name: name for name in target_names(block)})
 
     if sampling and task != "regression":
         sampling = replace(sampling, labels=labels)
@@ -232,7 +234,7 @@ def _read_table(
     def dataset_of(block: Table, note: Note) -> Dataset:
         block = _without_zero_weights(block, weight_column)
         y, present = read_targets(readers, block, note)
-        X = replace(block, columns={name: block.columns[name] for name in inputs})
+        X = block.select({name: name for name in inputs})
         groups, times = (block.columns.get(roles.get(role, "")) for role in ("groups", "times"))
         weights, task = read_weights(block, weight_column), readers[0].task
         data = Dataset(X, y, (*targets,), weights, groups, times, X.row_numbers, True, task, hints)

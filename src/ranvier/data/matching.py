@@ -13,12 +13,13 @@ import numpy as np
 from ranvier.data.loading import DataFile
 from ranvier.engines.interface import Array
 from ranvier.features import ColumnError, Hints, ImageInputs, Schema, Table, as_table
+from ranvier.features.containers import has_names
 from ranvier.features.encoders import Encoder, MatrixInputs
+from ranvier.features.file_format import FileFormat
 from ranvier.features.numbers import parse_number
-from ranvier.features.spelling import Spelling
-from ranvier.features.table import TEXT, Cells, has_names
+from ranvier.features.table import TEXT, Cells
 from ranvier.features.text import ends_in_totals
-from ranvier.messages import Argument, Message, Note, counted, quote, quote_some
+from ranvier.messages import Argument, Message, Note, counted, quote_some
 from ranvier.storage.images import image_blocks
 from ranvier.storage.tables import open_tables
 
@@ -36,14 +37,13 @@ def match_columns(
     used = [column.name for column in schema.columns if column.kind != "ignored"]
     if by_position := _by_position(schema.names, table, others, targets):
         return {name: by_position[name] for name in used}
-    if len(absent := [name for name in used if not table.has(name)]) > 1:
-        count = f"{len(absent):,} columns"
-        raise ColumnError(f"the model needs {count} that are absent: {quote_some(absent)}")
-    found = {name: table.find(name) for name in used}
-    for name, own in found.items():
-        if own != name and own in schema.names:  # It differs only in case, but is another column.
-            raise ColumnError(f"there is no column {quote(name)}, but only {quote(own)}")
-    return found
+    found = table.match(schema.names)
+    if absent := [name for name in used if name not in found]:
+        if len(absent) == 1:
+            table.find(absent[0])  # Its error suggests a name.
+        count = counted(len(absent), "absent column")
+        raise ColumnError(f"the model needs {count}: {quote_some(absent)}")
+    return {name: found[name] for name in used}
 
 
 def _by_position(
@@ -73,11 +73,7 @@ def match_frame(inputs: Encoder, X: Any) -> Any:
     if not has_names(X):
         return X
     table = as_table(X)
-    return _renamed(table, match_columns(inputs.schema, table))
-
-
-def _renamed(table: Table, names: Mapping[str, str]) -> Table:
-    return replace(table, columns={name: table.columns[own] for name, own in names.items()})
+    return table.select(match_columns(inputs.schema, table))
 
 
 @dataclass(frozen=True)
@@ -85,7 +81,7 @@ class FileMatcher:
     """Turns each block of one file into what a model's encoder takes."""
 
     names: dict[str, str]
-    format: Spelling
+    format: FileFormat
     pixels: MatrixInputs | None
     """For a model of images, since a table may have a column for each pixel."""
 
@@ -107,10 +103,10 @@ class FileMatcher:
             _check_header(list(start.columns)[: len(schema.names)])
         names = match_columns(schema, start, others, targets)
         columns = [replace(c, name=names[c.name]) for c in schema.columns if c.name in names]
-        return cls(names, Spelling.of(start, columns, hints), pixels)
+        return cls(names, FileFormat.of(start, columns, hints), pixels)
 
     def read(self, table: Table) -> Table | Array:
-        table = _renamed(self.format.read(table), self.names)
+        table = self.format.read(table).select(self.names)
         return self.pixels.transform(table) if self.pixels else table
 
 

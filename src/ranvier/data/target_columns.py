@@ -13,9 +13,8 @@ import numpy as np
 
 from ranvier.data.dataset import Task
 from ranvier.engines.interface import Array
-from ranvier.features.clock import CLOCK
-from ranvier.features.inference import ColumnReader, Hints, note_lookalikes
-from ranvier.features.numbers import parse_number
+from ranvier.features.inference import ColumnReader, Hints, MixedColumnError, note_lookalikes
+from ranvier.features.numbers import CLOCK, parse_number
 from ranvier.features.schema import NumberColumn, read_strictly
 from ranvier.features.table import Cells, ColumnError, Table
 from ranvier.features.text import MISSING, category_of, factorise, text_of, tidy
@@ -53,14 +52,18 @@ class TargetReader:
         return "regression" if self.numbers else "classification"
 
     @classmethod
-    def of(cls, table: Table, name: str, task: Task | None, hints: Hints, note: Note) -> TargetReader:
+    def of(
+        cls, table: Table, name: str, task: Task | None, hints: Hints, note: Note
+    ) -> TargetReader:
         """Without a `task`, text is classes, and `choose_task` judges numbers."""
         column, numbers = _as_numbers(table, name, task, hints, note)
         if task is None and numbers is not None:
             task, reason = choose_task(name, numbers[~np.isnan(numbers)])
             if reason:
                 other = Argument("task", "classification" if task == "regression" else "regression")
-                note(Message(f"{task} is chosen for {quote(name)}, since {reason}: or pass ", other))
+                note(
+                    Message(f"{task} is chosen for {quote(name)}, since {reason}: or pass ", other)
+                )
         if task == "regression":
             return cls(name, column)
         keeps_markers = name in map(table.find, hints.categorical)
@@ -160,13 +163,11 @@ def _as_numbers(
     column = NumberColumn(name, hints.decimal or ".")
     try:
         found = ColumnReader(table, hints, note).quantity(name)
-    except ColumnError as error:
-        if error.remedy != "categorical":
-            raise
+    except MixedColumnError as error:
         if task == "classification":
             return column, None
         advice = Message(": correct it, or pass ", Argument("task", "classification"))
-        raise ColumnError(Message(error, "" if task else advice)) from None
+        raise ColumnError(Message(error.problem, "" if task else advice)) from None
     if found is None or not isinstance(found[0], NumberColumn):
         return column, None
     if found[0].unit == CLOCK and task != "regression":

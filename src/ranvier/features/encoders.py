@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ranvier.features.embedded import EmbeddedInputs
-from ranvier.features.images import ImageInputs
-from ranvier.features.inputs import TableInputs
+from ranvier.features.inputs import ImageInputs, TableInputs
 from ranvier.features.schema import NumberColumn, Schema
 from ranvier.features.table import ColumnError, Table
 

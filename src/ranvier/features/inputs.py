@@ -153,8 +153,10 @@ class ImageInputs:
     def width(self) -> int:
         return math.prod(self.shape)
 
-    def transform(self, data: ArrayLike) -> NDArray[np.float32]:
-        """float32 rows for the network, from raw images, flat or not."""
+    def transform(self, data: ArrayLike) -> NDArray[Any]:
+        """Rows for the network, from raw images, flat or not."""
+        if self.scale == 1:
+            return self.flatten(data)
         with np.errstate(over="ignore"):  # The engine refuses what has become infinite.
             return np.asarray(np.divide(self.flatten(data), self.scale, dtype=np.float32))
 

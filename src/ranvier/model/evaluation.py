@@ -99,7 +99,9 @@ def scan_labelled(file: DataFile, numbers: Any, budget: Budget | None, note: Not
     sampling = budget and Sampling(budget.table_bytes, budget.sample_bytes)
     scan = scan_table(file.paths, file.options(note), numbers, sampling)
     if scan.added is not None:
-        note(f"{file} does not fit in memory: {len(scan.table):,} of its {scan.rows:,} rows are used")
+        note(
+            f"{file} does not fit in memory: {len(scan.table):,} of its {scan.rows:,} rows are used"
+        )
     return scan.table
 
 

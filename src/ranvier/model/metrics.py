@@ -165,7 +165,9 @@ def default_score(target: Target, y_true: Array, predicted: Array, weights: Arra
     y = y_true.astype(np.float64, copy=False)
     if target.quantiles:
         levels = np.tile(target.quantiles, len(target.names))
-        guess = np.quantile(y, target.quantiles, 0, weights=weights, method="inverted_cdf").T.ravel()
+        guess = np.quantile(
+            y, target.quantiles, 0, weights=weights, method="inverted_cdf"
+        ).T.ravel()
         y = y.repeat(len(target.quantiles), axis=1)
         losses = [np.maximum(levels * (y - p), (levels - 1) * (y - p)) for p in (predicted, guess)]
     else:

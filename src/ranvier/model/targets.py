@@ -18,7 +18,7 @@ import numpy as np
 from ranvier.data.dataset import stack_columns
 from ranvier.data.target_columns import nearest_class
 from ranvier.engines.interface import Array
-from ranvier.features.scaling import mean_and_scale
+from ranvier.features.inputs import mean_and_scale
 from ranvier.formulas import Loss
 from ranvier.formulas.decisions import competing, gives_probabilities, logistic_shares, threshold_of
 from ranvier.formulas.losses import LOSSES
@@ -161,7 +161,9 @@ class ClassificationTarget(_Target):
             return np.asarray(fair_share / np.where(totals > 0, totals, np.inf))
         # A fold of a cross-validation may lack a class, so spare keys alone are no mistake.
         if (spare := class_weight.keys() - labels) and labels - class_weight.keys():
-            raise ValueError(f"class_weight names {spare}, which are not among the classes {labels}.")
+            raise ValueError(
+                f"class_weight names {spare}, which are not among the classes {labels}."
+            )
         return np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
 
     def activate(self, logits: Element) -> Element:
@@ -247,7 +249,9 @@ def distinct_labels(labels: Array, name: str = "y", allow_fractions: bool = Fals
     if labels.dtype.kind not in "biuf":
         cells = labels.tolist()
         if not all(issubclass(kind, str) for kind in set(map(type, cells))):
-            raise ValueError(f"Unknown label type: {name} must be all whole numbers or all strings.")
+            raise ValueError(
+                f"Unknown label type: {name} must be all whole numbers or all strings."
+            )
         return np.array(sorted(set(cells)))
     classes = np.unique(labels)
     are_few = allow_fractions and len(classes) <= max(len(labels) / 3, 2)

@@ -18,11 +18,26 @@ from ranvier.formulas.optimizers import OPTIMIZERS
 from ranvier.formulas.outputs import OUTPUTS
 from ranvier.messages import quote
 from ranvier.model.ensemble import Ensemble
-from ranvier.model.file.records import ClassificationRecord, LayerRecord, ScaleRecord, Tensors, restore_network, scaled, take, take_parameters, tensors_of
+from ranvier.model.file.records import (
+    ClassificationRecord,
+    LayerRecord,
+    ScaleRecord,
+    Tensors,
+    restore_network,
+    scaled,
+    take,
+    take_parameters,
+    tensors_of,
+)
 from ranvier.model.model import HeldOut, Model
 from ranvier.model.targets import ClassificationTarget, RegressionTarget, Target
 from ranvier.network import Parameters
-from ranvier.serialization.records import GeneratorRecord, LossRecord, decode_setting, encode_setting
+from ranvier.serialization.records import (
+    GeneratorRecord,
+    LossRecord,
+    decode_setting,
+    encode_setting,
+)
 from ranvier.training.state import History, TrainingState
 
 _HISTORY = ("loss", "learning_rate", "seconds", "validation_score")

@@ -34,7 +34,9 @@ class ClassificationRecord:
     kind: Literal["classification"] = "classification"
 
     @classmethod
-    def of(cls, classes: NDArray[Any], multilabel: bool = False, sparse: bool = False) -> ClassificationRecord:
+    def of(
+        cls, classes: NDArray[Any], multilabel: bool = False, sparse: bool = False
+    ) -> ClassificationRecord:
         labels = classes.tolist()
         class_type = "text" if isinstance(labels[0], str) else classes.dtype.name
         if class_type == "object":

@@ -1,7 +1,7 @@
 """Conformal prediction intervals, from the residuals of held-out rows.
 
 An interval is as wide as errors usually are at its predicted value, times a factor that covered
-the wanted share of held-out rows. All is in the units of the raw scores.
+the wanted share of held-out rows. All is in the units of the logits.
 """
 
 from __future__ import annotations
@@ -53,8 +53,12 @@ class Intervals:
         factors = np.quantile(ratios, levels, axis=0, method="inverted_cdf", weights=weights)
         return cls(knots, errors, factors)
 
-    def around(self, z: Array, coverage: float) -> Array:
-        """Lower and upper bounds, on a new last axis."""
+    @property
+    def most_coverage(self) -> float:
+        return len(self.factors) / (len(self.factors) + 1)
+
+    def around(self, z: Array, coverage: float) -> tuple[Array, Array]:
+        """Lower and upper bounds."""
         m = len(self.factors)
         if not 0 < coverage < 1:
             raise ValueError(f"coverage must be above 0 and below 1; got {coverage!r}.")
@@ -63,7 +67,7 @@ class Intervals:
                 f"The held-out rows vouch for a coverage of at most {m}/{m + 1}; got {coverage}."
             )
         reach = self.factors[number - 1] * _usual_errors(z, self.knots, self.errors)
-        return np.stack([z - reach, z + reach], axis=-1)
+        return z - reach, z + reach
 
 
 def _usual_errors(z: Array, knots: Array, errors: Array) -> Array:

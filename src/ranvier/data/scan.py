@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ranvier.data.target_columns import MAX_CLASSES
+from ranvier.features.file_format import plain_number_columns
+from ranvier.features.numbers import are_plain, read_numbers
 from ranvier.features.table import TEXT, Cells, Table
-from ranvier.features.targets import MAX_CLASSES
 from ranvier.features.text import factorise, text_of
+from ranvier.messages import ignore
+from ranvier.storage.files import name_of
+from ranvier.storage.source import ReadOptions, Source
+from ranvier.storage.tables import open_tables
 
 FEWEST_ROWS, MOST_ROWS = 512, 200_000
 """Of a sample. It has between half of its limit and all of it."""
@@ -29,7 +36,7 @@ class Sampling:
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class Scan:
     table: Table
     rows: int
     """In the whole input."""
@@ -40,7 +47,72 @@ class Survey:
     """For a sample: reads all the rows again."""
 
 
-def survey(blocks: Iterable[Table], sampling: Sampling | None) -> Survey:
+def scan_table(
+    paths: Sequence[Path],
+    options: ReadOptions,
+    choose_numbers: Callable[[Table], Collection[str]] = plain_number_columns,
+    sampling: Sampling | None = None,
+) -> Scan:
+    """All the rows that are not blank, or a sample if they are too many for `sampling`.
+
+    In a large file of text, the columns that `choose_numbers` picks from the first rows come as
+    floats, provided that all their cells are plain. That is far quicker and smaller.
+    """
+    # An odd cell means reading again, and so does a sample. A pipe does not allow that.
+    may_reread, odd = all(path.is_file() or path.is_dir() for path in paths), set[str]()
+    with open_tables(paths, options) as source:
+        first = source.first.written()
+        numbers = set(choose_numbers(first) if first.delimiter and may_reread else ())
+        numbers -= {name for name in numbers if not are_plain(first.columns[name])}
+
+        def blocks() -> Iterator[Table]:
+            for place, block in enumerate(_written(source, numbers)):
+                odd.update(name for name in numbers if place and block.columns[name].dtype == TEXT)
+                yield _compact(block) if place else block
+
+        found = _scan(blocks(), sampling if may_reread else None)
+    if odd:
+        del found
+        return scan_table(paths, options, lambda start: numbers - odd, sampling)
+    if not (rows := found.rows):
+        raise ValueError(f"{name_of(paths[0])} has no rows of data")
+
+    def again() -> Iterator[Table]:
+        count = 0
+        with open_tables(paths, replace(options, note=ignore)) as source:
+            for block in filter(len, _written(source, numbers)):
+                count += len(block)
+                yield block
+        if count != rows:
+            raise ValueError(f"{paths[0]} changed while it was read: {rows:,} rows, then {count:,}")
+
+    return replace(found, blocks=again)
+
+
+def _written(source: Source, numbers: Collection[str]) -> Iterator[Table]:
+    """The first block comes as text. If more follow, it is brought into line with them."""
+    first, rest = source.first.written(), source.rest(numbers)
+    if (second := next(rest, None)) is None:
+        yield first
+        return
+    floats = {name: read_numbers(first.columns[name]).values for name in numbers}
+    yield replace(first, columns={**first.columns, **floats})
+    yield second.written()
+    yield from (block.written() for block in rest)
+
+
+def _compact(table: Table) -> Table:
+    """With one string for all the equal cells of a column, in place of one for each."""
+
+    def shared(cells: Cells) -> Cells:
+        distinct, indices = factorise(cells)
+        return np.array(distinct, TEXT)[indices]
+
+    columns = {name: shared(c) if c.dtype == TEXT else c for name, c in table.columns.items()}
+    return replace(table, columns=columns)
+
+
+def _scan(blocks: Iterable[Table], sampling: Sampling | None) -> Scan:
     source, head, size = iter(blocks), deque[Table](), 0
     for block in source:
         head.append(block)
@@ -51,7 +123,7 @@ def survey(blocks: Iterable[Table], sampling: Sampling | None) -> Survey:
     parts = list(head)
     head.clear()
     table = joined(parts)
-    return Survey(table, len(table))
+    return Scan(table, len(table))
 
 
 def _drained(head: deque[Table], rest: Iterator[Table]) -> Iterator[Table]:
@@ -69,7 +141,7 @@ def rows_in_a_sample(sample_bytes: int, bytes_in_a_row: int) -> int:
     return min(max(sample_bytes // bytes_in_a_row, FEWEST_ROWS), MOST_ROWS)
 
 
-def sample(blocks: Iterable[Table], most: int, labels: Callable[[Table], Table | None]) -> Survey:
+def sample(blocks: Iterable[Table], most: int, labels: Callable[[Table], Table | None]) -> Scan:
     """Each row draws a lot, and the chance to stay is halved whenever too many have.
 
     The result does not depend on how the rows come in blocks.
@@ -99,7 +171,7 @@ def sample(blocks: Iterable[Table], most: int, labels: Callable[[Table], Table |
     columns = dict(table.columns)
     table = replace(table, columns={}, row_numbers=numbers)
     table = replace(table, columns={name: columns.pop(name)[places] for name in list(columns)})
-    return Survey(table, rows, ~np.isin(numbers, drawn))
+    return Scan(table, rows, ~np.isin(numbers, drawn))
 
 
 def _lucky(
@@ -125,7 +197,7 @@ class _FirstOfEachClass:
             distinct, indices = factorise(cells)
             unseen = [i for i, cell in enumerate(distinct) if text_of(cell) not in row_of]
             if len(row_of) + len(unseen) > 2 * MAX_CLASSES:
-                self._row_of[name] = None  # They are amounts.
+                self._row_of[name] = None  # They are a regression target.
             elif unseen:
                 rows = labels.row_numbers[np.unique(indices, return_index=True)[1][unseen]].tolist()
                 row_of.update(zip((text_of(distinct[i]) for i in unseen), rows, strict=True))
