@@ -18,14 +18,11 @@ from benchmarks.duels import duel, tabulate
 from benchmarks.options import Options
 from benchmarks.tables import Bytes, Row, Share, at_most
 from ranvier import AutoClassifier, MLPClassifier
-from ranvier.estimators import checkpointing
-from ranvier.training.keeper import Keeper
+from ranvier.training import checkpoint
+from ranvier.training.checkpoint import Checkpointer
 
 MOST_COST = 0.03
-_WORK = [
-    *((checkpointing, name) for name in ("check_early", "for_network", "for_ensemble")),
-    (Keeper, "save"),
-]
+_WORK = [(checkpoint, "digest_of"), (checkpoint.CheckpointFile, "read"), (Checkpointer, "save")]
 
 
 def _cost(what: str, model, X: np.ndarray, y: np.ndarray, options: Options) -> Iterator[Row]:

@@ -18,6 +18,7 @@ from ranvier.formulas.losses import LOSSES
 from ranvier.formulas.schedules import SHAPES
 from ranvier.network import Layer, Network, Parameters
 from ranvier.training import annealing
+from ranvier.training import progress as tracking
 from ranvier.training.annealing import AnnealingTrainer, Deadline
 
 
@@ -137,7 +138,6 @@ def test_short_of_time_the_rate_still_falls_to_zero(anneal, due, latest, steps):
 
 
 def test_the_shapes_of_schedules():
-    np.testing.assert_allclose(SHAPES["cycles"](np.array([0, 1, 3, 7, 15]) / 15), 0, atol=1e-12)
     for name, shape in SHAPES.items():
         rates = shape(np.linspace(0, 1, 1001))
         assert rates[0] == 0 and rates.min() >= 0 and 0.9 < rates.max() <= 1
@@ -154,7 +154,7 @@ def test_a_time_limit_is_kept(regressor, X, use_portfolio, tiny, monkeypatch, li
         return ticks[0]
 
     monkeypatch.setattr(annealing, "perf_counter", tick)
-    for module in (auto, fitting, search, crew):
+    for module in (auto, fitting, search, crew, tracking):
         monkeypatch.setattr(module, "perf_counter", lambda: ticks[0])
     long = tiny(epochs=200)
     use_portfolio([long, long], candidates=[long] * 3, rounds=[(0.5, 1, 1)])

@@ -6,14 +6,14 @@ from sklearn.base import clone
 
 from ranvier.data import stream
 from ranvier.engines.cpu import CpuEngine
-from ranvier.storage.checkpoints import CheckpointFile
-from ranvier.training import descent
+from ranvier.training import loop
+from ranvier.training.checkpoint import CheckpointFile
 
 
 @pytest.fixture(autouse=True)
 def frequent_pauses(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(descent, "WORK_BETWEEN_PAUSES", 0)
+    monkeypatch.setattr(loop, "WORK_BETWEEN_PAUSES", 0)
     monkeypatch.setattr(CpuEngine, "work_in_a_moment", 0)
     monkeypatch.setattr(stream, "FEWEST_STRIPES", 8)  # The blocks are tiny.
 

@@ -18,9 +18,9 @@ from ranvier.cli import main
 from ranvier.data import stream
 from ranvier.engines.cpu import CpuEngine
 from ranvier.engines.cpu.trainer import CpuTrainer
-from ranvier.training import descent
+from ranvier.training import loop
 
-descent.WORK_BETWEEN_PAUSES = CpuEngine.work_in_a_moment = 0
+loop.WORK_BETWEEN_PAUSES = CpuEngine.work_in_a_moment = 0
 crew.GLANCE, stream.FEWEST_STRIPES = 0.002, 8
 
 

@@ -34,7 +34,7 @@ def test_the_same_command_ends_with_the_same_bits(data, recipe):
     statuses, has_draft = zip(*map(str.split, done.stdout.splitlines()), strict=True)
     assert statuses == ("-9", "-9", "143", "-9", "0"), done.stderr
     assert (has_draft[1], has_draft[4]) == ("True", "False")
-    assert done.stderr.count("note: carrying on from fit.checkpoint") >= 3
+    assert done.stderr.count("note: resuming from fit.checkpoint") >= 3
     assert "note: terminated" in done.stderr
 
     assert CliRunner().invoke(app, [*words, "whole.ranvier"]).exit_code == 0

@@ -13,7 +13,7 @@ from ranvier import AutoClassifier, AutoRegressor, MLPClassifier, MLPRegressor
 from ranvier.auto import crew, portfolio
 from ranvier.auto.design import Design
 from ranvier.auto.portfolio import Portfolio, Round
-from ranvier.training.referee import Referee
+from ranvier.training.loop import Monitor
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -41,7 +41,7 @@ def assert_same_network(one, other):
 
 @pytest.mark.parametrize("streamed", [False, True])
 @pytest.mark.parametrize("name", SETTINGS)
-def test_a_network_carries_on_from_within_an_epoch(data, crashing, name, streamed):
+def test_a_network_resumes_from_within_an_epoch(data, crashing, name, streamed):
     (X, y), kind = data, MLPRegressor if name in ("adaptive", "clipping") else MLPClassifier
     if streamed:
         np.save("X.npy", np.tile(X, 6))
@@ -72,7 +72,7 @@ def test_without_a_seed_the_first_attempt_settles_it(data, crashing, kind, small
     assert_array_equal(resumed.predict_proba(data[0]), unstopped.predict_proba(data[0]))
 
 
-def test_a_warm_start_carries_on_too(data):
+def test_a_warm_start_resumes_too(data):
     def trained(**saving):
         model = MLPClassifier(**SMALL, warm_start=True, dropout=0.1).fit(*data)
         return model.set_params(**saving).fit(*data)
@@ -97,7 +97,7 @@ def small_portfolio(monkeypatch):
 
 @pytest.mark.parametrize("streamed", [False, True])
 @pytest.mark.parametrize("kind", [AutoClassifier, AutoRegressor])
-def test_an_ensemble_carries_on(data, crashing, small_portfolio, kind, streamed):
+def test_an_ensemble_resumes(data, crashing, small_portfolio, kind, streamed):
     frame = pd.DataFrame(data[0], columns=list("abcde")).assign(f=np.arange(603) % 4, y=data[1])
     frame.astype({"f": str}).to_parquet("t.parquet")
     model = kind(random_state=0, max_memory=70_000 if streamed else None)
@@ -119,7 +119,7 @@ def test_an_ensemble_carries_on(data, crashing, small_portfolio, kind, streamed)
 )
 def test_a_finished_fit_is_not_trained_again(data, monkeypatch, small_portfolio, model):
     first = clone(model).set_params(**SAVING).fit(*data)
-    monkeypatch.setattr(Referee, "judge", None)
+    monkeypatch.setattr(Monitor, "end_epoch", None)
     again = clone(first).set_params(n_jobs=1, checkpoint_interval=5).fit(*data)
     assert_array_equal(again.predict_proba(data[0]), first.predict_proba(data[0]))
 
@@ -133,5 +133,5 @@ def test_in_a_folder_each_fit_of_a_search_keeps_its_own(data, monkeypatch):
     expected = search()
     assert search(checkpoint="fits/") == expected
     assert len(os.listdir("fits")) == 5
-    monkeypatch.setattr(Referee, "judge", None)
+    monkeypatch.setattr(Monitor, "end_epoch", None)
     assert search(checkpoint="fits") == expected

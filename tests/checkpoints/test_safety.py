@@ -10,8 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from ranvier import AutoClassifier, MLPClassifier, MLPRegressor, load
-from ranvier.storage.checkpoints import CheckpointError
-from ranvier.training.keeper import CheckpointWarning
+from ranvier.training.checkpoint import CheckpointError, CheckpointWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

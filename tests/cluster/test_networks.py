@@ -249,14 +249,14 @@ def test_no_rows_reach_the_client_and_they_move_only_once(client, monkeypatch):
     assert 0.4 * 16e6 < between < 1.6 * 16e6
 
 
-def test_a_checkpoint_carries_on_within_an_epoch_and_on_fewer_workers(
+def test_a_checkpoint_resumes_within_an_epoch_and_on_fewer_workers(
     client, in_threads, digits, chunked, tmp_path, monkeypatch
 ):
     X, y = chunked(*digits[:2])
     settings = SMALL | {"early_stopping": True, "dropout": 0.2, "rows_per_round": 300}
     whole = DaskMLPClassifier(**settings).fit(X, y)
     model = DaskMLPClassifier(checkpoint=tmp_path / "c", checkpoint_interval=1e-9, **settings)
-    train, rounds = ClusterTrainer.train, []
+    train, rounds = ClusterTrainer._train_round, []
 
     def fail_at_the_fourth(*arguments):
         rounds.append(None)
@@ -264,10 +264,10 @@ def test_a_checkpoint_carries_on_within_an_epoch_and_on_fewer_workers(
             raise ConnectionError
         return train(*arguments)
 
-    monkeypatch.setattr(ClusterTrainer, "train", fail_at_the_fourth)
+    monkeypatch.setattr(ClusterTrainer, "_train_round", fail_at_the_fourth)
     with pytest.raises(ConnectionError):
         model.fit(X, y)
-    with pytest.raises(ValueError, match="the chunks of X, y or the weights"):
+    with pytest.raises(ValueError, match="the chunks of X, y or their weights"):
         model.fit(X / 2, y)
     with in_threads(1) as other:
         model.set_params(client=other).fit(X, y)

@@ -64,7 +64,7 @@ def test_every_block_is_a_fair_sample_and_a_new_one_each_epoch():
 def test_the_copy_has_no_name_and_an_abandoned_epoch_leaves_no_thread(monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     with numbered(1000, 100) as stream:
-        blocks = stream.blocks(stream.first_order(), 10)
+        blocks = stream.blocks(np.arange(20), 10)
         next(blocks)
         blocks.close()
         assert os.listdir(tmp_path) == [] or os.name == "nt"

@@ -82,7 +82,9 @@ class Crew:
         """
         if self.ledger:
             self._recall(self.ledger, jobs)
-            if self.ledger.keeper.is_finished:  # Under a time limit, some jobs may never have run.
+            if (
+                self.ledger.checkpointer.is_finished
+            ):  # Under a time limit, some jobs may never have run.
                 return
         # Finished jobs keep their places: a member's share of a GPU shows in its last bits.
         works = [0.0 if job in self.members else self.work(job) for job in jobs]

@@ -20,7 +20,7 @@ class Design:
     batch_size: int = 128
     rate: float = 0.04
     """At the schedule's peak. A layer's weights get this over the root of its inputs."""
-    schedule: str = "cycles"
+    schedule: str = "cosine"
     """One of `formulas.schedules.SHAPES`."""
     beta_2: float = 0.95
     weight_decay: float = 0.02

@@ -16,7 +16,6 @@ from ranvier.auto.ensemble import Ensemble
 from ranvier.auto.folds import make_folds
 from ranvier.auto.intervals import Intervals
 from ranvier.auto.ledger import Ledger
-from ranvier.auto.listening import Listener, Progress
 from ranvier.auto.metrics import all_scores
 from ranvier.auto.model import AutoModel, Curve, HeldOut, Sample
 from ranvier.auto.portfolio import Effort
@@ -25,7 +24,8 @@ from ranvier.auto.search import train_portfolio
 from ranvier.auto.targets import ClassTarget
 from ranvier.engines.interface import Array
 from ranvier.features import EmbeddedInputs
-from ranvier.training.keeper import Keeper
+from ranvier.training.checkpoint import Checkpointer
+from ranvier.training.progress import Listener, Progress, ProgressTracker
 
 TIME_FOR_TRAINING = 0.94
 """Of the time left. The rest is for the last importances, and for blending."""
@@ -39,7 +39,7 @@ def fit(
     end: float = math.inf,
     listener: Listener | None = None,
     make_crew: Callable[[Brief], Crew] = Crew,
-    keeper: Keeper | None = None,
+    checkpointer: Checkpointer | None = None,
 ) -> tuple[AutoModel, KeyboardInterrupt | None]:
     """Finishes by `end`, on `perf_counter`'s clock. An interrupt that comes during training is
     given back beside a model of the members so far."""
@@ -48,11 +48,11 @@ def fit(
     folds = make_folds(problem, chosen.folds, chosen.folds_used, random)
     crew = make_crew(Brief(problem, chosen.designs + chosen.candidates, folds, seed))
     training_end = began + (end - began) * TIME_FOR_TRAINING
-    report = _reporter(listener.progress, began, end)
-    crew.ledger = Ledger(keeper) if keeper else None
-    with keeper or nullcontext():
+    report = ProgressTracker(listener.progress, began, end).report
+    crew.ledger = Ledger(checkpointer) if checkpointer else None
+    with checkpointer or nullcontext():
         members = train_portfolio(crew, chosen, training_end, report)
-        if crew.ledger and not (crew.interrupt or crew.ledger.keeper.is_finished):
+        if crew.ledger and not (crew.interrupt or crew.ledger.checkpointer.is_finished):
             crew.ledger.save(crew.members, finished=True)
     if crew.interrupt and not members:
         raise crew.interrupt
@@ -85,22 +85,6 @@ def fit(
     if not crew.interrupt:
         listener.progress(Progress(1.0, 0.0))
     return model, crew.interrupt
-
-
-def _reporter(
-    progress: Callable[[Progress], object], began: float, end: float
-) -> Callable[[float], None]:
-    reached = 0.0
-
-    def report(fraction: float) -> None:
-        nonlocal reached
-        now = perf_counter()
-        by_clock = (now - began) / (end - began) if end > began else 1.0
-        reached = min(max(reached, fraction, by_clock), 1.0)
-        left = (now - began) * (1 - reached) / reached if reached > 0.01 else None
-        progress(Progress(reached, left))
-
-    return report
 
 
 def _held_out(problem: Problem, blended: Blend) -> HeldOut:

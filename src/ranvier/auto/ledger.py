@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from ranvier.auto.members import Bookmark, Member
 from ranvier.network import Parameters
-from ranvier.training.keeper import Keeper
-from ranvier.training.snapshots import Snapshot
+from ranvier.training.checkpoint import Checkpointer
+from ranvier.training.state import Snapshot
 
 if TYPE_CHECKING:
     from ranvier.auto.crew import Job
@@ -18,15 +18,15 @@ if TYPE_CHECKING:
 class Ledger:
     """Members leave snapshots at their pauses and never wait. The thread of `fit` writes them."""
 
-    def __init__(self, keeper: Keeper) -> None:
-        self.keeper = keeper
-        self._snapshots = dict(keeper.saved)
+    def __init__(self, checkpointer: Checkpointer) -> None:
+        self.checkpointer = checkpointer
+        self._snapshots = dict(checkpointer.saved)
         self._bookmarks: dict[Job, Bookmark] = {}
         self._asked: list[Job] | None = None
 
     def finished(self, job: Job, parameters: Parameters) -> Member | None:
         """The member, if an earlier attempt finished it. Its weights go into `parameters`."""
-        saved = self.keeper.saved.get(f"member {_name(job)}")
+        saved = self.checkpointer.saved.get(f"member {_name(job)}")
         if saved is None:
             return None
         parameters.flat[:] = saved["parameters"]
@@ -34,12 +34,12 @@ class Ledger:
 
     def bookmark(self, job: Job) -> Bookmark:
         """For a member that is about to train."""
-        bookmark = self._bookmarks[job] = Bookmark(self.keeper.saved.get(_name(job)))
+        bookmark = self._bookmarks[job] = Bookmark(self.checkpointer.saved.get(_name(job)))
         return bookmark
 
     def tend(self, members: Mapping[Job, Member]) -> None:
         """To be called often. A save that is due waits until each member has paused or ended."""
-        if self._asked is None and self.keeper.is_due():
+        if self._asked is None and self.checkpointer.is_due():
             self._asked = list(self._bookmarks)
             for job in self._asked:
                 self._bookmarks[job].is_wanted = True
@@ -62,7 +62,7 @@ class Ledger:
                 self._snapshots[f"member {_name(job)}"] = values
             return self._snapshots
 
-        self.keeper.save(take, finished)
+        self.checkpointer.save(take, finished)
 
 
 def _name(job: Job) -> str:

@@ -16,11 +16,9 @@ from ranvier.formulas.outputs import OUTPUTS
 from ranvier.formulas.schedules import Schedule, Shape
 from ranvier.network import Parameters
 from ranvier.training.annealing import AnnealingTrainer, Deadline
-from ranvier.training.descent import Pauses, descend
-from ranvier.training.plan import StopReason, TrainingConfig
-from ranvier.training.referee import Referee
-from ranvier.training.snapshots import Snapshot, restore, snapshot_of
-from ranvier.training.state import Epoch, TrainingState
+from ranvier.training.loop import Monitor, StopReason, TrainingConfig, descend
+from ranvier.training.sources import ArraySource, StreamSource
+from ranvier.training.state import Epoch, Snapshot, TrainingState
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,13 +81,12 @@ def train_member(
     """Ends with the weights of the best epoch. `watch` is given the trainer before it begins."""
     parameters, rows = start.parameters, fold.held_out
     stream = problem.streamed.stream if problem.streamed else None
-    order = stream.first_order() if stream else fold.training.copy()
     trainer = AnnealingTrainer(
         engine,
         parameters,
         start.recipe,
         shape=start.shape,
-        steps=start.epochs * -(-len(stream or order) // start.recipe.batch_size),
+        steps=start.epochs * -(-len(stream or fold.training) // start.recipe.batch_size),
         averaging=start.averaging,
         deadline=deadline,
     )
@@ -106,32 +103,40 @@ def train_member(
 
     def pause() -> bool:
         if bookmark and bookmark.is_wanted and not trainer.is_over:
-            bookmark.snapshot = trainer.snapshot() | snapshot_of(referee, order)
+            bookmark.snapshot = trainer.snapshot() | monitor.snapshot()
             bookmark.is_wanted = False
         return trainer.is_over
 
     weights = problem.weights
     mean_weight = 1.0 if weights is None else float(weights[fold.training].mean())
-    run = TrainingState(State(parameters), np.random.RandomState(random.integers(2**32)))
-    schedule = Schedule(start.rate)
-    plan = TrainingConfig(
-        start.recipe, schedule, start.epochs, patience=start.patience, early_stopping=True
+    examples = Examples(problem.common_X, problem.targets, weights, mean_weight)
+    source = (
+        StreamSource(trainer, stream)
+        if stream
+        else ArraySource(trainer, examples, fold.training.copy())
     )
-    referee = Referee(run, plan, trainer, score, is_over)
+    state = TrainingState(State(parameters), np.random.RandomState(random.integers(2**32)))
+    config = TrainingConfig(
+        start.recipe,
+        Schedule(start.rate),
+        start.epochs,
+        patience=start.patience,
+        early_stopping=True,
+    )
+    monitor = Monitor(state, config, source, score, is_over)
     if bookmark and bookmark.snapshot:
         trainer.restore(bookmark.snapshot)
-        restore(bookmark.snapshot, referee, order)
-    examples = stream or Examples(problem.common_X, problem.targets, weights, mean_weight)
-    outcome = referee.finish(descend(referee, examples, order, Pauses(pause, trainer.stretch)))
+        monitor.restore(bookmark.snapshot)
+    reason = monitor.finish(descend(monitor, pause, trainer.step_multiple))
 
     rows_seen = trainer.steps_taken * start.recipe.batch_size
     return Member(
         parameters,
         rows,
         predict(X),
-        tuple(problem.loss_scale * each for each in run.history.loss),
-        tuple(-each for each in run.history.validation_score if each is not None),
-        outcome is StopReason.STALLED
-        or (trainer.progress > 0.9 and outcome is not StopReason.DIVERGED),
-        rises_in_loss(problem, predict, rows, rows_seen, random, deadline.called_off),
+        tuple(problem.loss_scale * each for each in state.history.loss),
+        tuple(-each for each in state.history.validation_score if each is not None),
+        reason is StopReason.STALLED
+        or (trainer.progress > 0.9 and reason is not StopReason.DIVERGED),
+        rises_in_loss(problem, predict, rows, rows_seen, random, deadline.is_cancelled),
     )

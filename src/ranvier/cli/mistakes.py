@@ -6,14 +6,14 @@ import re
 
 from ranvier.cli.options import OPTION_FOR
 from ranvier.engines.interface import NonFiniteInputError
-from ranvier.storage.checkpoints import CheckpointError
+from ranvier.messages import spelled
 from ranvier.storage.source import EncodingError
+from ranvier.training.checkpoint import CheckpointError
 
 DIVERGED = "training diverged: try a lower --learning-rate"
 
 _EXTRAS = {"python_calamine": "excel", "PIL": "pictures", "onnx": "onnx"}
 _BAD_ARGUMENT = re.compile(r"The '(\w+)' parameter of \w+ (must be .*)")
-_ARGUMENT = re.compile(r"(?<=[:;] )\w+(?= was )|(?<=which )\w+(?= decides)")
 
 
 def explain(error: Exception, is_training: bool) -> str:
@@ -32,7 +32,7 @@ def _cause(error: Exception, is_training: bool) -> str:
         wanted = bad[2].replace(", or an instance of Activation, or a sequence of these", "")
         return f"{OPTION_FOR[bad[1]]} {wanted}"
     if isinstance(error, CheckpointError):
-        return _ARGUMENT.sub(lambda name: OPTION_FOR.get(name[0], name[0]), str(error))
+        return spelled(error, lambda argument: OPTION_FOR.get(argument.name, argument.name))
     if str(error).startswith("solver='lbfgs' and"):
         return "--solver lbfgs needs all the rows in memory: raise --max-memory, or take another"
     if str(error).startswith("checkpoint=") and "lbfgs" in str(error):

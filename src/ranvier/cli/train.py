@@ -17,7 +17,7 @@ from ranvier.cli.train_network import NetworkTraining
 from ranvier.engines import choose_engine, is_gpu
 from ranvier.estimators.regressor import MLPRegressor
 from ranvier.resources import Budget
-from ranvier.storage.checkpoints import Facts, check_early, is_folder
+from ranvier.training.checkpoint import check_early, is_folder
 
 
 def train(
@@ -40,7 +40,7 @@ def train(
         {"--out": out, "--report": report, "--checkpoint": own_file}, [path, options.test]
     )
     if checkpoint:
-        check_early(checkpoint, Facts({}, {}))
+        check_early(checkpoint)
     check_report(report)
     data = read_data(
         path, options, file, None if recipe.scheduler else Budget.of(recipe.max_memory)
@@ -59,7 +59,7 @@ def train(
         note(f"interrupted: {saved}")
         raise
     except SystemExit:
-        note(f"terminated: the same command carries on from {checkpoint}")
+        note(f"terminated: the same command resumes from {checkpoint}")
         raise
     _finish(training, data, out, report, as_json)
 

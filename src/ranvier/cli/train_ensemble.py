@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ranvier.auto.listening import Listener, Progress
 from ranvier.cli.cluster import placed
 from ranvier.cli.data import Data
 from ranvier.cli.models import Model
 from ranvier.cli.options import EnsembleOptions
-from ranvier.cli.progress import Display
 from ranvier.cli.scores import Scores, held_out_scores
 from ranvier.cli.terminal import note, say
 from ranvier.engines.interface import Array
 from ranvier.estimators.auto import Auto, AutoClassifier, AutoRegressor
 from ranvier.features import EmbeddedInputs
+from ranvier.training.progress import Listener, ProgressDisplay
 
 
 class EnsembleTraining:
@@ -52,11 +52,8 @@ class EnsembleTraining:
             remark = remark.replace("give it as groups", "pass it as --group")
             (note if is_announced else data.remarks.append)(remark)
 
-        def hear_progress(news: Progress) -> None:
-            display.show(news.fraction, news.seconds_left, lambda: "")
-
-        listener = Listener(hear_note, hear_inputs, hear_progress)
-        with Display() as display:
+        with ProgressDisplay(sys.stderr) as display:
+            listener = Listener(hear_note, hear_inputs, display)
             fit = partial(self.estimator.fit, hints=data.hints, listener=listener)
             if data.whole:
                 fit(data.whole.map(lambda p: p._replace(y={data.name: self._labelled(p.y)})), None)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
+import sys
 import time
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,6 @@ from ranvier.cli.holdout import split
 from ranvier.cli.mistakes import DIVERGED
 from ranvier.cli.models import Model
 from ranvier.cli.options import NetworkOptions
-from ranvier.cli.progress import Display
 from ranvier.cli.reports import write_report
 from ranvier.cli.scores import Scores, error_of, score
 from ranvier.cli.terminal import note, say
@@ -29,7 +28,6 @@ from ranvier.estimators.base import MLP
 from ranvier.estimators.classifier import MLPClassifier
 from ranvier.estimators.fitting import Call
 from ranvier.estimators.parts import Part
-from ranvier.estimators.pausing import Watch
 from ranvier.estimators.raw import RawDataModel
 from ranvier.estimators.regressor import MLPRegressor
 from ranvier.features import ImageInputs, Table, TableInputs, infer_schema
@@ -37,7 +35,8 @@ from ranvier.features.inputs import encode_complete
 from ranvier.features.schema import Encoded
 from ranvier.features.targets import Amount
 from ranvier.messages import counted
-from ranvier.training.keeper import CheckpointWarning
+from ranvier.training.checkpoint import CheckpointWarning
+from ranvier.training.progress import Listener, ProgressDisplay
 from ranvier.training.state import Epoch
 
 
@@ -89,27 +88,15 @@ class NetworkTraining:
             f"{network.hidden_layer_sizes}, {network.activation}, {network.solver}"
         )
 
-        def resuming(words: str, seconds_before: float) -> None:
-            nonlocal started
-            note(words)
-            started -= seconds_before
-
-        def time_is_up(epochs: float, figures: Callable[[], str]) -> bool:
-            spent = time.perf_counter() - started
-            done = min(max(epochs / network.max_iter, spent / self.time_limit), 1)
-            left = spent / done - spent if spent > 1 else None  # At first, compiling takes it all.
-            display.show(done, left, figures)
-            return spent >= self.time_limit
-
         def hear_warning(message: Warning | str, *place: object) -> None:
             (note if isinstance(message, CheckpointWarning) else remarks.append)(str(message))
 
         remarks: list[str] = []
-        network.callbacks = lambda _, epoch: time_is_up(epoch.number, lambda: self._figures(epoch))
-        watch = Watch(resuming, lambda epochs: time_is_up(epochs, lambda: f"epoch {epochs:.2f}"))
-        with Display("at most ") as display, warnings.catch_warnings():
+        with ProgressDisplay(sys.stderr, self._figures) as display, warnings.catch_warnings():
             warnings.showwarning = hear_warning  # type: ignore[assignment]
-            fitting.fit(network, replace(self._call(), watch=watch))
+            call, listener = self._call(), Listener(note, progress=display)
+            left = self.time_limit - (time.perf_counter() - started)
+            fitting.fit(network, replace(call, listener=listener, time_limit=left))
         self._explain_ending(remarks)
 
     def _figures(self, epoch: Epoch) -> str:

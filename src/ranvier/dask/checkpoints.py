@@ -11,11 +11,9 @@ from ranvier.dask.survey import Part, Survey
 from ranvier.dask.team import Team
 from ranvier.data.stream import digest_of
 from ranvier.engines.interface import Array
-from ranvier.estimators import checkpointing
 from ranvier.estimators.tasks import Task
 from ranvier.estimators.weights import current_parameters
-from ranvier.storage.checkpoints import Facts
-from ranvier.training.keeper import Keeper
+from ranvier.training.checkpoint import Checkpointer, Fingerprint, NamedArrays, open_checkpoint
 
 if TYPE_CHECKING:
     from ranvier.dask.mlp import DaskMLP
@@ -24,12 +22,12 @@ if TYPE_CHECKING:
 def keeper_for(
     model: DaskMLP,
     team: Team,
-    arguments: Facts | None,
+    arguments: Fingerprint | None,
     data: Survey,
     validation: Survey | None,
     is_warm: bool,
-) -> Keeper | None:
-    if arguments is None:
+) -> Checkpointer | None:
+    if not (arguments and model.checkpoint):
         return None
 
     def digests(rows: Survey | None) -> tuple[Array, ...]:
@@ -37,12 +35,13 @@ def keeper_for(
             return ()
         return (np.array(team.gather(team.map(None, partial(_digest, model._task), rows.parts))),)
 
-    arrays = {
-        "the chunks of X, y or the weights": digests(data),
+    arrays: NamedArrays = {
+        "the chunks of X, y or their weights": digests(data),
         "the rows for validation": digests(validation),
         "the weights to start from": (current_parameters(model).flat,) if is_warm else (),
     }
-    return checkpointing.open_keeper(model, arguments, (data.rows, model.n_features_in_), arrays)
+    shape = data.rows, model.n_features_in_
+    return open_checkpoint(model.checkpoint, model.checkpoint_interval, arguments, shape, arrays)
 
 
 def _digest(task: Task, part: Part) -> str:

@@ -65,7 +65,7 @@ class ClusterCrew(Crew):
                     return cast(Member, task.result(CALL_INTERVAL))
                 self._heard[job] = progress.get()
                 is_late = perf_counter() > deadline.latest + GRACE
-                if not is_stopped and (is_stopped := deadline.called_off() or is_late):
+                if not is_stopped and (is_stopped := deadline.is_cancelled() or is_late):
                     stop.set()
                     tidying.callback(stop.clear)
 

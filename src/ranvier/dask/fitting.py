@@ -13,17 +13,14 @@ from ranvier.dask.dealing import Dealer, Holding, Holdout
 from ranvier.dask.rounds import Setting
 from ranvier.dask.survey import Survey, survey
 from ranvier.dask.team import Team
-from ranvier.dask.trainer import ClusterTrainer, stand_ins
+from ranvier.dask.trainer import ClusterTrainer
 from ranvier.dask.validation import scorer
-from ranvier.data.stream import Stream
-from ranvier.engines.interface import Array, Examples, Order
-from ranvier.estimators import checkpointing, design, fitting, holdout
+from ranvier.engines.interface import Array
+from ranvier.estimators import design, fitting, holdout
 from ranvier.estimators.fitting import Call
 from ranvier.estimators.inputs import rows_to_learn
-from ranvier.training.plan import TrainingConfig
-from ranvier.training.remote import Remote
-from ranvier.training.snapshots import Snapshot
-from ranvier.training.state import TrainingState
+from ranvier.training.loop import TrainingConfig
+from ranvier.training.state import Snapshot, TrainingState
 
 if TYPE_CHECKING:
     from ranvier.dask.mlp import DaskMLP
@@ -35,22 +32,22 @@ MOST_SCORED_TOGETHER = 10_000
 
 
 def learn(model: DaskMLP, call: Call, resuming: bool) -> KeyboardInterrupt | None:
-    arguments = checkpointing.check_early(model)
+    arguments = fitting.check_checkpoint(model)
     with Team(model._client()) as team:
         data = survey(team, model._LOCAL, call.X, call.y, call.sample_weight)
         X = rows_to_learn(model, data.X, reset=not resuming)
         model._task = task = model._design_task(data.y, call, model._task if resuming else None)
         by_class = model._class_weights(task.encode(data.y), data.totals, call.incremental)
         validation = _survey_validation(model, team, call)
-        keeper = keeper_for(model, team, arguments, data, validation, resuming)
-        saved = keeper.saved["remote"] if keeper and keeper.resumes else None
+        checkpointer = keeper_for(model, team, arguments, data, validation, resuming)
+        saved = checkpointer.saved["network"] if checkpointer and checkpointer.resumes else None
 
         run = fitting.set_up_run(
             model,
             X,
             resuming,
             call.incremental,
-            keeper.seed_for(model.random_state) if keeper else None,
+            checkpointer.seed_for(model.random_state) if checkpointer else None,
         )
         shards = saved["shards"] if saved else int(model.n_shards or team.size)
         holdings, held_out = _deal(model, team, shards, data, validation, by_class)
@@ -68,12 +65,7 @@ def learn(model: DaskMLP, call: Call, resuming: bool) -> KeyboardInterrupt | Non
         model.rate_factor_, model.n_shards_ = trainer.factor, len(holdings)
 
         score = scorer(model, team, held_out) if held_out else None
-        source: tuple[Examples | Remote, Order] = trainer, Stream.first_order()
-        if model.solver == "lbfgs":
-            source = stand_ins(rows)
-        interrupt = fitting.train(
-            model, plan, trainer, *source, score, call.incremental, keeper, call.watch
-        )
+        interrupt = fitting.train(model, call, plan, trainer, score, checkpointer)
         model.rate_factor_ = trainer.factor
         return interrupt
 
@@ -148,7 +140,7 @@ def _set_factor(
     if model.rate_factor != "auto":
         trainer.factor, trainer.may_retreat = float(model.rate_factor), False
     elif saved:
-        trainer.restore(saved)
+        trainer.factor = saved["factor"]
     elif carries_on and hasattr(model, "rate_factor_"):
         trainer.factor = min(model.rate_factor_, trainer.largest_factor)
     else:

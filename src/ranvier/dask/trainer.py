@@ -4,9 +4,8 @@ on its own shard, and the copies are averaged."""
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import cycle, pairwise
-from typing import Any, cast
 
 import numpy as np
 
@@ -14,10 +13,10 @@ from ranvier.dask import rounds
 from ranvier.dask.dealing import Holding, rehouse
 from ranvier.dask.rounds import Setting, Start, Turn
 from ranvier.dask.team import Errand, Team, large_tasks
-from ranvier.engines.interface import Array, Cost, Examples, Order
+from ranvier.engines.interface import Cost
 from ranvier.network import Parameters
-from ranvier.training.remote import Remote
-from ranvier.training.state import TrainingState
+from ranvier.training.sources import Pauses, RowSource, Stretches
+from ranvier.training.state import Snapshot, TrainingState
 
 WORK_IN_A_ROUND, MOST_STEPS, FEWEST_ROWS = 10**10, 1250, 30_000
 """For each shard. The work is in parameters times rows: some tenths of a second. Over more steps
@@ -27,7 +26,7 @@ TRIAL_SLACK = 0.02
 """A higher rate may have this much more loss in its trial, since averaging will take noise out."""
 
 
-class ClusterTrainer(Remote):
+class ClusterTrainer(RowSource):
     """The mean of N copies has taken only one in N of the epoch's steps. So the rate is multiplied
     by `factor`, which is N if the network can bear that. Unless it is given, trials choose it, and
     a round that doubles the least loss so far is taken again at half.
@@ -43,6 +42,7 @@ class ClusterTrainer(Remote):
         shuffles: bool,
         rows_per_round: int | None,
     ) -> None:
+        super().__init__()
         self._team, self._holdings, self._run, self._setting = team, holdings, run, setting
         self._shards, self._shuffles = shards, shuffles
         batch_size, sizes = setting.recipe.batch_size, [each.rows for each in holdings]
@@ -80,23 +80,24 @@ class ClusterTrainer(Remote):
     def __len__(self) -> int:
         return self._rows
 
-    def stretches(self, key: Order, done: int) -> Iterator[tuple[Examples, Order]]:
-        """The rounds."""
+    def train_stretches(self, rate: float, done: int, pauses: Pauses) -> Stretches:
+        """A stretch is a round."""
         for number in range(self._rounds):
-            turns = self._turns(tuple(key.tolist()), number)
+            turns = self._turns(tuple(self.order.tolist()), number)
             rows = sum(turn.rows for turn in turns)
             if (done := done - rows) < 0:
-                yield stand_ins(rows, turns)
+                yield rows, self._train_round(turns, rows, rate)
 
-    def snapshot(self) -> dict[str, Any]:
-        return {"shards": self._shards, "factor": self.factor, "least_loss": self._least_loss}
+    def snapshot(self) -> Snapshot:
+        own = {"shards": self._shards, "factor": self.factor, "least_loss": self._least_loss}
+        return super().snapshot() | own
 
-    def restore(self, snapshot: dict[str, Any]) -> None:
+    def restore(self, snapshot: Snapshot) -> None:
+        super().restore(snapshot)
         self.factor, self._least_loss = snapshot["factor"], snapshot["least_loss"]
 
-    def train(self, examples: Examples, order: Order, rate: float | Array) -> Cost:
-        """One round."""
-        start, turns, rows, least = self._start(), examples.X, len(order), self._least_loss
+    def _train_round(self, turns: Sequence[Turn], rows: int, rate: float) -> Cost:
+        start, least = self._start(), self._least_loss
         while True:
             rehouse(self._team, self._holdings)
             errands = [
@@ -115,7 +116,7 @@ class ClusterTrainer(Remote):
         state.steps += -(-max(turn.rows for turn in turns) // self._setting.recipe.batch_size)
         return Cost(loss, penalty)
 
-    def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
+    def gradient(self, out: Parameters) -> Cost:
         rehouse(self._team, self._holdings)
         errands = [Errand(e.worker, (e.shard, e.rows / self._rows)) for e in self._holdings]
         out.flat[:], *cost = self._team.add_up(rounds.gradient, self._start(), errands)
@@ -137,8 +138,3 @@ class ClusterTrainer(Remote):
     def _start(self) -> Start:
         state = self._run.state
         return Start(self._setting, rounds.arrays_of(state), state.steps)
-
-
-def stand_ins(rows: int, turns: Sequence[Turn] = ()) -> tuple[Examples, Order]:
-    """For rows that the workers have. The loop only counts them, and hands them back."""
-    return Examples(turns, np.zeros(0)), cast(Order, range(rows))

@@ -151,11 +151,6 @@ class Stream:
     def __len__(self) -> int:
         return self.cache.rows - self.n_validation
 
-    @staticmethod
-    def first_order() -> Order:
-        """There are too many rows to list. Their order is drawn from this key, once shuffled."""
-        return np.arange(20, dtype=np.int64)
-
     def validation_rows(self) -> Examples:
         return self._read(self._stripe_starts(), self._per_stripe(self.n_validation))
 

@@ -19,16 +19,16 @@ from sklearn.utils import Tags, check_random_state
 from ranvier.auto import fitting
 from ranvier.auto.crew import Brief, Crew
 from ranvier.auto.identities import identifying_columns
-from ranvier.auto.listening import Listener, Progress
 from ranvier.auto.metrics import AMOUNT_METRICS, CLASS_METRICS, Metric
 from ranvier.auto.model import AutoModel, matrix_of
 from ranvier.auto.portfolio import Effort
 from ranvier.auto.problem import Problem
 from ranvier.auto.targets import AmountTarget, ClassTarget, Target
 from ranvier.data.stream import DiskCache
-from ranvier.engines.interface import Array
-from ranvier.estimators import auto_data, auto_files, auto_rows, checkpointing, rules
+from ranvier.engines.interface import Array, Examples
+from ranvier.estimators import auto_data, auto_files, auto_rows, rules
 from ranvier.estimators.auto_data import Call, Given
+from ranvier.estimators.fitting import check_checkpoint
 from ranvier.estimators.inputs import is_path
 from ranvier.estimators.labels import class_indices, distinct_labels, weight_of_each_class
 from ranvier.estimators.prediction import FEW_ROWS
@@ -37,8 +37,8 @@ from ranvier.estimators.tasks import finite_numbers
 from ranvier.features import EmbeddedInputs, Hints, Table
 from ranvier.messages import quote
 from ranvier.resources import Budget, allowed_threads
-from ranvier.training.keeper import Keeper
-from ranvier.training.progress import show_fraction
+from ranvier.training.checkpoint import Checkpointer, Fingerprint, named_arrays, open_checkpoint
+from ranvier.training.progress import Listener, Progress, ProgressDisplay
 
 _COLUMN = rules.Rule("a column's name or position", lambda x: isinstance(x, str | int | np.integer))
 _RULES = {
@@ -148,7 +148,7 @@ class Auto(Presenting, BaseEstimator):  # type: ignore[misc]
                 print(f"Note: {remark}", flush=True)
 
         call = Call(X, y, sample_weight, groups, times, X_val, y_val, sample_weight_val, hints)
-        arguments = checkpointing.check_early(self)
+        arguments = check_checkpoint(self)
         call, whole = auto_files.open_rows(self, call, note)
         problem, parts = auto_data.pose(self, call, note)
         heard.inputs(problem.inputs)
@@ -169,8 +169,8 @@ class Auto(Presenting, BaseEstimator):  # type: ignore[misc]
                 if was_sampled_here and problem.split != "given":
                     positions = whole.sample.row_numbers[positions] - 1
                 del whole
-            keeper = checkpointing.for_ensemble(self, arguments, problem)
-            model, interrupt = self._train(problem, end, note, heard, keeper)
+            checkpointer = self._checkpointer(arguments, problem)
+            model, interrupt = self._train(problem, end, note, heard, checkpointer)
         assert model.sample is not None
         self._publish(
             replace(
@@ -189,29 +189,45 @@ class Auto(Presenting, BaseEstimator):  # type: ignore[misc]
             )
         return self
 
+    def _checkpointer(
+        self, fingerprint: Fingerprint | None, problem: Problem
+    ) -> Checkpointer | None:
+        if not (fingerprint and self.checkpoint):
+            return None
+        X, y, weights = problem.X, problem.truth, problem.weights
+        training, validation = (
+            Examples(X[rows], y[rows], None if weights is None else weights[rows])
+            for rows in (slice(problem.n_rows), slice(problem.n_rows, None))
+        )
+        arrays = named_arrays(training, validation)
+        arrays["the groups or the times"] = problem.groups, problem.times
+        stream = problem.streamed.stream if problem.streamed else None
+        shape, interval = (problem.size, X.shape[1]), self.checkpoint_interval
+        return open_checkpoint(self.checkpoint, interval, fingerprint, shape, arrays, stream)
+
     def _train(
         self,
         problem: Problem,
         end: float,
         note: Callable[[str], None],
         heard: Listener,
-        keeper: Keeper | None,
+        checkpointer: Checkpointer | None,
     ) -> tuple[AutoModel, KeyboardInterrupt | None]:
-        kept = keeper.seed_for(self.random_state) if keeper else None
+        kept = checkpointer.seed_for(self.random_state) if checkpointer else None
         state = self.random_state if kept is None else kept
         seed = int(check_random_state(state).randint(2**31 - 1))
-        if keeper and keeper.resumes:
-            note(keeper.resuming_words(self.checkpoint))
-            end -= keeper.seconds_before
-        with show_fraction() if self.verbose else nullcontext() as show:
+        if checkpointer and checkpointer.resumes:
+            note(checkpointer.resume_note)
+            end -= checkpointer.seconds_before
+        with ProgressDisplay() if self.verbose else nullcontext() as show:
 
             def progress(news: Progress) -> None:
                 heard.progress(news)
                 if show:
-                    show(*news)
+                    show(news)
 
             relay = Listener(note=note, progress=progress)
-            return fitting.fit(problem, self.effort, seed, end, relay, self._crew, keeper)
+            return fitting.fit(problem, self.effort, seed, end, relay, self._crew, checkpointer)
 
     def predict(self, X: Any) -> Array:
         """The class, the labels or the amounts of each row."""

@@ -19,7 +19,7 @@ from ranvier.messages import InvalidArgumentError
 from ranvier.network import Layer, Network, Parameters
 from ranvier.network.initial import INITS, initial_parameters
 from ranvier.resources import total_memory
-from ranvier.training.plan import TrainingConfig
+from ranvier.training.loop import TrainingConfig
 
 AUTO_BATCH = 200
 NARROWEST_AUTO, WIDEST_AUTO = 16, 1024
@@ -154,6 +154,7 @@ def design_plan(
         patience=model.n_iter_no_change if counts_stalls else math.inf,
         early_stopping=bool(model.early_stopping),
         loss_scale=task.loss_scale,
+        max_evaluations=int(model.max_fun) if model.solver == "lbfgs" else None,
     )
 
 

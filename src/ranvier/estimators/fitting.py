@@ -5,14 +5,15 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from ranvier.data.stream import DiskCache, Stream
+import ranvier
+from ranvier.data.stream import DiskCache
 from ranvier.engines import choose_engine
 from ranvier.engines.interface import Array, Examples, Order, Recipe, Rows, State, Trainer
 from ranvier.estimators import design, holdout
@@ -26,19 +27,17 @@ from ranvier.estimators.inputs import (
     is_path,
     rows_to_learn,
 )
-from ranvier.estimators.pausing import Watch, descend_with_pauses
 from ranvier.estimators.prediction import Cache, engine_name, threads_for
 from ranvier.estimators.rules import check_incremental
 from ranvier.estimators.weights import current_parameters
 from ranvier.messages import InvalidArgumentError
 from ranvier.network import Network, Parameters
 from ranvier.resources import Budget
-from ranvier.training.keeper import Keeper
-from ranvier.training.lbfgs import lbfgs
-from ranvier.training.plan import StopReason, TrainingConfig
-from ranvier.training.progress import show_progress
-from ranvier.training.referee import Referee
-from ranvier.training.remote import Remote
+from ranvier.training import checkpoint, loop
+from ranvier.training.checkpoint import Checkpointer, Fingerprint
+from ranvier.training.loop import StopReason, TrainingConfig
+from ranvier.training.progress import Listener, ProgressDisplay
+from ranvier.training.sources import ArraySource, RowSource, StreamSource
 from ranvier.training.state import Epoch, TrainingState
 
 if TYPE_CHECKING:
@@ -60,7 +59,8 @@ class Call:
     incremental: bool = False
     whole: Sampled | None = None
     """Rows to stream, in place of X and y."""
-    watch: Watch | None = None
+    listener: Listener | None = None
+    time_limit: float | None = None
 
 
 def fit(model: MLP, call: Call) -> None:
@@ -91,11 +91,7 @@ def fit(model: MLP, call: Call) -> None:
 
 def learn(model: MLP, call: Call, resuming: bool) -> KeyboardInterrupt | None:
     """Gives back an interrupt that came during training, once the model is fit to use."""
-    arguments = keeper = stream = None
-    if model.checkpoint is not None:
-        from ranvier.estimators import checkpointing  # With the next, a tenth of a small script.
-
-        arguments = checkpointing.check_early(model)
+    fingerprint, checkpointer, stream = check_checkpoint(model), None, None
     if call.whole or is_path(call.X) or is_mapped(call.X):
         from ranvier.estimators import network_files
 
@@ -109,19 +105,24 @@ def learn(model: MLP, call: Call, resuming: bool) -> KeyboardInterrupt | None:
         if call.whole:
             cache = DiskCache(Budget.of(model.max_memory).block_bytes, bool(model.shuffle))
             stream = network_files.stream_rows(model, call.whole, files.enter_context(cache))
-        if arguments:
-            keeper = checkpointing.for_network(
-                model, arguments, stream or data, validation, resuming
+        if fingerprint and model.checkpoint:
+            arrays = checkpoint.named_arrays(
+                None if stream else data.examples,
+                validation.examples if validation else None,
+                current_parameters(model).flat if resuming else None,
             )
-        seed = keeper.seed_for(model.random_state) if keeper else None
+            shape = len(stream or y), model.n_features_in_
+            checkpointer = checkpoint.open_checkpoint(
+                model.checkpoint, model.checkpoint_interval, fingerprint, shape, arrays, stream
+            )
+        seed = checkpointer.seed_for(model.random_state) if checkpointer else None
         run = set_up_run(model, X, resuming, call.incremental, seed)
         splits = model.early_stopping and validation is None
-        examples: Examples | Stream
         if stream:
             if splits:
                 stream, validation = network_files.hold_out(model, stream)
-            rows, order = len(stream), stream.first_order()
-            examples = replace(stream, mean_weight=run.mean_weight(stream.mean_weight * rows, rows))
+            rows = len(stream)
+            stream = replace(stream, mean_weight=run.mean_weight(stream.mean_weight * rows, rows))
         else:
             order = data.order
             if splits:
@@ -132,42 +133,51 @@ def learn(model: MLP, call: Call, resuming: bool) -> KeyboardInterrupt | None:
         run.use(plan.recipe.optimizer)
         trainer = _trainer(model, plan.recipe, keep=call.incremental)
         score = holdout.scorer(model, validation) if validation else None
-        return train(
-            model, plan, trainer, examples, order, score, call.incremental, keeper, call.watch
-        )
+        source = StreamSource(trainer, stream) if stream else ArraySource(trainer, examples, order)
+        return train(model, call, plan, source, score, checkpointer)
+
+
+def check_checkpoint(model: Any) -> Fingerprint | None:
+    """The fingerprint of the arguments, once the checkpoint has been found to agree with it."""
+    if model.checkpoint is None:
+        return None
+    kind = next(each for each in type(model).__mro__ if each.__name__ in ranvier.__all__)
+    arguments = {field.name: getattr(model, field.name) for field in fields(model)}
+    fingerprint = Fingerprint.of(kind.__name__, arguments)
+    checkpoint.check_early(model.checkpoint, fingerprint)
+    return fingerprint
 
 
 def train(
     model: MLP,
-    plan: TrainingConfig,
-    trainer: Trainer,
-    examples: Examples | Stream | Remote,
-    order: Order,
+    call: Call,
+    config: TrainingConfig,
+    source: RowSource,
     score: Callable[[], float] | None,
-    incremental: bool,
-    keeper: Keeper | None = None,
-    watch: Watch | None = None,
+    checkpointer: Checkpointer | None,
 ) -> KeyboardInterrupt | None:
-    """Run the epochs, wherever `trainer` does its work, and publish what they leave."""
-    run = model._run
+    """Run the epochs, wherever the rows are, and publish what they leave."""
     model._publish()  # Scorers and callbacks predict with the model as it trains.
-    outcome, interrupt = StopReason.STOPPED, None
-    with show_progress(plan.epochs) if model.verbose else nullcontext() as progress:
-        referee = Referee(run, plan, trainer, score, _callback(model), progress)
-        try:
-            if model.solver == "lbfgs":
-                assert isinstance(examples, Examples)
-                outcome = lbfgs(referee, examples, order, int(model.max_fun))
-            else:
-                outcome = descend_with_pauses(model, referee, examples, order, keeper, watch)
-        except KeyboardInterrupt as error:
-            interrupt = error
-    outcome = referee.finish(outcome)
+    with ProgressDisplay(line_per_epoch=True) if model.verbose else nullcontext() as display:
+        listener = call.listener
+        if display is not None:
+            listener = Listener(lambda note: print(f"Note: {note}", flush=True), progress=display)
+        outcome, interrupt = loop.train(
+            model._run,
+            config,
+            source,
+            score=score,
+            callback=_callback(model),
+            checkpointer=checkpointer,
+            time_limit=call.time_limit,
+            note=listener.note if listener else None,
+            progress=listener.progress if listener else None,
+        )
     model._publish()
     if interrupt and outcome is StopReason.DIVERGED and not model.early_stopping:
         raise interrupt
     if not interrupt:
-        _report(model, outcome, incremental)
+        _report(model, outcome, call.incremental)
     return interrupt
 
 

@@ -73,11 +73,6 @@ Shape: TypeAlias = Callable[[NDArray[np.float64]], NDArray[np.float64]]
 WARM_UP = 0.05
 
 
-def cycles(t: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Four waves from zero to zero, each twice as long as the last (Holzmüller et al., 2024)."""
-    return np.asarray((1 - np.cos(2 * np.pi * np.log2(1 + 15 * t))) / 2)
-
-
 def cosine(t: NDArray[np.float64]) -> NDArray[np.float64]:
     """A short climb, then half a cosine wave down to zero."""
     return np.asarray(np.minimum(t / WARM_UP, 1) * (1 + np.cos(np.pi * t)) / 2)
@@ -88,4 +83,4 @@ def level(t: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.asarray(np.minimum(t / WARM_UP, 1))
 
 
-SHAPES: dict[str, Shape] = {shape.__name__: shape for shape in (cycles, cosine, level)}
+SHAPES: dict[str, Shape] = {shape.__name__: shape for shape in (cosine, level)}

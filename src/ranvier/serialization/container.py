@@ -1,4 +1,4 @@
-"""The model file's outer layer: safetensors, with a JSON document and a checksum."""
+"""The outer layer of model files and checkpoints: safetensors, a JSON document and a checksum."""
 
 from __future__ import annotations
 
@@ -11,6 +11,9 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+CHECKPOINT = "checkpoint"
+"""What a checkpoint's document has under "model", where a model file's names its kind."""
+
 _DOCUMENT, _CHECKSUM = "ranvier", "sha256"
 _BLANK = bytes(range(32))
 _SIGNATURE = b'{"__metadata__":{"ranvier":'
@@ -18,7 +21,7 @@ SIGNATURE_END = 8 + len(_SIGNATURE)
 
 
 def is_ours(content: bytes) -> bool:
-    """Whether a file starts as a model file does."""
+    """Whether a file starts as a container does."""
     return content[8:SIGNATURE_END] == _SIGNATURE
 
 

@@ -20,9 +20,9 @@ from ranvier.formulas import Loss
 from ranvier.formulas.outputs import OUTPUTS, Output
 from ranvier.messages import quote
 from ranvier.serialization import container
+from ranvier.serialization.container import CHECKPOINT
 from ranvier.serialization.records import LossRecord, decode_setting, encode_setting
 from ranvier.serialization.typed_json import from_json, to_json
-from ranvier.storage import checkpoints
 from ranvier.storage.ensembles import EnsembleDocument, SavedEnsemble, describe_ensemble
 from ranvier.storage.files import write_atomically
 from ranvier.storage.networks import (
@@ -159,7 +159,7 @@ def read_model(path: str | os.PathLike[str]) -> SavedModel | SavedEnsemble:
 
 
 def _restore(data: Any, tensors: Tensors) -> SavedModel | SavedEnsemble:
-    if isinstance(data, dict) and data.get("model") == checkpoints.KIND:
+    if isinstance(data, dict) and data.get("model") == CHECKPOINT:
         raise ValueError("it is a checkpoint: run its fit to the end, and save the model")
     version = data.get("format_version") if isinstance(data, dict) else None
     if type(version) is not int or version < 1:

@@ -1,9 +1,5 @@
-"""The loop around an engine: epochs, stopping and progress.
+"""The loop around an engine: epochs, early stopping, checkpoints and progress.
 
-A `Plan` says what to do, a `Run` is the plain data that training leaves behind and resumes from,
-and a `Referee` judges each epoch, whether of `descend` or of L-BFGS. An `AnnealingTrainer` gives
-`descend` a rate for each step, and a deadline.
-
-Rows that do not fit in memory lie in a `Spill`, and reach `descend` as a `Stream`. At its `Pauses`,
-a `Keeper` may have a `Snapshot` of it saved.
+`loop.train` takes a `TrainingState`, which is the plain data that training leaves behind and
+resumes from, a `TrainingConfig`, and a `RowSource`: rows in memory, on disk or on a cluster.
 """

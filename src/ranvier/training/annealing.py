@@ -1,4 +1,4 @@
-"""A trainer for `descend` that gives each step its own rate, and can finish by a deadline."""
+"""A trainer that gives each step its own learning rate, and can finish by a deadline."""
 
 from __future__ import annotations
 
@@ -12,10 +12,11 @@ import numpy as np
 from ranvier.engines.interface import Array, Cost, Engine, Examples, Order, Recipe, State
 from ranvier.formulas.schedules import Shape
 from ranvier.network import Parameters
-from ranvier.training.snapshots import Snapshot, restore_state, snapshot_of_state
+from ranvier.training.checkpoint import restore_state, snapshot_state
+from ranvier.training.state import Snapshot
 
 FEWEST_STEPS = 4
-"""Between looks at the clock, which are otherwise some ten milliseconds apart."""
+"""The clock is read every ten milliseconds or so, but after no fewer steps than this."""
 
 LEAST_SHARE = 1 / 3
 """Rather than take fewer than this share of its steps, training runs on past its due time."""
@@ -29,18 +30,18 @@ class Deadline:
 
     due: float = math.inf
     latest: float = math.inf
-    called_off: Callable[[], bool] = lambda: False
+    is_cancelled: Callable[[], bool] = lambda: False
 
     def has_passed(self) -> bool:
-        return self.called_off() or perf_counter() > self.latest
+        return self.is_cancelled() or perf_counter() > self.latest
 
 
 class AnnealingTrainer:
-    """Scales the rate by `shape` over `steps` steps. If time is short it goes through the rest of
-    the shape in fewer steps, so that training still ends at a low rate.
+    """Scales the learning rate by `shape` over `steps` steps. If time is short it goes through the
+    rest of the shape in fewer steps, so that training still ends at a low rate.
 
     The weights to use are `self.parameters`, as `store` leaves them at the end of an epoch. With
-    `averaging`, they are a moving average over epochs, of which that share is kept each time.
+    `averaging`, they are an exponential moving average (EMA) over epochs, with that decay.
     """
 
     def __init__(
@@ -59,8 +60,8 @@ class AnnealingTrainer:
         self._batch_size, self._shape, self._steps = recipe.batch_size, shape, steps
         self._averaging, self._deadline = averaging, deadline or Deadline()
         step_work = parameters.network.n_parameters * recipe.batch_size
-        self.stretch = max(FEWEST_STEPS, engine.work_in_a_moment // step_work)
-        """In steps. Cutting an epoch after a multiple of this changes no rate."""
+        self.step_multiple = max(FEWEST_STEPS, engine.work_in_a_moment // step_work)
+        """Cutting an epoch after a multiple of this many steps changes no learning rate."""
         self._timed_from: tuple[float, int] | None = None
         self._epochs = self.steps_taken = 0
         self.progress = 0.0
@@ -68,11 +69,11 @@ class AnnealingTrainer:
         self.is_over = self._is_ahead = False
 
     def train(self, examples: Examples, order: Order, rate: float | Array) -> Cost:
-        """At the peak rate `rate`. If it is cut short, the cost is scaled to all of `order`."""
+        """`rate` is the peak. If training is cut short, the cost is scaled to all of `order`."""
         done, cost, self._is_ahead = 0, np.zeros(2), True
         while done < len(order) and not self.is_over:
             left = self._steps_left()
-            rows = order[done : done + min(self.stretch, left) * self._batch_size]
+            rows = order[done : done + min(self.step_multiple, left) * self._batch_size]
             steps, stride = -(-len(rows) // self._batch_size), (1 - self.progress) / left
             rates = rate * self._shape(self.progress + stride * (np.arange(steps) + 0.5))
             cost += self._trainer.train(examples, rows, rates)
@@ -80,7 +81,7 @@ class AnnealingTrainer:
             self.steps_taken += steps
             self.progress = 1.0 if steps == left else self.progress + stride * steps
             self.is_over = steps == left or self._deadline.has_passed()
-            # The first stretch is not timed, since it may include compiling.
+            # The first call is not timed, since it may include compiling.
             self._timed_from = self._timed_from or (perf_counter(), self.steps_taken)
         return Cost(*(cost * len(order) / max(done, 1)).tolist())
 
@@ -110,10 +111,10 @@ class AnnealingTrainer:
         """Nothing to do: training never reads `parameters`."""
 
     def snapshot(self) -> Snapshot:
-        """All but `parameters`, which are the run's. It may be taken within an epoch."""
+        """All but `parameters`, which the training state has. It may be taken within an epoch."""
         self._trainer.store()
         counters = {f"annealing.{name}": getattr(self, name) for name in _COUNTERS}
-        return snapshot_of_state(self._state, "annealing") | counters
+        return snapshot_state(self._state, "annealing") | counters
 
     def restore(self, snapshot: Snapshot) -> None:
         restore_state(snapshot, self._state, "annealing")

@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ranvier.engines.interface import State
 from ranvier.formulas.optimizers import Optimizer
+
+Snapshot: TypeAlias = dict[str, Any]
+"""Named arrays, numbers, lists of numbers and generators, copied from a training that goes on."""
 
 
 class Epoch(NamedTuple):
