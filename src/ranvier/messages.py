@@ -31,8 +31,12 @@ class Argument(NamedTuple):
 
     name: str
     value: object = ...
+    text: str = ""
+    """How Python words it, if not in the usual way."""
 
     def __str__(self) -> str:
+        if self.text:
+            return self.text
         if self.value is ... and self.name not in _OWNERS:
             return self.name
         value = "..." if self.value is ... else repr(self.value)

@@ -112,7 +112,7 @@ class Dataset:
 
 
 def raw_rows(X: Table | Array) -> Table | Array:
-    """A dataset's X as an encoder is fitted to it: a table, or else images that engines can read."""
+    """A dataset's X as an encoder is fitted to it: a table, or else checked images."""
     if isinstance(X, Table) or X.ndim == 2:
         if not len(table := as_table(X)):
             raise ValueError("X has no rows.")

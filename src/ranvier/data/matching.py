@@ -1,4 +1,4 @@
-"""Finding a model's columns in new rows, by name or else by position, and reading them from files."""
+"""Finding a model's columns in new rows, by name or else by position, in frames and files."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ def stream_of(
     outputs: int,
     weigh_classes: Callable[[Array], Array] | None,
 ) -> Stream:
-    """Fills the cache with each block's `encode`. `weigh_classes` gets each class's total weight."""
+    """Fills the cache with each block's `encode`. `weigh_classes` gets the classes' totals."""
     totals = np.zeros(max(outputs, 2) if weigh_classes else 1)
 
     def encoded(blocks: Iterator[Dataset]) -> Iterator[Examples]:

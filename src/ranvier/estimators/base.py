@@ -1,175 +1,218 @@
-"""The methods and fitted attributes that the classifier and the regressor share."""
+"""What every estimator does with its `Model`: predict, score, save, export and report."""
 
 from __future__ import annotations
 
 import os
-from typing import Any, Self
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import fields, replace
+from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from ranvier.engines.interface import Array
-from ranvier.estimators import conversion, fitting
-from ranvier.estimators.arguments import Arguments
-from ranvier.estimators.prediction import Cache, forward
-from ranvier.estimators.presenting import Presenting
-from ranvier.estimators.rules import RULES, check_solver, check_values
-from ranvier.estimators.tasks import Task
-from ranvier.estimators.weights import are_views
-from ranvier.formulas.outputs import OUTPUTS, Output
-from ranvier.training.state import TrainingState
+from ranvier.data.dataset import Dataset, from_arrays
+from ranvier.data.loading import as_file
+from ranvier.data.matching import blocks_to_predict, match_frame
+from ranvier.engines.interface import Array, Rows
+from ranvier.estimators.rules import RULES, Rule, check_values
+from ranvier.estimators.validation import checked_cells
+from ranvier.features import ImageInputs, as_table
+from ranvier.features.containers import has_names
+from ranvier.messages import Message
+from ranvier.model import ClassificationTarget, Model
+from ranvier.model.evaluation import read_labelled
+from ranvier.model.metrics import default_score
+from ranvier.resources import Budget, allowed_threads
+from ranvier.training.checkpoint import Fingerprint, check_early
+
+FEW_ROWS = 16
+"""Up to this many go on one thread: asking how many are allowed would take longer than they do."""
+
+UNSAVED = ("checkpoint", "checkpoint_interval", "max_memory", "callbacks")
+"""A model file holds no code, and must not name a place for `fit` to write to."""
+
+_ENGINE_RULES = {name: RULES[name] for name in ("device", "n_jobs")}
 
 
-def learns_in_steps(model: MLP) -> bool:
-    if model.solver == "lbfgs":
-        raise AttributeError("partial_fit needs a stochastic solver, which lbfgs is not.")
-    return True
+def warn(note: str) -> None:
+    """A `Note` for a call that has no `notes_` to keep it in."""
+    warnings.warn(note, stacklevel=2)
 
 
-class MLP(Arguments, Presenting, BaseEstimator):  # type: ignore[misc]
-    """All that is learnt lies in `_run` and `_task`, from which `_publish` sets the attributes.
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    """All that is learnt lies in one `Model`, from which `_publish` sets the fitted attributes."""
 
-    The exceptions are `n_features_in_`, `feature_names_in_`, and arrays that a user has assigned to
-    `coefs_` or `intercepts_`, which `weights.current_parameters` reads.
-    """
+    _RULES: ClassVar[Mapping[str, Rule]]
+    _model: Model
 
-    _run: TrainingState
-    _task: Task
-    _cache: Cache
-    coefs_: list[Array]
-    intercepts_: list[Array]
-    n_features_in_: int
-
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
-    ) -> Self:
-        """Train on the rows of X. If this fails, the model stays as it was.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or data frame of shape (rows, features)
-            Or the path of a Parquet or CSV file, of a folder of them, or a list of paths. Then y
-            and `sample_weight` name columns. Files and memory maps may be larger than memory.
-        y : array of shape (rows,) or (rows, outputs)
-        sample_weight : array of shape (rows,), optional
-            Rows of weight zero count as absent.
-        X_val, y_val, sample_weight_val : optional
-            Rows to score after each epoch. Early stopping uses them, and holds out no others.
-        """
-        fitting.fit(self, fitting.Call(X, y, sample_weight, X_val, y_val, sample_weight_val))
-        return self
+    @property
+    def model_(self) -> Model:
+        """The fitted model, as plain data."""
+        if "_model" not in self.__dict__:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit.")
+        return self._model
 
     def predict(self, X: Any) -> Array:
         """The class, the labels or the target values of each row."""
-        task = self._fitted_task()
-        prediction: Array = task.decode(forward(self, X, self._output(task)))
+        outputs = self._outputs(X)
+        prediction: Array = self._model.target.decode(outputs)
         return prediction
 
-    def hidden_activations(self, X: Any, layer: int = -1) -> Array:
-        """What comes out of one hidden layer, by default the last: a column for each unit."""
-        self._fitted_task()
-        hidden = len(self._run.state.parameters.weights) - 1
-        if not isinstance(layer, (int, np.integer)) or not -hidden <= layer < hidden:
-            raise ValueError(f"layer must index one of the {hidden} hidden layers; got {layer!r}.")
-        return forward(self, X, OUTPUTS["identity"], depth=int(layer) % hidden + 1)
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Accuracy, or R². With several labels a row, a row counts when all of them are right.
+
+        For a sequence of quantiles, it is the mean share of the pinball loss explained (D²).
+        With a file for X, the other arguments name its columns.
+        """
+        data = self._labelled(X, y, sample_weight)
+        outputs, target = self._outputs_of(self._model.inputs.transform(data.X)), self._model.target
+        return default_score(target, target.y_true(data.y, True), outputs, data.weights)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to a file that `ranvier.load` opens."""
-        from ranvier.estimators.saving import save  # It imports the estimators.
+        """Write the model to a file that `ranvier.load` opens. A failure leaves the path as it was.
 
-        save(self, path)
+        The file holds no code, so callbacks and a `stopping_metric` that is a function are left out.
+        """
+        from ranvier.model.file import write_model  # Slow to import, and few fits are saved.
 
-    def to_sklearn(self) -> Any:
-        """scikit-learn's estimator of the same name, with these arguments and weights."""
-        return conversion.to_sklearn(self)
+        write_model(replace(self.model_, settings=self._settings()), path)
 
-    @classmethod
-    def from_sklearn(cls, estimator: Any) -> Self:
-        """A model with the arguments and weights of scikit-learn's estimator of the same name."""
-        return conversion.from_sklearn(cls, estimator)
+    def to_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, with its preprocessing, as an ONNX file."""
+        from ranvier.export import export
+
+        export(self.model_, path, "onnx")
+
+    def _outputs(self, X: Any) -> Array:
+        """The output function of the logits, for anything that `predict` takes."""
+        model = self.model_
+        if not (file := as_file(X)):
+            return self._outputs_of(model.inputs.transform(self._rows(X)))
+        blocks = blocks_to_predict(model.inputs, model.target.names, file, warn)
+        return np.concatenate([self._outputs_of(model.inputs.transform(b.X)) for b in blocks])
+
+    def _outputs_of(self, X: Rows) -> Array:
+        """The same, for rows that are already encoded."""
+        if X.shape[0] <= FEW_ROWS:
+            return self._model.outputs_of(X)
+        return self._model.outputs_of(X, self._threads(), self._engine_name())
+
+    def _rows(self, X: Any) -> Any:
+        """Rows in memory, as the encoder takes them. Names win over positions."""
+        inputs = self.model_.inputs
+        if isinstance(inputs, ImageInputs):
+            return X
+        if has_names(X):
+            return match_frame(inputs, X)
+        X = checked_cells(self, X)
+        if X.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return X
+
+    def _labelled(
+        self, X: Any, y: Any, weights: Any = None, budget: Budget | None = None, suffix: str = ""
+    ) -> Dataset:
+        """Rows and their true values, in the fitted model's terms."""
+        model = self.model_
+        if isinstance(X, Dataset):
+            return X
+        if file := as_file(X):
+            return read_labelled(model.inputs, model.target, file, y, weights, budget, warn)
+        rows = self._rows(X)
+        if isinstance(model.inputs, ImageInputs):
+            rows = np.asarray(rows)
+        elif has_names(rows):
+            rows = as_table(rows)
+        data = from_arrays(rows, y, weights, suffix=suffix).with_targets(model.target.names)
+        data.check_targets(f"y{suffix}")
+        return data
+
+    def _publish(self, model: Model) -> None:
+        self._model = model
+        self.n_features_in_ = len(model.columns) or model.inputs.width
+        self.__dict__.pop("feature_names_in_", None)
+        if model.named:
+            self.feature_names_in_ = np.array([each.name for each in model.columns], object)
+        if isinstance(target := model.target, ClassificationTarget):
+            self.classes_ = target.classes[0] if len(target.classes) == 1 else list(target.classes)
+            if target.multilabel:
+                self.classes_ = np.arange(len(target.classes))
 
     def _check_arguments(self) -> None:
-        check_values(self, RULES)
-        check_solver(self)
+        check_values(self, self._RULES)
 
-    _learn = fitting.learn
-    """The part of a fit that reads the rows, which a cluster does in its own way."""
+    def _threads(self) -> int:
+        check_values(self, _ENGINE_RULES)
+        return allowed_threads(self.n_jobs)
 
-    def _design_task(self, y: Array, call: fitting.Call, previous: Task | None) -> Task:
-        """The task that the arguments and targets call for, to carry on from `previous`."""
-        raise NotImplementedError
+    def _engine_name(self) -> str:
+        return "auto" if self.device == "cpu" else str(self.device)
 
-    def _infer_task(self, outputs: int) -> Task:
-        """The task of weights that were assigned rather than trained."""
-        raise NotImplementedError
+    def _own_class(self) -> Any:
+        """The class of ours that this one is, or that it derives from."""
+        return next(each for each in type(self).__mro__ if "ranvier.estimators" in each.__module__)
 
-    def _class_weights(
-        self, targets: Array, weights: Array | None, incremental: bool
-    ) -> Array | None:
-        return None
+    def _settings(self) -> dict[str, Any]:
+        """For the model file. A subclass's own arguments stay behind with its code."""
+        names = [each.name for each in fields(self._own_class()) if each.name not in UNSAVED]
+        return {name: getattr(self, name) for name in names}
 
-    def _fitted_task(self) -> Task:
-        if "_run" not in self.__dict__:
-            if not self.__sklearn_is_fitted__():
-                raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit.")
-            conversion.adopt_attributes(self)
-        return self._task
-
-    def _output(self, task: Task) -> Output:
-        """The loss's output function, unless a user has named another in `out_activation_`."""
-        output, name = task.loss.output, self.out_activation_
-        if name == output.name:
-            return output
-        if name not in OUTPUTS:
-            raise ValueError(f"out_activation_ must be one of {', '.join(OUTPUTS)}; got {name!r}.")
-        return OUTPUTS[name]
-
-    def _publish(self) -> None:
-        run, task = self._run, self._task
-        self._publish_weights()
-        self.n_layers_ = len(self.coefs_) + 1
-        self.n_outputs_ = task.outputs
-        self.out_activation_: str = task.loss.output.name
-        self.n_iter_ = run.iterations
-        self.t_ = run.rows_seen
-        self.loss_ = run.loss
-        self.best_loss_ = run.best_loss
-        self.history_: dict[str, list[Any]] = vars(run.history).copy()
-        self.loss_curve_ = run.history.loss
-        self.best_validation_score_ = run.best_score
-        self.validation_scores_: list[float] | None = None
-        if run.best_score is not None:
-            self.validation_scores_ = [s for s in run.history.validation_score if s is not None]
-
-    def _publish_weights(self) -> None:
-        parameters = self._run.state.parameters
-        self.coefs_, self.intercepts_ = list(parameters.weights), list(parameters.biases)
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        # Pickled views would come back as separate arrays, so they are made anew instead.
-        if "_run" in state and "coefs_" in state and are_views(self, self._run.state.parameters):
-            del state["coefs_"], state["intercepts_"]
-        return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "_run" in state and "coefs_" not in state:
-            self._publish_weights()
+    def _fingerprint(self) -> Fingerprint | None:
+        """Of the arguments, once the checkpoint, if there is one, is found to agree with it."""
+        if self.checkpoint is None:
+            return None
+        arguments = {each.name: getattr(self, each.name) for each in fields(self)}
+        fingerprint = Fingerprint.of(self._own_class().__name__, arguments)
+        check_early(self.checkpoint, fingerprint)
+        return fingerprint
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "coefs_") and hasattr(self, "intercepts_")
+        return "_model" in self.__dict__
+
+
+class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    score = Estimator.score
+
+    def predict_proba(self, X: Any) -> Any:
+        """A column for each of `classes_`. Several columns of classes give a list of matrices."""
+        outputs = self._outputs(X)
+        return self._target.probabilities(outputs)
+
+    @property
+    def _target(self) -> ClassificationTarget:
+        assert isinstance(self._model.target, ClassificationTarget)
+        return self._model.target
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.classifier_tags.multi_label = True
         return tags
+
+
+class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
+    score = Estimator.score
+
+
+@contextmanager
+def naming_validation() -> Iterator[None]:
+    """Says of an error that it is about the validation rows."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(Message("In X_val, y_val or sample_weight_val: ", error)) from None
+
+
+def validation_arguments(X: Any, y: Any, X_val: Any, y_val: Any, weights: Any) -> Any:
+    """The three for validation, or None. A second file's targets are named as the first's are."""
+    if X_val is not None:
+        return X_val, y if y_val is None and as_file(X) and as_file(X_val) else y_val, weights
+    if y_val is not None or weights is not None:
+        raise ValueError("y_val and sample_weight_val need X_val.")
+    return None

@@ -1,4 +1,4 @@
-"""What each argument may be, and which arguments go together."""
+"""What each argument may be."""
 
 from __future__ import annotations
 
@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import get_scorer_names
 
-from ranvier.estimators.arguments import Arguments
 from ranvier.formulas.activations import ACTIVATIONS, Activation
-from ranvier.messages import InvalidArgumentError as InvalidArgumentError
+from ranvier.messages import Argument, InvalidArgumentError, Message
 from ranvier.network.initial import INITS
 from ranvier.resources import LEAST_MEMORY, bytes_in
 
@@ -34,6 +33,10 @@ class Rule:
 
 def is_sequence(value: object) -> bool:
     return isinstance(value, (tuple, list, range)) or getattr(value, "ndim", 0) == 1
+
+
+def as_list(value: Any) -> list[Any]:
+    return list(value) if is_sequence(value) else [value]
 
 
 def one_of(*names: str) -> Rule:
@@ -119,59 +122,40 @@ RULES = {
 }
 
 
-def check_values(model: object, rules: Mapping[str, Rule]) -> None:
+_OUR_NAMES = {
+    "sigmoid": "logistic",
+    "swish": "silu",
+    "linear": "identity",
+    "mse": "squared_error",
+    "mean_squared_error": "squared_error",
+    "mae": "absolute_error",
+    "cross_entropy": "log_loss",
+    "logloss": "log_loss",
+    "auc": "roc_auc",
+}
+"""For what other libraries call otherwise."""
+
+
+def check_values(estimator: object, rules: Mapping[str, Rule]) -> None:
     for name, rule in rules.items():
-        if not rule.allows(value := getattr(model, name)):
-            raise InvalidArgumentError(
-                f"The {name!r} parameter of {type(model).__name__} must be {rule.wanted}. "
-                f"Got {value!r} instead."
-            )
+        if not rule.allows(value := getattr(estimator, name)):
+            subject = Argument(name, text=f"The {name!r} parameter of {type(estimator).__name__}")
+            hints = [
+                f" What others call {each!r} is {ours!r} here."
+                for each in dict.fromkeys(map(str, as_list(value)))
+                if (ours := _OUR_NAMES.get(each.lower())) and rule.allows(ours)
+            ]
+            problem = f" must be {rule.wanted}. Got {value!r} instead."
+            raise InvalidArgumentError(Message(subject, problem, *hints))
 
 
-def refuse(model: Arguments, name: str, other: str) -> None:
-    raise InvalidArgumentError(
-        f"{name}={getattr(model, name)!r} cannot take effect with "
-        f"{other}={getattr(model, other)!r}."
-    )
+def refuse(estimator: object, name: str, other: str) -> None:
+    one, another = (Argument(each, getattr(estimator, each)) for each in (name, other))
+    raise InvalidArgumentError(Message(one, " cannot take effect with ", another, "."))
 
 
-def only_with(model: Arguments, name: str, default: object, other: str, wanted: str) -> None:
+def only_with(estimator: object, name: str, default: object, other: str, wanted: str) -> None:
     """Refuse a changed argument that only one choice of another argument reads."""
-    value = getattr(model, name)
-    if getattr(model, other) != wanted and (is_sequence(value) or value != default):
-        refuse(model, name, other)
-
-
-def check_solver(model: Arguments) -> None:
-    """Combinations that scikit-learn accepts stay legal, even where it ignores one side."""
-    only_with(model, "engine", Arguments.engine, "device", "cpu")
-    only_with(model, "rho", Arguments.rho, "solver", "rmsprop")
-    if model.weight_decay:
-        only_with(model, "weight_decay", Arguments.weight_decay, "solver", "adamw")
-    for_sgd = model.learning_rate in ("invscaling", "adaptive")
-    if for_sgd and model.solver not in ("sgd", "adam", "lbfgs"):
-        refuse(model, "learning_rate", "solver")
-    if model.solver == "lbfgs":
-        if model.learning_rate in ("harmonic", "cosine"):
-            refuse(model, "learning_rate", "solver")
-        if np.any(model.dropout):
-            refuse(model, "dropout", "solver")
-        if model.max_gradient_norm is not None:
-            refuse(model, "max_gradient_norm", "solver")
-        if model.checkpoint is not None:  # SciPy keeps its past steps to itself.
-            refuse(model, "checkpoint", "solver")
-
-
-def check_incremental(model: Arguments) -> None:
-    if model.early_stopping:
-        raise InvalidArgumentError("partial_fit does not support early_stopping=True")
-    if model.checkpoint is not None:
-        raise InvalidArgumentError(
-            "partial_fit does not support checkpoint: between calls, `save` keeps all that it "
-            "takes to carry on."
-        )
-    if model.learning_rate == "cosine":
-        raise InvalidArgumentError(
-            "partial_fit does not support learning_rate='cosine', which falls to zero at the last "
-            "epoch: partial_fit cannot know which call is the last. 'harmonic' needs no end."
-        )
+    value = getattr(estimator, name)
+    if getattr(estimator, other) != wanted and (is_sequence(value) or value != default):
+        refuse(estimator, name, other)

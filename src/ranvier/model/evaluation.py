@@ -96,7 +96,7 @@ def read_labelled(
 
 def scan_labelled(file: DataFile, numbers: Any, budget: Budget | None, note: Note) -> Table:
     """`numbers` is as for `scan_table`."""
-    sampling = budget and Sampling(budget.table_bytes, budget.sample_bytes)
+    sampling = Sampling(budget.table_bytes, budget.sample_bytes) if budget else None
     scan = scan_table(file.paths, file.options(note), numbers, sampling)
     if scan.added is not None:
         note(

@@ -154,15 +154,14 @@ def score(
     return Scores(len(y_true), scores, baseline)
 
 
-def default_score(target: Target, y_true: Array, predicted: Array, weights: Array | None) -> float:
+def default_score(target: Target, y_true: Array, outputs: Array, weights: Array | None) -> float:
     """What `score` gives in scikit-learn: the share of rows with every label right, or mean R².
 
-    `predicted` has the indices of classes, or the outputs in y's units. For quantiles the score
-    is their mean D², the share of the pinball loss that is explained.
+    For quantiles it is their mean D², the share of the pinball loss that is explained.
     """
     if not isinstance(target, RegressionTarget):
-        return float(np.average((predicted == y_true).all(axis=1), weights=weights))
-    y = y_true.astype(np.float64, copy=False)
+        return float(np.average((target.choose(outputs) == y_true).all(axis=1), weights=weights))
+    y, predicted = y_true.astype(np.float64, copy=False), target.unscale(outputs)
     if target.quantiles:
         levels = np.tile(target.quantiles, len(target.names))
         guess = np.quantile(

@@ -236,7 +236,7 @@ class ClassificationTarget(_Target):
 
     @cached_property
     def _indicator_type(self) -> np.dtype[Any] | None:
-        """The type of multilabel targets, if all are 0 and 1 in one type. There may be thousands."""
+        """The type of multilabel targets, of which there may be thousands, if all are 0 and 1."""
         if self.multilabel and all(each.tolist() == [0, 1] for each in self.classes):
             types = {each.dtype for each in self.classes}
             return types.pop() if len(types) == 1 else None
@@ -284,7 +284,7 @@ def _indices(labels: Array, classes: Array, allow_unseen: bool) -> Array:
     if is_other_kind or not allow_unseen:
         raise ValueError(
             f"`y` has classes not in `self.classes_`: it has {quote(first)}"
-            f"{nearest_class(first, classes)}, and the model has {quote_some(classes.tolist())}."
+            f"{nearest_class(first, classes.tolist())}, and the model has {quote_some(classes.tolist())}."
         )
     return np.where(unseen, len(classes), indices)
 

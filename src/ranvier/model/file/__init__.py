@@ -55,7 +55,7 @@ def read_model(path: str | os.PathLike[str]) -> Model:
 
 
 def _restore(data: Any, tensors: Tensors) -> Model:
-    if isinstance(data, dict) and data.get("model") == "checkpoint":
+    if isinstance(data, dict) and data.get("model") == container.CHECKPOINT:
         raise ValueError("it is a checkpoint: run its fit to the end, and save the model")
     version = data.get("format_version") if isinstance(data, dict) else None
     if type(version) is not int or version < 1:

@@ -138,10 +138,12 @@ class AutoDocument:
             tuple(each.take_parameters(tensors, f"members.{i}") for i, each in enumerate(members)),
             tuple(each.weight for each in members),
         )
+        target, intervals = self.target.restore(tensors)
         return Model(
             self.inputs,
             ensemble,
-            *self.target.restore(tensors),
+            target,
+            intervals,
             named=self.named,
             settings={name: decode_setting(value, name) for name, value in self.settings.items()},
             curves=tuple(each.curve for each in members),

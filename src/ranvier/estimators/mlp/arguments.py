@@ -1,4 +1,4 @@
-"""The constructor arguments that both estimators share, with their defaults."""
+"""The constructor arguments that both estimators share: defaults, and which go together."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ranvier.estimators.rules import only_with, refuse
+from ranvier.messages import InvalidArgumentError
 from ranvier.formulas import Activation, Loss
 from ranvier.training.state import Epoch
 
@@ -30,7 +32,7 @@ class Arguments:
     batch_size : int, "auto" or "full", default="auto"
         "auto" is 200.
     learning_rate : {"constant", "invscaling", "adaptive", "harmonic", "cosine"}
-        How the rate changes between epochs. "invscaling" and "adaptive" are for "sgd".
+        How the learning rate changes between epochs. "invscaling" and "adaptive" are for "sgd".
     learning_rate_init : float, default=1e-3
     power_t : float, default=0.5
         The exponent of "invscaling".
@@ -47,7 +49,7 @@ class Arguments:
     momentum, nesterovs_momentum : float and bool, default=0.9 and True
         For "sgd".
     early_stopping, validation_fraction : bool and float, default=False and 0.1
-        Stop by the score on held-out rows, and keep the best epoch's weights.
+        Stop by the score on validation rows, and keep the best epoch's weights.
     beta_1, beta_2, epsilon : float, default=0.9, 0.999 and 1e-8
         For "adam" and "adamw". "adagrad" and "rmsprop" use `epsilon` too.
     max_fun : int, default=15000
@@ -63,7 +65,7 @@ class Arguments:
         The scale is the deviation of "normal", the half-width of "uniform", or else a factor.
     fit_intercept : bool, or one for each layer, default=True
     stopping_metric : "auto", "loss", the name of a scorer, or a scorer, default="auto"
-        The score on held-out rows. "auto" is accuracy or R².
+        The score on validation rows. "auto" is accuracy or R².
     callbacks : callable, sequence of callables or None, default=None
         `callback(model, epoch)` runs after each epoch, and returns True to stop.
     precision : {"auto", "bfloat16", "float32", "float64"}, default="auto"
@@ -78,7 +80,7 @@ class Arguments:
         The most memory for rows from files or memory maps, in bytes or like "2GB". More are
         streamed from disk. None is half of the machine's, or of the container's.
     checkpoint : path or None, default=None
-        A file to save training in, from which the same call carries on. In a folder, each fit
+        A file to save training in, from which the same call resumes. In a folder, each fit
         keeps a file of its own.
     checkpoint_interval : float or None, default=None
         Seconds between checkpoints. None is 30, or more where that would cost over 1% of the time.
@@ -126,3 +128,38 @@ class Arguments:
     max_memory: int | str | None = None
     checkpoint: str | os.PathLike[str] | None = None
     checkpoint_interval: float | None = None
+
+
+def check_solver(arguments: Arguments) -> None:
+    """Combinations that scikit-learn accepts stay legal, even where it ignores one side."""
+    only_with(arguments, "engine", Arguments.engine, "device", "cpu")
+    only_with(arguments, "rho", Arguments.rho, "solver", "rmsprop")
+    if arguments.weight_decay:
+        only_with(arguments, "weight_decay", Arguments.weight_decay, "solver", "adamw")
+    for_sgd = arguments.learning_rate in ("invscaling", "adaptive")
+    if for_sgd and arguments.solver not in ("sgd", "adam", "lbfgs"):
+        refuse(arguments, "learning_rate", "solver")
+    if arguments.solver == "lbfgs":
+        if arguments.learning_rate in ("harmonic", "cosine"):
+            refuse(arguments, "learning_rate", "solver")
+        if np.any(arguments.dropout):
+            refuse(arguments, "dropout", "solver")
+        if arguments.max_gradient_norm is not None:
+            refuse(arguments, "max_gradient_norm", "solver")
+        if arguments.checkpoint is not None:  # SciPy keeps its past steps to itself.
+            refuse(arguments, "checkpoint", "solver")
+
+
+def check_incremental(arguments: Arguments) -> None:
+    if arguments.early_stopping:
+        raise InvalidArgumentError("partial_fit does not support early_stopping=True")
+    if arguments.checkpoint is not None:
+        raise InvalidArgumentError(
+            "partial_fit does not support checkpoint: between calls, `save` keeps all that it "
+            "takes to resume."
+        )
+    if arguments.learning_rate == "cosine":
+        raise InvalidArgumentError(
+            "partial_fit does not support learning_rate='cosine', which falls to zero at the last "
+            "epoch: partial_fit cannot know which call is the last. 'harmonic' needs no end."
+        )

@@ -1,0 +1,1 @@
+"""`MLPClassifier` and `MLPRegressor`: one network, with scikit-learn's arguments."""
