@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ranvier.estimators.rules import only_with, refuse
-from ranvier.messages import InvalidArgumentError
 from ranvier.formulas import Activation, Loss
+from ranvier.messages import InvalidArgumentError
 from ranvier.training.state import Epoch
 
 Callback: TypeAlias = Callable[[Any, Epoch], object]
