@@ -13,7 +13,7 @@ import signal
 import sys
 
 import ranvier.cli.train  # noqa: F401
-from ranvier.auto import crew
+from ranvier.auto import executor
 from ranvier.cli import main
 from ranvier.data import stream
 from ranvier.engines.cpu import CpuEngine
@@ -21,7 +21,7 @@ from ranvier.engines.cpu.trainer import CpuTrainer
 from ranvier.training import loop
 
 loop.WORK_BETWEEN_PAUSES = CpuEngine.work_in_a_moment = 0
-crew.GLANCE, stream.FEWEST_STRIPES = 0.002, 8
+executor.REPORT_INTERVAL, stream.FEWEST_STRIPES = 0.002, 8
 
 
 def at_call(owner, name, count, act):

@@ -11,8 +11,8 @@ import pytest
 from sklearn.datasets import load_digits, load_iris
 
 from ranvier import AutoClassifier, AutoRegressor, MLPClassifier, MLPRegressor, engines, load
-from ranvier.auto import portfolio
-from ranvier.auto.design import Design
+from ranvier.auto import configurations
+from ranvier.auto.configurations import MemberConfig
 from ranvier.engines.cuda import driver, launching, sources
 from ranvier.engines.interface import DeviceError, DeviceMemoryError
 
@@ -109,8 +109,8 @@ def test_divergence_is_reported(gpu):
 
 
 def test_a_small_ensemble_learns_what_the_processor_does(gpu, monkeypatch):
-    design = Design(width=8, depth=1, epochs=2, batch_size=32, curve_units=2, curve_size=1)
-    monkeypatch.setattr(portfolio, "choose", lambda *_: portfolio.Portfolio((design,), 3, 3))
+    design = MemberConfig(width=8, depth=1, epochs=2, batch_size=32, curve_units=2, curve_size=1)
+    monkeypatch.setattr(configurations, "choose", lambda *_: configurations.Portfolio((design,), 3, 3))
     frame = pd.DataFrame(X[:, :2]).assign(kind=Y.astype(str))
     ours, expected = (
         AutoRegressor(random_state=0, device=device).fit(frame, X[:, 2])

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from ranvier import load
-from ranvier.auto import portfolio
+from ranvier.auto import configurations
 from ranvier.cli.commands import app
 from ranvier.storage.tables import read_table
 
@@ -22,7 +22,7 @@ def run(words):
 
 @pytest.mark.parametrize("recipe", [NETWORK, "--effort fast", f"{NETWORK} --group shop"])
 def test_a_folder_as_a_spreadsheet_writes_it_is_streamed(frame, recipe, monkeypatch):
-    monkeypatch.setattr(portfolio, "QUICK_ROWS", 0)
+    monkeypatch.setattr(configurations, "QUICK_ROWS", 0)
     table = frame.assign(shop=[f"shop {row % 200}" for row in range(len(frame))])
     table.loc[[10, 9000], "label"] = None, "rare"
     Path("parts").mkdir()

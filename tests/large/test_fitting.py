@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from ranvier import AutoClassifier, AutoRegressor, MLPClassifier, MLPRegressor
-from ranvier.auto import portfolio
+from ranvier.auto import configurations
 from ranvier.data import stream
 from ranvier.data.stream import DiskCache
 from ranvier.estimators import mapped
@@ -28,7 +28,7 @@ ENSEMBLE = {"effort": "fast", "random_state": 0, "max_memory": LITTLE}
 def small_blocks_and_few_epochs(monkeypatch):
     monkeypatch.setattr(parquet, "CELLS_IN_A_BLOCK", 10_000)
     monkeypatch.setattr(mapped, "BYTES_IN_A_PART", 50_000)
-    monkeypatch.setattr(portfolio, "QUICK_ROWS", 0)
+    monkeypatch.setattr(configurations, "QUICK_ROWS", 0)
 
 
 @pytest.fixture
@@ -183,7 +183,7 @@ def test_partial_fit_and_a_warm_start_find_columns_by_name(frame):
 
 @pytest.mark.parametrize("kind", [MLPRegressor, AutoRegressor])
 def test_memory_does_not_grow_with_the_rows(kind, monkeypatch):
-    monkeypatch.setattr(portfolio, "FEWEST_EPOCHS", 1)
+    monkeypatch.setattr(configurations, "FEWEST_EPOCHS", 1)
     monkeypatch.setattr(stream, "FEWEST_STRIPES", 8)
 
     def peak(rows):

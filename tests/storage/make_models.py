@@ -23,8 +23,8 @@ from ranvier import (
     MLPRegressor,
     load,
 )
-from ranvier.auto.design import Design
-from ranvier.auto.portfolio import Portfolio
+from ranvier.auto.configurations import MemberConfig
+from ranvier.auto.configurations import Portfolio
 from ranvier.cli.commands import app
 from ranvier.formulas import log1p, sqrt
 
@@ -86,8 +86,8 @@ def images():
 
 
 def ensemble(model, rows, y):
-    designs = [Design(width=3, depth=1, epochs=4, curve=c, curve_units=2) for c in ("ramp", "wave")]
-    with patch("ranvier.auto.portfolio.choose", return_value=Portfolio(tuple(designs), 3, 1)):
+    designs = [MemberConfig(width=3, depth=1, epochs=4, curve=c, curve_units=2) for c in ("ramp", "wave")]
+    with patch("ranvier.auto.configurations.choose", return_value=Portfolio(tuple(designs), 3, 1)):
         return model.fit(rows, y), rows
 
 

@@ -1,6 +1,6 @@
-"""Ensembles of networks for raw tables and pictures, with nothing to tune.
+"""Ensembles of networks for raw tables and images, with nothing to tune.
 
-`fitting.fit` takes a `Problem` and gives an `AutoModel`, which is plain data. On the way,
-`portfolio` chooses designs, `networks` builds them, `members` trains each on one of the `folds`,
-and `blending` weighs them by their held-out predictions.
+`fitting.fit_ensemble` takes a `Dataset` and gives a `Model`. On the way, `preparation` encodes the
+rows, `configurations` chooses the members, `networks` builds them, `search` has the `executor`
+train each on a fold, and `blending` weighs them by their out-of-fold predictions.
 """

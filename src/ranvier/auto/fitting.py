@@ -1,121 +1,150 @@
-"""The story of a fit: choose designs, train them on folds, blend them, and judge the blend."""
+"""One fit from end to end: prepare the rows, train members on folds, blend and score them."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, nullcontext
+from dataclasses import replace
 from time import perf_counter
 
 import numpy as np
 
-from ranvier.auto import importances, portfolio
-from ranvier.auto.blending import Blend, blend
-from ranvier.auto.crew import Brief, Crew
-from ranvier.auto.ensemble import Ensemble
-from ranvier.auto.folds import make_folds
-from ranvier.auto.intervals import Intervals
-from ranvier.auto.ledger import Ledger
-from ranvier.auto.metrics import all_scores
-from ranvier.auto.model import AutoModel, Curve, HeldOut, Sample
-from ranvier.auto.portfolio import Effort
+from ranvier.auto import configurations, importances
+from ranvier.auto.blending import blend
+from ranvier.auto.executor import EnsembleCheckpoint, Executor, Trial, TrialContext
+from ranvier.auto.identities import identifying_columns
+from ranvier.auto.members import Member
+from ranvier.auto.preparation import AutoConfig, Validation, prepare, with_stream
 from ranvier.auto.problem import Problem
 from ranvier.auto.search import train_portfolio
-from ranvier.auto.targets import ClassTarget
-from ranvier.engines.interface import Array
+from ranvier.data.dataset import Dataset
+from ranvier.data.stream import DiskCache
+from ranvier.engines.interface import Examples
 from ranvier.features import EmbeddedInputs
-from ranvier.training.checkpoint import Checkpointer
+from ranvier.messages import quote
+from ranvier.model import Ensemble, Model, RegressionTarget
+from ranvier.model.evaluation import judge_held_out
+from ranvier.model.intervals import Intervals
+from ranvier.model.model import LearningCurve
+from ranvier.training.checkpoint import Checkpointer, named_arrays, open_checkpoint
 from ranvier.training.progress import Listener, Progress, ProgressTracker
 
 TIME_FOR_TRAINING = 0.94
 """Of the time left. The rest is for the last importances, and for blending."""
-SAMPLE_ROWS, SAMPLE_VALUES = 5_000, 500_000
 
 
-def fit(
-    problem: Problem,
-    effort: Effort,
-    seed: int,
-    end: float = math.inf,
-    listener: Listener | None = None,
-    make_crew: Callable[[Brief], Crew] = Crew,
-    checkpointer: Checkpointer | None = None,
-) -> tuple[AutoModel, KeyboardInterrupt | None]:
-    """Finishes by `end`, on `perf_counter`'s clock. An interrupt that comes during training is
-    given back beside a model of the members so far."""
-    began, random, listener = perf_counter(), np.random.default_rng(seed), listener or Listener()
-    chosen = portfolio.choose(effort, problem, random)
-    folds = make_folds(problem, chosen.folds, chosen.folds_used, random)
-    crew = make_crew(Brief(problem, chosen.designs + chosen.candidates, folds, seed))
-    training_end = began + (end - began) * TIME_FOR_TRAINING
-    report = ProgressTracker(listener.progress, began, end).report
-    crew.ledger = Ledger(checkpointer) if checkpointer else None
-    with checkpointer or nullcontext():
-        members = train_portfolio(crew, chosen, training_end, report)
-        if crew.ledger and not (crew.interrupt or crew.ledger.checkpointer.is_finished):
-            crew.ledger.save(crew.members, finished=True)
-    if crew.interrupt and not members:
-        raise crew.interrupt
+def fit_ensemble(
+    data: Dataset,
+    validation: Validation | None,
+    config: AutoConfig,
+    listener: Listener,
+    make_executor: Callable[[TrialContext], Executor] = Executor,
+) -> tuple[Model, KeyboardInterrupt | None]:
+    """A Ctrl-C in training is given back beside a model of the members so far."""
+    problem, data = prepare(data, validation, config, listener.note)
+    listener.inputs(problem.inputs)
+    identifying = identifying_columns(problem, data.X)
+    for name in identifying:
+        listener.note(known_values(name))
+    data = replace(data, X=None)  # A table may hold a copy of the user's columns.
+    with ExitStack() as files:
+        if data.blocks:
+            cache = files.enter_context(DiskCache(config.budget.block_bytes, shuffles=True))
+            problem = with_stream(problem, data, config, cache)
+            data = replace(data, blocks=None)
+        checkpointer = _open_checkpoint(config, problem)
+        seed, end = _seed(config, checkpointer), config.end
+        if checkpointer and checkpointer.resumes:
+            listener.note(checkpointer.resume_note)
+            end -= checkpointer.seconds_before
+        began, random = perf_counter(), np.random.default_rng(seed)
+        portfolio = configurations.choose(config.effort, problem, random)
+        folds = problem.folds(portfolio.folds, portfolio.folds_used, random)
+        configs = portfolio.configs + portfolio.candidates
+        executor = make_executor(TrialContext(problem, configs, folds, seed))
+        executor.checkpoint = EnsembleCheckpoint(checkpointer) if checkpointer else None
+        report = ProgressTracker(listener.progress, began, end).report
+        with checkpointer or nullcontext():
+            training_end = began + (end - began) * TIME_FOR_TRAINING
+            members = train_portfolio(executor, portfolio, training_end, report)
+            executor.finish()
+    if executor.interrupt and not members:
+        raise executor.interrupt
     if not any(member.is_complete for member in members.values()):
         listener.note("training ended before any network was finished: more time will do better")
-
-    blended = blend(problem, members, random)
-    kept, weights = {job: members[job] for job in blended.weights}, tuple(blended.weights.values())
-    shares = intervals = None
-    if isinstance(problem.inputs, EmbeddedInputs):
-        rises = [member.rises for member in kept.values()]
-        shares = tuple(importances.shares(len(problem.inputs.schema.columns), rises, weights))
-    if not isinstance(problem.target, ClassTarget):
-        rows = blended.rows
-        intervals = Intervals.fit(blended.z, problem.targets[rows], problem.weights_of(rows))
-    model = AutoModel(
-        problem.inputs,
-        problem.target,
-        Ensemble(tuple(member.parameters for member in kept.values()), weights),
-        _held_out(problem, blended),
-        tuple(
-            Curve(job.design, job.fold, each.losses, each.validation_losses, each.best_epoch + 1)
-            for job, each in kept.items()
-        ),
-        problem.named,
-        shares,
-        intervals,
-        sample=_sample(problem, blended, random),
-    )
-    if not crew.interrupt:
+    model = _model_of(problem, data, members, identifying, random)
+    if not executor.interrupt:
         listener.progress(Progress(1.0, 0.0))
-    return model, crew.interrupt
+    return model, executor.interrupt
 
 
-def _held_out(problem: Problem, blended: Blend) -> HeldOut:
-    target, rows, all_weights = problem.target, blended.rows, problem.score_weights
-    truth, weights = problem.truth[rows], None if all_weights is None else all_weights[rows]
-    scores = all_scores(target, truth, target.columns(blended.z), weights)
-    trivial = [np.broadcast_to(each, (len(rows), *each.shape)) for each in _trivial(problem, rows)]
-    baseline = all_scores(target, truth, trivial, weights)
-    return HeldOut(problem.split, len(rows), problem.metric, scores, baseline)
+def known_values(name: str) -> str:
+    return (
+        f"column {quote(name)} nearly settles the target, as a customer's name might: the held-out "
+        "score is for new rows of its known values. For the score on new ones, give it as groups"
+    )
 
 
-def _trivial(problem: Problem, held_out: Array) -> list[Array]:
-    """For each column of y, the answer that ignores X."""
-    known = np.ones(len(problem.truth), bool)
-    if problem.split in ("times", "given"):  # It must not know more of these than the model does.
-        known[held_out] = False
-    truth, target = problem.truth[known], problem.target
-    weights = None if problem.score_weights is None else problem.score_weights[known]
-    if not isinstance(target, ClassTarget):
-        return [np.array(mean) for mean in np.average(truth, axis=0, weights=weights)]
-    columns = zip(truth.T, target.classes, strict=True)
-    totals = [np.bincount(column, weights, len(classes)) for column, classes in columns]
-    return [total / total.sum() for total in totals]
+def _open_checkpoint(config: AutoConfig, problem: Problem) -> Checkpointer | None:
+    if not (config.fingerprint and config.checkpoint):
+        return None
+    X, y, weights = problem.X, problem.y_true, problem.weights
+    training, validation = (
+        Examples(X[rows], y[rows], None if weights is None else weights[rows])
+        for rows in (slice(problem.n_rows), slice(problem.n_rows, None))
+    )
+    arrays = named_arrays(training, validation)
+    arrays["the groups or the times"] = problem.splitter.groups, problem.splitter.times
+    path, interval, shape = (
+        config.checkpoint,
+        config.checkpoint_interval,
+        (problem.size, X.shape[1]),
+    )
+    return open_checkpoint(path, interval, config.fingerprint, shape, arrays, problem.stream)
 
 
-def _sample(problem: Problem, blended: Blend, random: np.random.Generator) -> Sample:
-    target = problem.target
-    count = min(SAMPLE_ROWS, SAMPLE_VALUES // target.outputs + 1)
-    some = np.sort(random.permutation(len(blended.rows))[:count])
-    rows, z = blended.rows[some], blended.z[some]
-    truth = problem.truth[rows]
-    if isinstance(target, ClassTarget):
-        return Sample(rows, target.labels(truth), target.decode(z), target.probabilities(z))
-    return Sample(rows, truth[:, 0] if target.outputs == 1 else truth, target.decode(z), None)
+def _seed(config: AutoConfig, checkpointer: Checkpointer | None) -> int:
+    state = config.random_state
+    if state is None and checkpointer:
+        state = checkpointer.seed_for(None)
+    if state is None:  # As in scikit-learn, `np.random.seed` then decides.
+        return int(np.random.randint(2**31 - 1))  # noqa: NPY002
+    random = state if isinstance(state, np.random.RandomState) else np.random.RandomState(state)
+    return int(random.randint(2**31 - 1))
+
+
+def _model_of(
+    problem: Problem,
+    data: Dataset,
+    members: Mapping[Trial, Member],
+    identifying: tuple[str, ...],
+    random: np.random.Generator,
+) -> Model:
+    inputs, target, blended = problem.inputs, problem.target, blend(problem, members, random)
+    kept, weights = {t: members[t] for t in blended.weights}, tuple(blended.weights.values())
+    rows, shares, intervals, known = blended.rows, None, None, np.arange(len(data))
+    if isinstance(inputs, EmbeddedInputs):
+        rises = [member.importances for member in kept.values()]
+        shares = tuple(importances.shares(len(inputs.schema.columns), rises, weights))
+    if isinstance(target, RegressionTarget):
+        intervals = Intervals.fit(blended.z, problem.targets[rows], problem.weights_of(rows))
+    if problem.split in ("times", "given"):  # A baseline must know no more than the model does.
+        known = np.delete(known, rows)
+    outputs = target.activate(blended.z)
+    held_out, sample = judge_held_out(
+        target, problem.split, problem.metric, data, rows, outputs, random, known
+    )
+    return Model(
+        inputs,
+        Ensemble(tuple(member.parameters for member in kept.values()), weights),
+        target,
+        intervals,
+        named=data.named,
+        curves=tuple(
+            LearningCurve(*trial[:2], each.losses, each.validation_losses, each.best_epoch + 1)
+            for trial, each in kept.items()
+        ),
+        held_out=replace(held_out, identifying=identifying),
+        sample=sample,
+        importances=shares,
+    )

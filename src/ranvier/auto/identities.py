@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from ranvier.auto.problem import Problem
-from ranvier.auto.targets import ClassTarget
 from ranvier.engines.interface import Array
 from ranvier.features import EmbeddedInputs, Table
 from ranvier.features.schema import UNKNOWN, read_strictly
@@ -56,6 +55,6 @@ def _identifies(problem: Problem, values: Array, rows: Array, may_measure: bool)
 
 def _gaps(problem: Problem, rows: Array) -> Array:
     """How much each row's target differs from the next one's."""
-    if isinstance(problem.target, ClassTarget):
-        return np.asarray(np.mean(np.diff(problem.truth[rows], axis=0) != 0, axis=1))
+    if problem.link != "identity":
+        return np.asarray(np.mean(np.diff(problem.y_true[rows], axis=0) != 0, axis=1))
     return np.asarray(np.mean(np.diff(problem.targets[rows], axis=0) ** 2, axis=1))

@@ -16,7 +16,7 @@ FEWEST_ROWS, MOST_ROWS, FEWEST_TRIALS = 32, 5_000, 64
 VALUES_AT_ONCE = 1 << 20
 
 
-def rises_in_loss(
+def permutation_importances(
     problem: Problem,
     predict: Predictor,
     held_out: Array,

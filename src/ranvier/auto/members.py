@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ranvier.auto.folds import Fold
-from ranvier.auto.importances import rises_in_loss
+from ranvier.auto.importances import permutation_importances
 from ranvier.auto.problem import Problem, read_only
+from ranvier.data.splits import Fold
 from ranvier.engines.interface import Array, Engine, Examples, Recipe, State
 from ranvier.formulas.outputs import OUTPUTS
 from ranvier.formulas.schedules import Schedule, Shape
@@ -32,8 +32,8 @@ class Start:
     epochs: int
     patience: float = math.inf
     averaging: float = 0.0
-    sharpnesses: tuple[float, ...] = (1.0,)
-    """An epoch is judged by its least loss with the raw scores times one of these, since
+    logit_scales: tuple[float, ...] = (1.0,)
+    """An epoch is judged by its least loss with the logits times one of these, since
     calibration will mend mere overconfidence."""
 
 
@@ -42,12 +42,12 @@ class Member:
     parameters: Parameters
     rows: Array
     z: Array
-    """Its raw scores for `rows`, which it held out."""
+    """Its logits for `rows`, which it held out."""
     losses: tuple[float, ...]
     validation_losses: tuple[float, ...]
     is_complete: bool
     """False if it was stopped, or diverged, part of the way through its schedule."""
-    rises: Array | None
+    importances: Array | None
     """For each column of a table, the rise in held-out loss when it is shuffled."""
 
     @property
@@ -61,7 +61,7 @@ class Member:
 
 
 @dataclass(eq=False)
-class Bookmark:
+class SnapshotSlot:
     """A member starts from the snapshot, and leaves a new one at its next pause when wanted."""
 
     snapshot: Snapshot | None = None
@@ -76,11 +76,11 @@ def train_member(
     engine: Engine,
     deadline: Deadline,
     watch: Callable[[AnnealingTrainer], object] = lambda trainer: None,
-    bookmark: Bookmark | None = None,
+    slot: SnapshotSlot | None = None,
 ) -> Member:
     """Ends with the weights of the best epoch. `watch` is given the trainer before it begins."""
-    parameters, rows = start.parameters, fold.held_out
-    stream = problem.streamed.stream if problem.streamed else None
+    parameters, rows = start.parameters, fold.validation
+    stream = problem.stream
     trainer = AnnealingTrainer(
         engine,
         parameters,
@@ -92,7 +92,7 @@ def train_member(
     )
     watch(trainer)
     predict, X = engine.predictor(parameters, OUTPUTS["identity"]), read_only(problem.X[rows])
-    judge = problem.judge(rows, start.sharpnesses)
+    judge = problem.judge(rows, start.logit_scales)
 
     @np.errstate(all="ignore")  # Diverging weights overflow, and the score shows it.
     def score() -> float:
@@ -102,9 +102,9 @@ def train_member(
         return trainer.is_over
 
     def pause() -> bool:
-        if bookmark and bookmark.is_wanted and not trainer.is_over:
-            bookmark.snapshot = trainer.snapshot() | monitor.snapshot()
-            bookmark.is_wanted = False
+        if slot and slot.is_wanted and not trainer.is_over:
+            slot.snapshot = trainer.snapshot() | monitor.snapshot()
+            slot.is_wanted = False
         return trainer.is_over
 
     weights = problem.weights
@@ -124,9 +124,9 @@ def train_member(
         early_stopping=True,
     )
     monitor = Monitor(state, config, source, score, is_over)
-    if bookmark and bookmark.snapshot:
-        trainer.restore(bookmark.snapshot)
-        monitor.restore(bookmark.snapshot)
+    if slot and slot.snapshot:
+        trainer.restore(slot.snapshot)
+        monitor.restore(slot.snapshot)
     reason = monitor.finish(descend(monitor, pause, trainer.step_multiple))
 
     rows_seen = trainer.steps_taken * start.recipe.batch_size
@@ -138,5 +138,5 @@ def train_member(
         tuple(-each for each in state.history.validation_score if each is not None),
         reason is StopReason.STALLED
         or (trainer.progress > 0.9 and reason is not StopReason.DIVERGED),
-        rises_in_loss(problem, predict, rows, rows_seen, random, deadline.is_cancelled),
+        permutation_importances(problem, predict, rows, rows_seen, random, deadline.is_cancelled),
     )

@@ -1,21 +1,22 @@
-"""What there is to learn: checked rows, as the members will read them."""
+"""What there is to learn: a dataset's rows, checked and encoded as the members will read them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal
 
 import numpy as np
 
-from ranvier.auto.metrics import metrics_for
-from ranvier.auto.model import Split
-from ranvier.auto.targets import Target
+from ranvier.data.splits import Fold, Splitter
 from ranvier.data.stream import Stream
-from ranvier.engines.interface import Array, Order
+from ranvier.engines.interface import Array
 from ranvier.features import EmbeddedInputs, ImageInputs
 from ranvier.formulas.activations import softplus
+from ranvier.model import RegressionTarget, Target
+from ranvier.model.metrics import METRICS
+from ranvier.model.model import Split
 
 QUANTILES = 513
 SAMPLED_ROWS = 20_000
@@ -28,15 +29,6 @@ def read_only(X: Array) -> Array:
     return view
 
 
-class Streamed(NamedTuple):
-    """Every member trains on the stream. The problem's own rows are a sample of the input."""
-
-    stream: Stream
-    training: Order
-    """The sample's rows that are in the stream too."""
-    held_out: Order
-
-
 @dataclass(frozen=True, eq=False)
 class Problem:
     """No row has a weight of zero. Rows given for validation come after all the others."""
@@ -44,35 +36,50 @@ class Problem:
     inputs: EmbeddedInputs | ImageInputs
     target: Target
     X: Array
-    truth: Array
+    y_true: Array
     metric: str
-    n_rows: int
-    """Without those given for validation."""
+    splitter: Splitter
+    """For the rows before those given for validation."""
     weights: Array | None = None
     """For training, with the classes' weights in them."""
-    score_weights: Array | None = None
-    """For the scores that are reported: the user's own weights alone."""
-    groups: Array | None = None
-    times: Array | None = None
-    """Both are ranks, from 0."""
     augment: bool = False
-    named: bool = False
-    streamed: Streamed | None = None
+    stream: Stream | None = None
+    """If there is one, every member trains on it, and the rows here are only a sample."""
+    only_fold: Fold | None = None
+    """The split that a stream, or rows given for validation, impose on every member."""
+
+    @property
+    def n_rows(self) -> int:
+        """Without those given for validation."""
+        return len(self.splitter.strata)
 
     @property
     def size(self) -> int:
         """How many rows there are to learn from, in memory or not."""
-        return len(self.streamed.stream) if self.streamed else self.n_rows
+        return len(self.stream) if self.stream else self.n_rows
 
     @property
     def split(self) -> Split:
         if len(self.X) > self.n_rows:
             return "given"
-        return "groups" if self.groups is not None else "rows" if self.times is None else "times"
+        if self.splitter.groups is not None:
+            return "groups"
+        return "rows" if self.splitter.times is None else "times"
+
+    @property
+    def link(self) -> Literal["identity", "softmax", "logistic"]:
+        if isinstance(self.target, RegressionTarget):
+            return "identity"
+        return "softmax" if len(self.target.names) == 1 else "logistic"
+
+    def folds(self, parts: int, used: int, random: np.random.Generator) -> list[Fold]:
+        if self.only_fold:
+            return [self.only_fold] * used
+        return self.splitter.folds(parts, used, random)
 
     @cached_property
     def targets(self) -> Array:
-        return self.target.encode(self.truth)
+        return self.target.encode(self.y_true)
 
     @cached_property
     def common_X(self) -> Array:
@@ -82,24 +89,26 @@ class Problem:
         return None if self.weights is None else self.weights[rows]
 
     def loss(self, z: Array, rows: Array) -> float:
-        """The mean loss of raw scores: the log loss, or the standardised squared or absolute
-        error. It is smoother than most metrics, and so the better judge of epochs and designs."""
+        """The mean loss of logits: the log loss, or the standardised squared or absolute
+        error. It is smoother than most metrics, and so the better judge of epochs and configs."""
         return float(self.judge(rows)(z)[0])
 
-    def judge(self, rows: Array, sharpnesses: Sequence[float] = (1.0,)) -> Callable[[Array], Array]:
-        """A function that gives `loss` for the raw scores times each sharpness. Scores may be
-        stacked on further axes before the rows', and their losses then follow the sharpnesses'."""
+    def judge(
+        self, rows: Array, logit_scales: Sequence[float] = (1.0,)
+    ) -> Callable[[Array], Array]:
+        """A function that gives `loss` for the logits times each scale. Logits may be
+        stacked on further axes before the rows', and their losses then follow the scales'."""
         targets, weights, places = self.targets[rows], self.weights_of(rows), np.arange(len(rows))
 
         def losses(z: Array) -> Array:
-            factors = np.array(sharpnesses, z.dtype).reshape(-1, *[1] * z.ndim)
-            if self.target.output == "softmax":
+            factors = np.array(logit_scales, z.dtype).reshape(-1, *[1] * z.ndim)
+            if self.link == "softmax":
                 shifted = np.array(np.swapaxes(z, -1, -2), order="C")  # Short rows reduce slowly.
                 shifted -= shifted.max(axis=-2, keepdims=True)
                 sharpened = factors * shifted
                 chosen = factors[..., 0] * shifted[..., targets, places]
                 each = np.log(np.exp(sharpened, out=sharpened).sum(-2, np.float64)) - chosen
-            elif self.target.output == "logistic":
+            elif self.link == "logistic":
                 each = softplus(factors * np.where(targets, -z, z)).mean(axis=-1)
             else:
                 misses = factors * z - targets
@@ -114,17 +123,17 @@ class Problem:
     def loss_scale(self) -> float:
         """Brings a training loss to the scale of `loss`. That one sums over outputs, and halves
         a square."""
-        if self.target.output == "softmax":
+        if self.link == "softmax":
             return 1.0
-        is_squared = self.target.output == "identity" and self.metric != "mae"
+        is_squared = self.link == "identity" and self.metric != "mae"
         return (2 if is_squared else 1) / self.target.outputs
 
     def error(self, z: Array, rows: Array) -> float:
         """By the metric, with 0 for perfection."""
-        if self.metric == "log_loss" or self.target.output == "identity":
+        if self.metric == "log_loss" or self.link == "identity":
             return self.loss(z, rows)
-        metric = metrics_for(self.target)[self.metric]
-        score = metric(self.truth[rows], self.target.columns(z), self.weights_of(rows))
+        metric, prediction = METRICS[self.metric], self.target.prediction(self.target.activate(z))
+        score = metric(self.y_true[rows], prediction, self.weights_of(rows))
         return 1 - score if metric.higher_is_better else score
 
     @cached_property
