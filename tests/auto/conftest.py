@@ -61,14 +61,18 @@ def shop():
 
 @pytest.fixture(scope="session")
 def tiny():
-    return lambda **changes: replace(MemberConfig(width=16, depth=1, epochs=8, batch_size=32), **changes)
+    return lambda **changes: replace(
+        MemberConfig(width=16, depth=1, epochs=8, batch_size=32), **changes
+    )
 
 
 @pytest.fixture
 def use_portfolio(monkeypatch):
     def use(designs, folds=3, folds_used=3, candidates=(), rounds=()):
         rounds = tuple(configurations.Round(*each) for each in rounds)
-        chosen = configurations.Portfolio(tuple(designs), folds, folds_used, tuple(candidates), rounds)
+        chosen = configurations.Portfolio(
+            tuple(designs), folds, folds_used, tuple(candidates), rounds
+        )
         monkeypatch.setattr(configurations, "choose", lambda *arguments: chosen)
 
     return use

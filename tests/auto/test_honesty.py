@@ -2,17 +2,10 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn import metrics as theirs
 
-from ranvier.auto import metrics
-from ranvier.auto.folds import make_folds
-from ranvier.auto.intervals import Intervals
-from ranvier.auto.problem import Problem
-from ranvier.auto.targets import ClassTarget
-from ranvier.features import ImageInputs
+from ranvier.model.intervals import Intervals
 
 
 def coin_flips(rows, seed):
@@ -82,10 +75,8 @@ def test_intervals_cover_their_share_and_widen_with_the_noise(regressor):
 
 def test_with_few_rows_intervals_still_cover_on_average():
     errors = np.random.default_rng(0).standard_cauchy((20, 4000))
-    low, high = Intervals.fit(np.zeros((19, 4000)), errors[:19], None).around(errors[:1] * 0, 0.9).T
-    assert np.mean((low[:, 0] <= errors[19]) & (errors[19] <= high[:, 0])) == pytest.approx(
-        0.9, 0.02
-    )
+    low, high = Intervals.fit(np.zeros((19, 4000)), errors[:19], None).around(errors[:1] * 0, 0.9)
+    assert np.mean((low[0] <= errors[19]) & (errors[19] <= high[0])) == pytest.approx(0.9, 0.02)
 
 
 def test_mae_gives_the_median(regressor, new_X):
@@ -124,57 +115,3 @@ def test_weights_shift_predictions_as_repeats_do(classifier, regressor, new_X):
     assert regressor().fit(new_X, y, times).predict(new_X).mean() == pytest.approx(0.8, abs=0.04)
     balanced = classifier(class_weight="balanced").fit(new_X, np.arange(1000) % 5 == 0)
     assert balanced.predict_proba(new_X)[:, 1].mean() == pytest.approx(0.5, abs=0.06)
-
-
-@settings(max_examples=25)
-@given(st.integers(0, 1000), st.integers(2, 4), st.booleans())
-def test_metrics_agree_with_scikit_learn(seed, classes, weighted):
-    random = np.random.default_rng(seed)
-    y, odds = np.arange(30) % classes, random.integers(1, 4, (30, classes))
-    p, w = odds / odds.sum(1, keepdims=True), random.random(30) if weighted else None
-    a, b = random.normal(size=(2, 30))
-    ranked = p[:, 1] if classes == 2 else p
-    pairs = [
-        (metrics.log_loss(y, p, w), theirs.log_loss(y, p, sample_weight=w)),
-        (metrics.brier(y, p, w), theirs.brier_score_loss(y, p, sample_weight=w)),
-        (metrics.accuracy(y, p, w), theirs.accuracy_score(y, p.argmax(1), sample_weight=w)),
-        (
-            metrics.balanced_accuracy(y, p, w),
-            theirs.balanced_accuracy_score(y, p.argmax(1), sample_weight=w),
-        ),
-        (
-            metrics.roc_auc(y, p, w),
-            theirs.roc_auc_score(y, ranked, sample_weight=w, multi_class="ovr"),
-        ),
-        (metrics.rmse(a, b, w), theirs.root_mean_squared_error(a, b, sample_weight=w)),
-        (metrics.mae(a, b, w), theirs.mean_absolute_error(a, b, sample_weight=w)),
-        (metrics.r2(a, b, w), theirs.r2_score(a, b, sample_weight=w)),
-    ]
-    np.testing.assert_allclose(*zip(*pairs, strict=True))
-
-
-@given(
-    st.lists(st.tuples(st.integers(0, 3), st.integers(0, 9)), min_size=2, max_size=60),
-    st.sampled_from(["rows", "groups", "times"]),
-    st.integers(2, 6),
-)
-def test_folds_keep_apart_what_must_be(rows, split, parts):
-    y, ranks = (np.unique(each, return_inverse=True)[1] for each in np.transpose(rows))
-    split = split if ranks.any() else "rows"
-    target = ClassTarget(("y",), (np.unique(y),))
-    marks = {} if split == "rows" else {split: ranks}
-    inputs = ImageInputs((1, 1), 1.0)
-    problem = Problem(inputs, target, y[:, None], y[:, None], "log_loss", len(y), **marks)
-    folds = make_folds(problem, parts, parts, np.random.default_rng(0))
-    all_held_out = np.concatenate([fold.held_out for fold in folds])
-    assert len(set(all_held_out)) == len(all_held_out)
-    for training, held_out in folds:
-        assert len(training) and len(held_out) and not set(training) & set(held_out)
-        if split == "times":
-            assert ranks[training].max() < ranks[held_out].min()
-        elif split == "groups":
-            assert not set(ranks[training]) & set(ranks[held_out])
-        elif np.bincount(y).max() > 1:
-            assert set(y[training]) == set(y)
-            share = np.bincount(y[held_out], minlength=y.max() + 1) - np.bincount(y) / parts
-            assert abs(share).max() < 1

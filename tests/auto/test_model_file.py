@@ -11,8 +11,8 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 from ranvier import load
+from ranvier.model.file import ModelFileError
 from ranvier.serialization import container
-from ranvier.storage.model_file import ModelFileError
 
 MODELS = Path(__file__).parents[1] / "storage/models/1"
 TARGETS = {
@@ -35,7 +35,7 @@ def test_a_loaded_model_is_the_one_saved(classifier, regressor, shop, tmp_path, 
         np.testing.assert_equal(getattr(loaded, method)(frame), getattr(model, method)(frame))
     assert loaded.predict(frame).dtype == model.predict(frame).dtype
     assert loaded.held_out_sample_ is None
-    for name in vars(model).keys() - {"model_", "held_out_sample_", "notes_"}:
+    for name in vars(model).keys() - {"_model", "held_out_sample_", "notes_"}:
         np.testing.assert_equal(getattr(loaded, name), getattr(model, name))
 
 
@@ -53,8 +53,8 @@ def test_an_unfitted_model_is_not_saved(classifier, tmp_path):
         (["members", 0, "curve", "best_epoch"], 999, "learning curve"),
         (["inputs", "curved", 0, "source"], 9, "schema lacks"),
         (["inputs", "curved", 0, "scale"], 0, "scale positive"),
-        (["inputs", "missing"], [], "do not fit a member's inputs"),
-        (["inputs", "schema", "columns", 1, "categories"], ["x"], "do not fit a member's inputs"),
+        (["inputs", "missing"], [], "do not fit a network"),
+        (["inputs", "schema", "columns", 1, "categories"], ["x"], "do not fit a network"),
         (["inputs", "levels", 0, "values"], [2, 1, 0], "levels must rise"),
         (["target", "factors"], 10**12, "intervals.factors should be"),
         (["importances"], [1], "one importance"),
@@ -72,10 +72,10 @@ def test_a_file_that_contradicts_itself_is_refused(tmp_path, place, value, messa
 
 def test_predicting_from_a_file_needs_no_scikit_learn():
     code = (
-        "import json, pathlib, sys; from ranvier.storage.model_file import read_model;"
+        "import json, pathlib, sys; from ranvier.model.file import read_model;"
         "path = pathlib.Path(sys.argv[1]);"
         "kept = json.loads(path.with_suffix('.json').read_text());"
-        "answers = read_model(path).model.predict(kept['rows']).tolist();"
+        "answers = read_model(path).predict(kept['rows']).tolist();"
         "print(answers == kept['predict'], 'sklearn' in sys.modules)"
     )
     command = [sys.executable, "-c", code, MODELS / "auto_classes.ranvier"]

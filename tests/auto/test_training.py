@@ -8,12 +8,13 @@ from functools import partial
 import numpy as np
 import pytest
 
-from ranvier.auto import crew, fitting, search
-from ranvier.auto.crew import Crew
+from ranvier.auto import executor, fitting, search
+from ranvier.auto.executor import Executor
 from ranvier.auto.listening import Listener
+from ranvier.data.loading import as_dataset
 from ranvier.engines import choose_engine
 from ranvier.engines.interface import Cost, Recipe
-from ranvier.estimators import auto, auto_data
+from ranvier.estimators import auto
 from ranvier.formulas.losses import LOSSES
 from ranvier.formulas.schedules import SHAPES
 from ranvier.network import Layer, Network, Parameters
@@ -22,20 +23,17 @@ from ranvier.training import progress as tracking
 from ranvier.training.annealing import AnnealingTrainer, Deadline
 
 
-def ensemble_of(problem, effort, seed, **crew):
-    return fitting.fit(problem, effort, seed, make_crew=partial(Crew, **crew))[0].ensemble
-
-
-def posed(model, X, y):
-    return auto_data.pose(model, auto_data.Call(X, y, *[None] * 7), lambda note: None)[0]
+def fit(estimator, X, y, **options):
+    make = partial(Executor, **options)
+    return fitting.fit_ensemble(as_dataset(X, y), None, estimator._config(), Listener(), make)[0]
 
 
 def test_a_seed_gives_one_model_on_any_number_of_threads(regressor, shop, use_portfolio, tiny):
-    candidates = [tiny(curve="wave"), tiny(averaging=0.5), tiny(patience=1)]
+    candidates = [tiny(curve="wave"), tiny(ema_decay=0.5), tiny(patience=1)]
     use_portfolio([tiny()], candidates=candidates, rounds=[(0.5, 1, 2)])
-    problem = posed(regressor(), *shop(300))
+    frame, amount = shop(300)
     one, many, other = (
-        ensemble_of(problem, "best", seed, threads=threads).scores(problem.X)
+        fit(regressor(random_state=seed), frame, amount, threads=threads).outputs(frame)
         for seed, threads in ((0, 1), (0, 4), (1, 1))
     )
     np.testing.assert_array_equal(one, many)
@@ -45,12 +43,11 @@ def test_a_seed_gives_one_model_on_any_number_of_threads(regressor, shop, use_po
 def test_the_reference_engine_learns_the_same(classifier, shop, use_portfolio, tiny):
     use_portfolio([tiny(epochs=3), tiny(epochs=3, curve="wave")], folds_used=1)
     frame, amount = shop(200)
-    problem = posed(classifier(), frame, amount > 10)
     compiled, reference = (
-        ensemble_of(problem, "fast", 0, engine=name).scores(problem.X, engine=name)
+        fit(classifier(), frame, amount > 10, engine=name).outputs(frame, engine=name)
         for name in ("cpu", "reference")
     )
-    np.testing.assert_allclose(compiled, reference, atol=5e-3)
+    np.testing.assert_allclose(compiled, reference, atol=2e-3)
 
 
 @pytest.mark.parametrize("effort", ["default", "best"])
@@ -62,7 +59,7 @@ def test_each_effort_learns(regressor, X, new_X, effort):
 def test_the_search_finds_the_good_design_and_the_blend_drops_the_bad(
     regressor, new_X, use_portfolio, tiny
 ):
-    idle, wild = tiny(rate=1e-6), tiny(rate=1e30)
+    idle, wild = tiny(learning_rate=1e-6), tiny(learning_rate=1e30)
     candidates = [idle, wild, idle, tiny(), idle]
     use_portfolio([idle], candidates=candidates, rounds=[(0.5, 1, 3), (1, 2, 1)])
     model = regressor().fit(new_X, new_X[:, 0])
@@ -71,7 +68,7 @@ def test_the_search_finds_the_good_design_and_the_blend_drops_the_bad(
 
 
 def test_calibration_undoes_the_timidity_of_smoothed_labels(classifier, X, use_portfolio, tiny):
-    use_portfolio([tiny(smoothing=0.5, epochs=20)])
+    use_portfolio([tiny(label_smoothing=0.5, epochs=20)])
     model = classifier().fit(X, X[:, 0] > 0)
     assert sum(model.model_.ensemble.weights) > 2
     assert model.predict_proba(X).max(1).mean() > 0.9
@@ -154,7 +151,7 @@ def test_a_time_limit_is_kept(regressor, X, use_portfolio, tiny, monkeypatch, li
         return ticks[0]
 
     monkeypatch.setattr(annealing, "perf_counter", tick)
-    for module in (auto, fitting, search, crew, tracking):
+    for module in (auto, fitting, search, executor, tracking):
         monkeypatch.setattr(module, "perf_counter", lambda: ticks[0])
     long = tiny(epochs=200)
     use_portfolio([long, long], candidates=[long] * 3, rounds=[(0.5, 1, 1)])
@@ -187,14 +184,14 @@ def test_a_members_failure_reaches_the_caller(regressor, X, monkeypatch):
             raise MemoryError
         return choose_engine(*arguments)
 
-    monkeypatch.setattr(crew, "choose_engine", sometimes)
+    monkeypatch.setattr(executor, "choose_engine", sometimes)
     model = regressor()
     with pytest.raises(MemoryError):
         model.fit(X, X[:, 0])
     assert not hasattr(model, "model_")
 
 
-def test_pictures_of_any_brightness_flat_or_not(classifier, digit_pictures):
+def test_images_of_any_brightness_flat_or_not(classifier, digit_pictures):
     pictures, digits = digit_pictures
     for images in (pictures, pictures / 1e4, np.stack([pictures] * 3, axis=-1)):
         model = classifier().fit(images[:1500], digits[:1500])
@@ -215,7 +212,7 @@ def test_augmenting_helps_with_moved_pictures(classifier, digit_pictures):
     assert augmented > plain + 0.05
 
 
-def test_pictures_are_not_copied(classifier, use_portfolio, tiny):
+def test_images_are_not_copied(classifier, use_portfolio, tiny):
     use_portfolio([tiny(epochs=1, batch_size=200)], folds=20, folds_used=1)
     pictures = np.random.default_rng(0).integers(256, size=(30_000, 32, 32), dtype=np.uint8)
     labels = np.arange(30_000) % 2
@@ -231,7 +228,7 @@ def test_pictures_are_not_copied(classifier, use_portfolio, tiny):
 def test_the_two_losses_of_the_history_share_a_scale(
     regressor, classifier, new_X, use_portfolio, tiny, kind
 ):
-    use_portfolio([tiny(rate=1e-9, epochs=2)])  # It learns nothing, and so overfits nothing.
+    use_portfolio([tiny(learning_rate=1e-9, epochs=2)])  # It learns nothing, so cannot overfit.
     model = classifier() if kind == "labels" else regressor(metric=kind)
     for curve in model.fit(new_X, new_X > 0 if kind == "labels" else new_X).history_:
         assert curve["loss"] == pytest.approx(curve["validation_loss"], rel=0.2)
@@ -244,7 +241,9 @@ def test_a_target_of_times_is_refused_since_its_unit_would_be_lost(regressor, X,
 
 
 @pytest.mark.parametrize(("noise", "epochs"), [(0.0, {90}), (0.2, {30})])
-def test_only_a_noiseless_target_gets_an_encore(regressor, use_portfolio, tiny, noise, epochs):
+def test_only_a_noiseless_target_is_trained_for_longer(
+    regressor, use_portfolio, tiny, noise, epochs
+):
     use_portfolio([tiny(epochs=30, dropout=0.0, batch_size=16, schedule="cosine")])
     random = np.random.default_rng(0)
     X = random.random((600, 2))

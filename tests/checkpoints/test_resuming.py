@@ -11,8 +11,7 @@ from sklearn.model_selection import GridSearchCV
 
 from ranvier import AutoClassifier, AutoRegressor, MLPClassifier, MLPRegressor
 from ranvier.auto import configurations, executor
-from ranvier.auto.configurations import MemberConfig
-from ranvier.auto.configurations import Portfolio, Round
+from ranvier.auto.configurations import MemberConfig, Portfolio, Round
 from ranvier.training.loop import Monitor
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -89,7 +88,9 @@ def test_a_warm_start_resumes_too(data):
 def small_portfolio(monkeypatch):
     """With a search, averaged weights, and members that stop early."""
     design = MemberConfig(width=8, depth=1, epochs=4, batch_size=16, ema_decay=0.5, curve_units=2)
-    impatient = MemberConfig(width=8, depth=1, epochs=6, batch_size=32, patience=0, learning_rate=0.5)
+    impatient = MemberConfig(
+        width=8, depth=1, epochs=6, batch_size=32, patience=0, learning_rate=0.5
+    )
     chosen = Portfolio((design,), 3, 2, (impatient, design), (Round(0.5, 1, 1),))
     monkeypatch.setattr(configurations, "choose", lambda effort, problem, random: chosen)
     monkeypatch.setattr(executor, "REPORT_INTERVAL", 0.001)

@@ -110,7 +110,9 @@ def test_divergence_is_reported(gpu):
 
 def test_a_small_ensemble_learns_what_the_processor_does(gpu, monkeypatch):
     design = MemberConfig(width=8, depth=1, epochs=2, batch_size=32, curve_units=2, curve_size=1)
-    monkeypatch.setattr(configurations, "choose", lambda *_: configurations.Portfolio((design,), 3, 3))
+    monkeypatch.setattr(
+        configurations, "choose", lambda *_: configurations.Portfolio((design,), 3, 3)
+    )
     frame = pd.DataFrame(X[:, :2]).assign(kind=Y.astype(str))
     ours, expected = (
         AutoRegressor(random_state=0, device=device).fit(frame, X[:, 2])

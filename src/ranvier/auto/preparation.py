@@ -103,7 +103,8 @@ def with_stream(problem: Problem, sample: Dataset, config: AutoConfig, cache: Di
         weigh = partial(target.class_weights, config.class_weight)
 
     def encode(block: Dataset) -> Examples:
-        return Examples(inputs.transform(raw_rows(block.X)), target.encode(target.y_true(block.y)))
+        rows: Any = raw_rows(block.X)
+        return Examples(inputs.transform(rows), target.encode(target.y_true(block.y)))
 
     stream = stream_of(blocks, cache, encode, target.outputs, weigh)
     return replace(problem, stream=stream, only_fold=fold)

@@ -149,10 +149,11 @@ class Auto(Estimator):
                     display(news)
 
             def validation(inputs: Encoder, target: Target) -> Dataset:
+                _, y, weights = given
                 if file := as_file(X_val):
                     file = replace(file, hints=hints or file.hints)
-                    return read_labelled(inputs, target, file, *given[1:], config.budget, note)
-                return as_dataset(self._cells(X_val), *given[1:])
+                    return read_labelled(inputs, target, file, y, weights, config.budget, note)
+                return as_dataset(self._cells(X_val), y, weights)
 
             # The dataset has no name here, so that its copy of the columns can be freed.
             model, interrupt = fit_ensemble(
@@ -199,8 +200,8 @@ class Auto(Estimator):
             named = [pick for pick in config.categorical_features if isinstance(pick, str)]
             hints = hints or file.hints
             hints = replace(hints, categorical=[*hints.categorical, *named])
-        options: dict[str, Any] = {"task": config.task, "budget": config.budget, "note": note}
-        return as_dataset(self._cells(X), *args, hints=hints, **roles, **options)
+        roles |= {"task": config.task, "budget": config.budget, "note": note, "hints": hints}
+        return as_dataset(self._cells(X), *args, **roles)
 
     def _cells(self, X: Any) -> Any:
         is_plain = not (isinstance(X, Dataset) or as_file(X) or has_names(X))
