@@ -42,8 +42,12 @@ class Exported:
             expected = {"probabilities": np.hstack(p) if isinstance(p, list) else p}
         elif hasattr(model, "decision_function"):
             expected = {"scores": model.decision_function(X)}
+        bounds = ["lower", "upper"] * hasattr(model, "predict_interval")
         ((name, values),) = expected.items()
-        assert list(found) == ([name] if name == "prediction" else ["label", name])
+        assert list(found) == (["prediction", *bounds] if name == "prediction" else ["label", name])
+        for end, name_of_end in enumerate(bounds):
+            ends = model.predict_interval(X)[..., end]
+            np.testing.assert_allclose(found[name_of_end], ends, rtol=0, atol=1e-5 * scale)
         assert found[name].shape == values.shape
         np.testing.assert_allclose(found[name], values, rtol=0, atol=1e-5 * scale, equal_nan=False)
         if "label" in found:

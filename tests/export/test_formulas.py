@@ -7,8 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ranvier.engines.reference import ReferenceEngine
-from ranvier.export.graph import Graph
-from ranvier.export.network import raw_scores
+from ranvier.export.network import logits_of
+from ranvier.export.onnx_writer import onnx_file
+from ranvier.export.tensor import ROWS, Tensor
+from ranvier.export.tracing import Graph
 from ranvier.formulas.activations import ACTIVATIONS
 from ranvier.formulas.expression import Expression, arity
 from ranvier.formulas.outputs import OUTPUTS
@@ -22,9 +24,9 @@ POINTS = np.array([SIZES, np.negative(SIZES)]).T.reshape(-1, 4)
 
 
 def through_onnx(formula, x, width):
-    graph = Graph()
-    graph.output("y", formula(graph.input("x", x.dtype, x.shape[1:])), [width])
-    return onnxruntime.InferenceSession(graph.finish().SerializeToString()).run(None, {"x": x})[0]
+    rows = Tensor("input", (), x.dtype, (ROWS, *x.shape[1:]), "x")
+    file = onnx_file(Graph({rows: "matrix"}, {"y": formula(rows)}))
+    return onnxruntime.InferenceSession(file).run(None, {"x": x})[0]
 
 
 def assert_same(expression, x):
@@ -80,7 +82,7 @@ def test_any_embedding_agrees_with_the_reference_engine(blocks, activation, rows
     ]
     x = np.hstack(columns).astype(np.float32)
     expected = ReferenceEngine().predictor(parameters, OUTPUTS["identity"])(x)
-    found = through_onnx(lambda value: raw_scores(parameters, value), x, 2)
+    found = through_onnx(lambda value: logits_of([parameters], value), x, 2)
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
@@ -92,7 +94,7 @@ def test_a_steep_curve_keeps_its_digits():
     )
     for name, value in {"weights": 1, "mix": 1, "gain": 15_000, "offset": -10_500}.items():
         parameters.arrays[name, 0][:] = value
-    found = through_onnx(lambda value: raw_scores(parameters, value), x, 1)
+    found = through_onnx(lambda value: logits_of([parameters], value), x, 1)
     np.testing.assert_allclose(found, np.tanh(15_000 * x.astype(float) - 10_500), atol=1e-6)
 
 

@@ -10,7 +10,6 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 from ranvier import Activation, MLPClassifier, MLPRegressor, load
-from ranvier.estimators.objectives import HINGES
 from ranvier.formulas import cos, sin, where
 from ranvier.formulas.activations import ACTIVATIONS
 from ranvier.formulas.outputs import OUTPUTS
@@ -38,7 +37,9 @@ def test_every_activation(export, activation, dtype):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("loss", ["log_loss", "focal", "squared_error", *HINGES])
+@pytest.mark.parametrize(
+    "loss", ["log_loss", "focal", "squared_error", "hinge", "squared_hinge", "crammer_singer"]
+)
 def test_every_loss_and_kind_of_label(export, loss, target):
     model = MLPClassifier(loss=loss, **SMALL | {"engine": "auto"})
     export(model.fit(X, TARGETS[target])).assert_agrees(X)
@@ -134,7 +135,7 @@ def test_a_failure_names_its_cause_and_keeps_the_old_file(tmp_path, monkeypatch)
     with pytest.raises(NotFittedError):
         MLPRegressor().to_onnx(path)
     model = MLPRegressor(**SMALL).fit(X, X[:, 0])
-    monkeypatch.setattr("ranvier.export.graph.LARGEST_FILE", 100)
+    monkeypatch.setattr("ranvier.export.onnx_writer.LARGEST_FILE", 100)
     with pytest.raises(ValueError, match="too large for an ONNX file"):
         model.to_onnx(path)
     monkeypatch.setitem(sys.modules, "onnx", None)

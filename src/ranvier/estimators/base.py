@@ -81,11 +81,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
         write_model(replace(self.model_, settings=self._settings()), path)
 
-    def to_onnx(self, path: str | os.PathLike[str]) -> None:
-        """Write the model, with its preprocessing, as an ONNX file."""
+    def to_onnx(self, path: str | os.PathLike[str], *, coverage: float | None = None) -> None:
+        """Write the model, with its preprocessing, as an ONNX file.
+
+        `coverage` is that of its prediction intervals, if it has any: 0.9 by default.
+        """
         from ranvier.export import export
 
-        export(self.model_, path, "onnx")
+        export(self.model_, path, "onnx", coverage)
 
     def _outputs(self, X: Any) -> Array:
         """The output function of the logits, for anything that `predict` takes."""

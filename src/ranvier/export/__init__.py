@@ -1,43 +1,30 @@
-"""ONNX export: one more reader of the formulas, which writes nodes where an engine computes."""
+"""A model as ONNX or as C. Both are written from one trace of the code that NumPy runs."""
 
 from __future__ import annotations
 
 import os
+from importlib.util import find_spec
+from pathlib import Path
 
-import numpy as np
-
-from ranvier.auto.model import AutoModel
-from ranvier.export import answers, inputs
-from ranvier.export.graph import Graph
-from ranvier.export.network import raw_scores
-from ranvier.formulas.vocabulary import row_sum
-from ranvier.storage.ensembles import SavedEnsemble
+from ranvier.export.tracing import trace
+from ranvier.model import Model
 from ranvier.storage.files import write_atomically
-from ranvier.storage.model_file import SavedModel
+
+SUFFIXES = {".onnx": "onnx"}
 
 
-def export_onnx(saved: SavedModel | SavedEnsemble, path: str | os.PathLike[str]) -> None:
+def export(
+    model: Model,
+    path: str | os.PathLike[str],
+    format: str | None = None,
+    coverage: float | None = None,
+) -> None:
     """Write the model as docs/export.md describes. If that fails, the path keeps what it held."""
-    graph = _of_network(saved) if isinstance(saved, SavedModel) else _of_ensemble(saved.model)
-    write_atomically(path, graph.finish().SerializeToString())
+    path = Path(path)
+    if (format := format or SUFFIXES.get(path.suffix.lower())) is None:
+        raise ValueError(f"{path} must end in {' or '.join(SUFFIXES)}, which chooses the format")
+    if find_spec("onnx") is None:
+        raise ImportError('onnx is not installed: pip install "ranvier[onnx]"')
+    from ranvier.export.onnx_writer import onnx_file
 
-
-def _of_network(model: SavedModel) -> Graph:
-    parameters = model.run.state.parameters
-    if model.preprocessing:
-        x = inputs.preprocessed(model.preprocessing.inputs)
-    else:
-        x = inputs.unprocessed(model.feature_names, parameters.network.inputs, parameters.dtype)
-    x = x.astype(parameters.dtype)
-    # A graph cannot refuse a row that is not finite, but this makes sure that it gives NaN.
-    answers.of_network(model, raw_scores(parameters, x) + row_sum(x - x))
-    return x.graph
-
-
-def _of_ensemble(model: AutoModel) -> Graph:
-    x, ensemble = inputs.preprocessed(model.inputs), model.ensemble
-    z = row_sum(x - x).astype(np.float64)
-    for member, weight in zip(ensemble.members, ensemble.weights, strict=True):
-        z += raw_scores(member, x).astype(np.float64) * weight
-    answers.of_ensemble(model.target, z)
-    return x.graph
+    write_atomically(path, onnx_file(trace(model, coverage)))

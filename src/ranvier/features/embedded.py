@@ -38,6 +38,7 @@ from ranvier.features.schema import (
     read_strictly,
 )
 from ranvier.features.table import Table
+from ranvier.formulas.vocabulary import look_up
 
 BOUND = 3.0
 FAR = 1e6
@@ -71,7 +72,8 @@ def median_and_spread(values: NDArray[np.float64]) -> tuple[float, float]:
 def smooth_clip(scaled: NDArray[np.float64]) -> NDArray[np.float64]:
     """Nearly the identity around 0, and within `BOUND` everywhere (Holzmüller et al., 2024)."""
     near = np.minimum(np.maximum(scaled, -FAR), FAR)
-    return np.asarray(near / np.sqrt(1 + near * near / BOUND**2))
+    clipped: NDArray[np.float64] = near / np.sqrt(1 + near * near / BOUND**2)
+    return clipped
 
 
 @dataclass(frozen=True)
@@ -204,16 +206,17 @@ class EmbeddedInputs:
     def transform(self, data: Any) -> NDArray[np.float32]:
         """A row-major matrix, from raw rows in any form that `Schema.encode` takes."""
         if row := self.schema.encode_lone_row(data):
-            return self._expand(row)
+            return self.expand(row)
         table = as_table(data, self.schema.names)
         rows = np.empty((len(table), self.width), np.float32)
         step = max(BLOCK_VALUES // self.width, 1024)
         for start in range(0, len(table) or 1, step):
             block = slice(start, start + step)
-            rows[block] = self._expand(self.schema.encode(table.take(block)))
+            rows[block] = self.expand(self.schema.encode(table.take(block)))
         return rows
 
-    def _expand(self, encoded: Encoded) -> NDArray[np.float32]:
+    def expand(self, encoded: Encoded) -> NDArray[np.float32]:
+        """The matrix, from parsed cells. The exports trace this."""
         numbers, (sources, centres, scales) = encoded.numbers, self._scaling
         with np.errstate(over="ignore"):
             scaled = _zero_for_nan(smooth_clip((_columns(numbers, sources) - centres) / scales))
@@ -230,8 +233,7 @@ class EmbeddedInputs:
             parts.append(_columns(encoded.codes, self.category_order))
         if self.levels:
             parts.append(self._level_finder(numbers))
-        rows = np.empty((len(numbers), self.width), np.float32)
-        return np.concatenate(parts, axis=1, out=rows)
+        return np.concatenate(parts, axis=1, dtype=np.float32)
 
     @property
     def _scaled(self) -> tuple[Scaled, ...]:
@@ -264,14 +266,13 @@ class _LevelFinder:
 
     def __call__(self, numbers: NDArray[np.float64]) -> NDArray[np.intp]:
         wanted = _columns(numbers, self.sources)
-        found = self.keys.searchsorted(wanted + self.shifts)
+        found = np.searchsorted(self.keys, wanted + self.shifts)
         found = np.minimum(np.maximum(found, self.first), self.last)
-        return np.where(self.values.take(found) == wanted, found - self.before, UNKNOWN)
+        return np.where(look_up(self.values, found) == wanted, found - self.before, UNKNOWN)
 
 
 def _zero_for_nan(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    values[np.isnan(values)] = 0
-    return values
+    return np.where(np.isnan(values), 0.0, values)
 
 
 def _columns(matrix: NDArray[Any], chosen: Sequence[int] | NDArray[np.intp]) -> NDArray[Any]:

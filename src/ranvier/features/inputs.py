@@ -79,27 +79,29 @@ class TableInputs:
 
     def transform(self, data: Any) -> Any:
         """float32 rows for the network, from raw rows."""
-        return self.expand(encode_complete(self.schema, data))
+        rows = self.expand(encode_complete(self.schema, data))
+        return np.ascontiguousarray(rows) if isinstance(rows, np.ndarray) else rows
 
     def expand(self, encoded: Encoded) -> Any:
-        """The same, from rows encoded by this schema or by the one given to `fit`."""
-        dense, counts = self.dense_part(encoded.numbers), self._n_categories
-        starts = dense.shape[1] + np.cumsum(counts + 1) - (counts + 1)
-        hot = starts + np.where(encoded.codes <= counts, encoded.codes, UNKNOWN)
-        n_rows, n_filled = len(dense), dense.shape[1] + len(counts)
-        if self.width <= _SPARSE_BEYOND * n_filled:
-            rows = np.zeros((n_rows, self.width), np.float32)
-            rows[:, : dense.shape[1]] = dense
-            np.put_along_axis(rows, hot, 1, axis=1)
-            return rows
+        """The same, from rows encoded by this schema or by the one given to `fit`.
+
+        The exports trace this.
+        """
+        dense, counts = self._dense_part(encoded.numbers), self._n_categories
+        codes = np.where(encoded.codes <= counts, encoded.codes, UNKNOWN)
+        n_rows, n_filled = dense.shape[0], dense.shape[1] + len(counts)
+        if self.width <= _SPARSE_BEYOND * n_filled or not isinstance(dense, np.ndarray):
+            one_hot = [codes[:, i : i + 1] == np.arange(n + 1) for i, n in enumerate(counts)]
+            return np.hstack([dense, *one_hot], dtype=np.float32)
         from scipy.sparse import csr_array  # Slow to import, and most tables do without.
 
+        hot = dense.shape[1] + np.cumsum(counts + 1) - (counts + 1) + codes
         values = np.hstack([dense, np.ones(hot.shape, np.float32)])
         places = np.hstack([np.broadcast_to(np.arange(dense.shape[1]), dense.shape), hot])
         row_starts = np.arange(n_rows + 1) * n_filled
         return csr_array((values.ravel(), places.ravel(), row_starts), (n_rows, self.width))
 
-    def dense_part(self, numbers: NDArray[np.float64]) -> NDArray[np.float32]:
+    def _dense_part(self, numbers: NDArray[np.float64]) -> NDArray[np.float32]:
         """The inputs that come from numbers and dates."""
         dates = numbers[:, self._date_places]
         angles = np.hstack([2 * np.pi / cycle * (dates % cycle) for cycle in CYCLES])
@@ -155,10 +157,14 @@ class ImageInputs:
 
     def transform(self, data: ArrayLike) -> NDArray[Any]:
         """Rows for the network, from raw images, flat or not."""
+        return self.expand(self.flatten(data))
+
+    def expand(self, pixels: NDArray[Any]) -> NDArray[Any]:
+        """The same, from a row of pixels for each image. The exports trace this."""
         if self.scale == 1:
-            return self.flatten(data)
+            return pixels
         with np.errstate(over="ignore"):  # The engine refuses what has become infinite.
-            return np.asarray(np.divide(self.flatten(data), self.scale, dtype=np.float32))
+            return pixels.astype(np.float32, copy=False) / self.scale
 
     def flatten(self, data: ArrayLike) -> NDArray[Any]:
         """A row of unscaled pixels for each image, in a type that engines read. Seldom a copy."""

@@ -94,6 +94,13 @@ row_sum = _word("row_sum", "The sum over a row's outputs. For losses only.")
 row_max = _word("row_max", "The greatest of a row's outputs. For losses only.")
 
 
+def look_up(table: Any, indices: Element) -> Element:
+    """`table[indices]`, for code that the exports trace: NumPy's own indexing cannot be."""
+    if isinstance(indices, Symbolic):
+        return indices.apply("look_up", table, indices)
+    return table.take(indices, axis=0)
+
+
 class Symbolic:
     """A stand-in for a number. Python's operators all lead to `apply`."""
 

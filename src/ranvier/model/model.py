@@ -135,16 +135,21 @@ class Model:
         prediction: Array = self.target.decode(self.outputs(rows, threads))
         return prediction
 
+    def coverage(self, asked: float | None) -> float | None:
+        """Of its intervals, if it has any: by default 90%, or as near as it can vouch for."""
+        if self.intervals is not None:
+            return min(USUAL_COVERAGE, self.intervals.most_coverage) if asked is None else asked
+        if asked is not None:
+            problem = " is for a model that gives intervals, which this one does not"
+            raise ValueError(Message(Argument("coverage"), problem))
+        return None
+
     def prediction(self, outputs: Array, coverage: float | None = None) -> Prediction:
-        """With intervals if it has them, by default for 90% or as near as it can vouch for."""
+        """With intervals if it has them."""
         prediction, target = self.target.prediction(outputs), self.target
-        if self.intervals is None or not isinstance(target, RegressionTarget):
-            if coverage is not None:
-                problem = " is for a model that gives intervals, which this one does not"
-                raise ValueError(Message(Argument("coverage"), problem))
+        coverage = self.coverage(coverage)
+        if not self.intervals or coverage is None or not isinstance(target, RegressionTarget):
             return prediction
-        if coverage is None:
-            coverage = min(USUAL_COVERAGE, self.intervals.most_coverage)
         lower, upper = map(target.unscale, self.intervals.around(outputs, coverage))
         return replace(prediction, bounds={"lower": lower, "upper": upper})
 

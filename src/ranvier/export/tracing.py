@@ -1,0 +1,98 @@
+"""Runs a model's own methods on tensors, from raw columns to predictions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ranvier.engines.interface import Array
+from ranvier.export.network import TracedEnsemble
+from ranvier.export.spellings import spellings_of
+from ranvier.export.tensor import ROWS, Tensor
+from ranvier.features import ImageInputs, Schema
+from ranvier.features.encoders import MatrixInputs
+from ranvier.features.schema import Encoded
+from ranvier.formulas.vocabulary import Element, look_up
+from ranvier.model import ClassificationTarget, Model
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """All that an export format has to write."""
+
+    inputs: dict[Tensor, str]
+    """With the kind of each: number, date, category, image or matrix."""
+    outputs: dict[str, Tensor]
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+
+def trace(model: Model, coverage: float | None = None, stacked: bool = True) -> Graph:
+    inputs, X = _encoded(model)
+    ensemble = TracedEnsemble(model.ensemble.members, model.ensemble.weights, stacked)
+    model = replace(model, ensemble=ensemble)
+    outputs, target = model.outputs_of(X), model.target
+    coverage = model.coverage(coverage)
+    if isinstance(target, ClassificationTarget):
+        return _classifier(inputs, target, outputs)
+    results, metadata = {"prediction": target.unscale(outputs)}, {}
+    if coverage is not None:
+        results |= model.prediction(outputs, coverage).bounds
+        metadata["coverage"] = coverage
+    shaped = {name: each.reshape(ROWS, *target.row_shape) for name, each in results.items()}
+    return Graph(inputs, shaped, metadata)
+
+
+def _encoded(model: Model) -> tuple[dict[Tensor, str], Element]:
+    """The inputs, and what the model's encoder makes of them."""
+    encoder = model.inputs
+    if isinstance(encoder, ImageInputs):
+        images = Tensor("input", (), np.float32, (ROWS, *encoder.shape), "X")
+        return {images: "image"}, encoder.expand(images.reshape(ROWS, encoder.width))
+    if isinstance(encoder, MatrixInputs) and encoder.names is None:
+        matrix = Tensor("input", (), model.ensemble.members[0].dtype, (ROWS, encoder.width), "X")
+        return {matrix: "matrix"}, matrix
+    inputs, encoded = _columns(encoder.schema)
+    return inputs, encoded.numbers if isinstance(encoder, MatrixInputs) else encoder.expand(encoded)
+
+
+def _columns(schema: Schema) -> tuple[dict[Tensor, str], Encoded]:
+    """An input for each column in use, and what `schema.encode` gives for them."""
+    inputs = {
+        each.name: Tensor("input", (), float, (ROWS, 1), each.name) for each in schema.quantities
+    }
+    no_numbers = Tensor("empty", (), float, (ROWS, 0))
+    numbers: Element = np.hstack([no_numbers, *inputs.values()])  # type: ignore[list-item]
+    strings = [Tensor("input", (), object, (ROWS, 1), each.name) for each in schema.categoricals]
+    spellings = list(map(spellings_of, schema.categoricals))
+    codes: Element = Tensor("codes", strings, int, (ROWS, len(strings)), spellings)
+    inputs |= {each.detail: each for each in strings}
+    kinds = {inputs[each.name]: str(each.kind) for each in schema.columns if each.name in inputs}
+    return kinds, Encoded(numbers, codes)
+
+
+def _classifier(inputs: dict[Tensor, str], target: ClassificationTarget, outputs: Element) -> Graph:
+    classes, indices = target.classes, target.choose(outputs).astype(int)
+    starts = np.cumsum([0, *map(len, classes[:-1])])
+    if target.multilabel:
+        label, listed = indices, list(range(len(classes)))
+    elif len(classes) > 1:
+        label, listed = look_up(_labels(classes), indices + starts), [c.tolist() for c in classes]
+    else:
+        label, listed = look_up(_labels(classes), indices.reshape(ROWS)), classes[0].tolist()
+    if target.gives_probabilities:
+        name, scores = "probabilities", target.probabilities(outputs)
+        scores = np.hstack(scores) if isinstance(scores, list) else scores
+    else:
+        name, scores = "scores", target.margins(outputs)
+        scores = scores.reshape(ROWS) if scores.shape[1] == 1 else scores
+    return Graph(inputs, {"label": label, name: scores}, {"classes": listed})
+
+
+def _labels(classes: tuple[Array, ...]) -> Array:
+    """The classes of all the targets, in the one type that an output has."""
+    if len({each.dtype.kind in "UO" for each in classes}) > 1:
+        classes = tuple(each.astype(str) for each in classes)
+    labels = np.concatenate(classes)
+    return labels.astype(np.float64) if labels.dtype.kind == "f" else labels
