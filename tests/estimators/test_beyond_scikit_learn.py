@@ -212,7 +212,7 @@ def test_given_rows_are_only_watched_without_early_stopping(X, targets, flat):
 def test_held_out_rows_score_the_same_in_slices(X, targets, monkeypatch):
     model = MLPRegressor(**QUICK, early_stopping=True, validation_fraction=0.3)
     whole = model.fit(X, targets["regression"]).validation_scores_
-    monkeypatch.setattr("ranvier.estimators.holdout.SLICE_VALUES", 20)
+    monkeypatch.setattr("ranvier.estimators.mlp.scoring.SLICE_VALUES", 20)
     assert_allclose(model.fit(X, targets["regression"]).validation_scores_, whole)
 
 

@@ -12,7 +12,6 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ranvier import MLPClassifier, MLPRegressor
 from ranvier.engines.reference import ReferenceEngine
-from ranvier.estimators import fitting
 
 QUICK = {"hidden_layer_sizes": (8,), "learning_rate_init": 0.03, "random_state": 0, "max_iter": 20}
 DIVERGING = {"solver": "sgd", "learning_rate_init": 1, "activation": "identity", "random_state": 0}
@@ -89,7 +88,7 @@ def seen(monkeypatch):
         seen["threads"].append(threads)
         return Watched()
 
-    monkeypatch.setattr(fitting, "choose_engine", choose)
+    monkeypatch.setattr("ranvier.estimators.mlp.base.choose_engine", choose)
     return seen
 
 
@@ -181,7 +180,7 @@ def test_long_adam_runs_leave_no_subnormal_numbers():
     X = np.random.default_rng(0).random((400, 20), np.float32)
     X[:, :10] = 0
     model = MLPClassifier((8,), batch_size=2, max_iter=30, n_iter_no_change=np.inf, random_state=0)
-    state = model.fit(X, X[:, 10] > 0.5)._run.state
+    state = model.fit(X, X[:, 10] > 0.5).model_.state.state
     for numbers in (state.parameters, *state.moments):
         sizes = abs(numbers.flat)
         assert not np.any((sizes > 0) & (sizes < np.finfo(np.float32).tiny))

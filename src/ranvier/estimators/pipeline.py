@@ -104,6 +104,7 @@ class MLPPipeline(Estimator):
         inputs, matrices = _fit_inputs(data, fold, note)
         heard.inputs(inputs)
 
+        training: Any
         training, validation = (
             (X, _network_y(target, data.y[rows]), data.take(rows).weights)
             for X, rows in zip(matrices, fold, strict=True)

@@ -279,12 +279,12 @@ def _indices(labels: Array, classes: Array, allow_unseen: bool) -> Array:
         unseen = indices < 0
     if not unseen.any():
         return indices
-    first = labels[unseen.argmax()]
+    first, known = labels[unseen.argmax()], classes.tolist()
     is_other_kind = isinstance(first, str) != isinstance(classes[0], str) and unseen.all()
     if is_other_kind or not allow_unseen:
         raise ValueError(
             f"`y` has classes not in `self.classes_`: it has {quote(first)}"
-            f"{nearest_class(first, classes.tolist())}, and the model has {quote_some(classes.tolist())}."
+            f"{nearest_class(first, known)}, and the model has {quote_some(known)}."
         )
     return np.where(unseen, len(classes), indices)
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 from ranvier.messages import Note, ignore
 
 if TYPE_CHECKING:
-    from ranvier.features import EmbeddedInputs, ImageInputs
+    from ranvier.features.encoders import Encoder
     from ranvier.training.state import Epoch
 
 SECONDS_BETWEEN_BARS, LEAST_SECONDS_BETWEEN_LINES = 0.1, 1.0
@@ -35,7 +35,7 @@ class Listener:
 
     note: Note = ignore
     """Told of each decision or doubt that the user might not expect."""
-    inputs: Callable[[EmbeddedInputs | ImageInputs], object] = ignore
+    inputs: Callable[[Encoder], object] = ignore
     """Told once, before training, how the columns or images are read."""
     progress: Callable[[Progress], object] = ignore
     """Told about ten times a second by an ensemble, and after each epoch by a single network."""

@@ -177,7 +177,7 @@ class MLP(Arguments, Estimator):
     ) -> KeyboardInterrupt | None:
         """Gives back an interrupt that came during training, once the model is fit to use."""
         fingerprint, checkpointer, stream = self._fingerprint(), None, None
-        data = read_dataset(self, *given, previous)
+        data = read_dataset(self, given, previous.target if previous else None)
         target = self._target_for(data, given[1], options, previous)
         targets = target.encode(target.y_true(data.y))
         by_class = self._class_weights(target, targets, data.weights, options.incremental)
@@ -185,7 +185,7 @@ class MLP(Arguments, Estimator):
         validation, frame = None, given[0]
         if given_validation:
             with naming_validation():
-                other = read_validation(self, *given_validation, target)
+                other = read_validation(self, given_validation, target)
                 encoded = target.encode(target.y_true(other.y))
                 validation = _weighted(Examples(other.X, encoded, other.weights), by_class)
             frame = given_validation[0]

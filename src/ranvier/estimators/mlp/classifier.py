@@ -143,15 +143,15 @@ class MLPClassifier(Classifier, MLP):
             given = distinct_labels(data.y[:, 0])
         if previous is None:
             return self._target_of(data.target_names, given, sparse.issparse(y))
-        known = self._target
-        if given is not None and not known.multilabel and not np.array_equal(given, *known.classes):
+        known, (classes, *others) = self._target, self._target.classes
+        if given is not None and not others and not np.array_equal(given, classes):
             raise ValueError(
-                f"classes={given} differ from those of earlier calls, {known.classes[0]}."
+                f"classes={given} differ from those of earlier calls, {classes}."
                 if options.incremental
                 else "warm_start can only be used where `y` has the same classes as in the "
-                f"previous call to fit. Previously got {known.classes[0]}, `y` has {given}"
+                f"previous call to fit. Previously got {classes}, `y` has {given}"
             )
-        return self._target_of(known.names, known.classes[0], known.sparse)
+        return self._target_of(known.names, classes, known.sparse)
 
     def _assigned_target(self, outputs: int) -> Target:
         if not hasattr(self, "classes_"):

@@ -18,13 +18,14 @@ from ranvier.estimators.validation import NAMED_PRECISIONS, check_finite, checke
 from ranvier.features import ColumnError, Table
 from ranvier.features.encoders import USE_AUTO, MatrixInputs
 from ranvier.messages import Argument, InvalidArgumentError, Message
-from ranvier.model import Model, Target
+from ranvier.model import Target
 from ranvier.model.evaluation import read_labelled
 from ranvier.resources import Budget
 
 
-def read_dataset(estimator: Any, X: Any, y: Any, weights: Any, previous: Model | None) -> Dataset:
-    """Without a `previous` model to resume from, the estimator takes on X's width and names."""
+def read_dataset(estimator: Any, given: Any, previous: Target | None) -> Dataset:
+    """From X, y and the weights. Unless it resumes, the estimator takes on X's width and names."""
+    X, y, weights = given
     needs_all = estimator.solver == "lbfgs" or estimator.batch_size == "full"
     task: Task = "classification" if is_classifier(estimator) else "regression"
     file, budget = as_file(X), Budget.of(estimator.max_memory)
@@ -34,7 +35,7 @@ def read_dataset(estimator: Any, X: Any, y: Any, weights: Any, previous: Model |
         X = _matrix(estimator, X, reset=not previous)
         # All at once the rows are read in order, which is the best way through a memory map.
         if needs_all or not is_mapped(X):
-            return _checked(estimator, from_arrays(X, y, weights), y, previous and previous.target)
+            return _checked(estimator, from_arrays(X, y, weights), y, previous)
     data = as_dataset(X, y, weights, task=task, budget=budget, is_encoded=True, note=warn)
     if data.blocks and needs_all:
         problem = (
@@ -44,17 +45,18 @@ def read_dataset(estimator: Any, X: Any, y: Any, weights: Any, previous: Model |
         raise InvalidArgumentError(Message(problem, advice))
     if not isinstance(data.X, Table):
         _matrix(estimator, data.X, reset=not previous)
-        return _checked(estimator, data, y, previous and previous.target)
+        return _checked(estimator, data, y, previous)
     if not previous:
         estimator.feature_names_in_ = np.array(list(data.X.columns), object)
         estimator.n_features_in_ = len(data.X.columns)
     sample, convert = _converter(estimator, data)
     sample = replace(sample, blocks=data.blocks.map(convert) if data.blocks else None)
-    return _checked(estimator, sample, None, previous and previous.target)
+    return _checked(estimator, sample, None, previous)
 
 
-def read_validation(estimator: Any, X: Any, y: Any, weights: Any, target: Target) -> Dataset:
+def read_validation(estimator: Any, given: Any, target: Target) -> Dataset:
     """A file that is too large for memory gives a sample."""
+    X, y, weights = given
     if not (file := as_file(X)):
         data = from_arrays(_matrix(estimator, X, reset=False), y, weights, suffix="_val")
         return _checked(estimator, data, y, target, "y_val")
@@ -95,7 +97,7 @@ def _checked(
 ) -> Dataset:
     """`y` is as it was given. Its columns are put in the order of `target`'s."""
     check_finite(estimator, data.X, "X")
-    if data.y.shape[1] == 1 and np.ndim(y) == 2:
+    if data.y.shape[1] == 1 and np.asarray(y).ndim == 2:
         column_or_1d(data.y[:1], warn=True)
     data.check_targets(name)
     if target is None:
