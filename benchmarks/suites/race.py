@@ -12,16 +12,14 @@ from benchmarks.tables import Table
 from benchmarks.workload import Workload
 
 FLOORS = {"tiny": 2, "online": 10, "small": 3, "table": 3, "image": 2, "deep": 2, "wide": 1.1}
-VARIANTS = {"tiny+momentum": 2, "online+momentum": 10}
-VARIANTS |= {"image+bfloat16": 2.5, "deep+bfloat16": 2.5, "wide+bfloat16": 1.2}
-CASES = FLOORS | VARIANTS
+CASES = (*FLOORS, "tiny+momentum", "online+momentum")
 
 
 def workload(name: str, options: Options) -> Workload:
     """A case by name, at the scale that the options ask for."""
-    name, _, variant = name.partition("+")
-    changes = {"momentum": {"momentum": 0.9}, "bfloat16": {"bfloat16": True}}.get(variant, {})
-    return options.scaled(replace(_in_full(name, options), **changes))
+    in_full = _in_full(name.removesuffix("+momentum"), options)
+    momentum = 0.9 if name.endswith("+momentum") else 0.0
+    return options.scaled(replace(in_full, momentum=momentum))
 
 
 def _in_full(name: str, options: Options) -> Workload:
@@ -47,7 +45,7 @@ def _in_full(name: str, options: Options) -> Workload:
 
 def run(options: Options) -> Iterator[Table]:
     entries = (
-        Entry(name, workload(name, options), CASES[name], name in FLOORS)
+        Entry(name, workload(name, options), FLOORS[name.removesuffix("+momentum")], name in FLOORS)
         for name in options.chosen(CASES)
     )
     return contest("The race", entries, 2.5 if options.isa else 3, options)

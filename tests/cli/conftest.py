@@ -11,12 +11,16 @@ from typer.testing import CliRunner
 from ranvier.cli.commands import app
 
 
-@pytest.fixture(autouse=True)
-def in_a_folder_with_iris(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def write_iris():
     iris = load_iris()
     frame = pd.DataFrame(iris.data, columns=["a", "b", "c", "d"])
     frame.assign(species=iris.target_names[iris.target]).to_csv("iris.csv", index=False)
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_with_iris(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_iris()
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,13 @@
 """The `ranvier` command."""
 
-from ranvier.cli.commands import main
+import os
+import signal
 
-__all__ = ["main"]
+
+def main() -> None:
+    # Until a command is at work there is nothing to clean up, and an import may swallow an error.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, lambda number, frame: os._exit(128 + number))
+    from ranvier.cli.commands import run_from_shell
+
+    run_from_shell()

@@ -7,21 +7,20 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from importlib import import_module
-from typing import TypeVar, cast
+from typing import Any
 
-from ranvier.cli.terminal import say
+import ranvier
+from ranvier.cli.console import say
 from ranvier.messages import counted
 
 CONNECTING_SECONDS = 10
 
-Estimator = TypeVar("Estimator")
 
-
-def placed(kind: type[Estimator], scheduler: str | None) -> type[Estimator]:
+def estimator_class(name: str, scheduler: str | None) -> Any:
     """The estimator, or its twin that trains on the cluster to which `connected` leads."""
     if scheduler is None:
-        return kind
-    return cast(type[Estimator], getattr(import_module("ranvier.dask"), f"Dask{kind.__name__}"))
+        return getattr(ranvier, name)
+    return getattr(import_module("ranvier.dask"), f"Dask{name}")
 
 
 @contextmanager

@@ -1,16 +1,21 @@
-"""Telling the user how their data is read."""
+"""Columns, targets and scores, as lines for the terminal."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from ranvier.cli.terminal import printable
+from ranvier.cli.console import printable
+from ranvier.engines.interface import Array
 from ranvier.features.numbers import CLOCK
 from ranvier.features.schema import CategoryColumn, Column, DateColumn, NumberColumn
 from ranvier.messages import counted, quote
+from ranvier.model.metrics import METRICS, Scores
+from ranvier.model.model import HeldOut
 
 _MOST_LISTED = 60
 """In a table with more columns, the plain numbers share a line."""
+_MOST_TARGETS = 20
 
 _NUMBERS = "numbers"
 _WHY_IGNORED = {
@@ -29,12 +34,9 @@ def of_columns(
     columns: Sequence[Column],
     others: Mapping[str, str] | None = None,
     importances: Sequence[float] | None = None,
-    rare: Mapping[str, int] | None = None,
 ) -> Iterator[str]:
     """`others` says what becomes of each column that the model does not know of."""
     lines = {column.name: _of_column(column) for column in columns} | dict(others or {})
-    for name, count in (rare or {}).items():
-        lines[name] += f"; and {counted(count, 'rare value')}, read as 'other'" * (count > 0)
     shares = dict(zip(lines, importances or (), strict=False))
     if shares:
         lines = dict(sorted(lines.items(), key=lambda line: -shares[line[0]]))
@@ -66,14 +68,43 @@ def _of_column(column: Column) -> str:
     return f"ignored: {_WHY_IGNORED[column.reason]}"
 
 
-def of_task(name: str, labels: Sequence[object] | None) -> str:
-    if labels is None:
-        return f"Task: regression of {quote(name)}"
-    classes = counted(len(labels), "class", "classes")
-    return f"Task: classification of {quote(name)} into {classes}: {some_of(labels, 10)}"
+def of_targets(names: Sequence[str], classes: Sequence[Array] | None) -> Iterator[str]:
+    for place, name in enumerate(names[:_MOST_TARGETS]):
+        if classes is None:
+            yield f"Task: regression of {quote(name)}"
+        else:
+            labels = classes[place].tolist()
+            count = counted(len(labels), "class", "classes")
+            yield f"Task: classification of {quote(name)} into {count}: {some_of(labels, 10)}"
+    if len(names) > _MOST_TARGETS:
+        yield f"and {len(names) - _MOST_TARGETS:,} more targets"
 
 
 def of_shape(shape: Sequence[int]) -> str:
     """Width first, as people say it."""
     size = "x".join(map(str, shape[:2][::-1])) + " pixels"
     return size + (f" in {counted(shape[2], 'channel')}" if len(shape) > 2 else "")
+
+
+def of_scores(title: str, found: Scores | HeldOut) -> Iterator[str]:
+    """First the share of wrong classes, or the root mean squared error; and then the rest."""
+    scores, baseline = found.scores, found.baseline
+    lead = "accuracy" if "accuracy" in scores else "rmse"
+    if lead == "accuracy":
+        name, own, trivial = "error", f"{1 - scores[lead]:.2%}", f"{1 - baseline[lead]:.2%}"
+    else:
+        name, own, trivial = METRICS[lead].title, _figure(scores[lead]), _figure(baseline[lead])
+    yield (
+        f"{title} {name} {own} on {counted(found.rows, 'row')} "
+        f"(baseline, always the {METRICS[lead].baseline}: {trivial})"
+    )
+    for name, value in scores.items():
+        if name != lead and not math.isnan(value):
+            label = METRICS[name].title if name in METRICS else name.replace("_", " ").capitalize()
+            has_baseline = name in baseline and name != "r2"  # R2 is measured against its own.
+            beside = f" (baseline {_figure(baseline[name])})" if has_baseline else ""
+            yield f"  {label:17}  {_figure(value)}{beside}"
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"

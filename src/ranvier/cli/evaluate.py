@@ -1,40 +1,31 @@
-"""`ranvier evaluate`: a saved model's scores on rows whose targets are known."""
+"""`ranvier evaluate`: a saved model's scores on labelled rows."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from pathlib import Path
-
-from ranvier.cli.models import open_model
-from ranvier.cli.options import FileOptions
-from ranvier.cli.outputs import check_outputs
-from ranvier.cli.reports import check_report, write_report
-from ranvier.cli.scores import score
-from ranvier.cli.terminal import show_json, show_lines
-from ranvier.cli.truth import known_pictures, known_rows, read_for_model
-from ranvier.storage.files import name_of
-from ranvier.storage.images import holds_images, read_test_images
+from ranvier.cli import descriptions
+from ranvier.cli.console import note, say, show_json, show_lines
+from ranvier.cli.options import Evaluate
+from ranvier.cli.outputs import REPORT, check_outputs
+from ranvier.model.evaluation import evaluate, read_labelled
+from ranvier.model.file import read_model
+from ranvier.report import check_installed, write_report
+from ranvier.resources import allowed_threads
 
 
-def evaluate(
-    model_path: Path,
-    data: Path,
-    targets: Sequence[str],
-    file: FileOptions,
-    report: Path | None,
-    as_json: bool,
-) -> None:
-    check_outputs({"--report": report}, [model_path, data])
-    check_report(report)
-    model = open_model(model_path)
-    if holds_images(data):
-        known = known_pictures(model, read_test_images(data, model.shape_for(data)), data)
-    else:
-        known = known_rows(model, read_for_model(data, file, model, targets), targets, file)
-    scores = score(model, known)
-    if as_json:
+def run(options: Evaluate) -> None:
+    file, report, threads = options.file(options.data), options.report, allowed_threads(None)
+    check_outputs({"--report": (report, REPORT)}, [options.model, options.data])
+    if report:
+        check_installed()
+    model, notes = read_model(options.model), list[str]()
+    data = read_labelled(model.inputs, model.target, file, options.target, note=notes.append)
+    scores = evaluate(model, data, threads)
+    for remark in notes:  # They have waited, so that an error gets one line and no more.
+        note(remark)
+    if report:
+        write_report(report, model, data, rows=f"rows of {file}", threads=threads)
+        say(f"Wrote {report}")
+    if options.json:
         show_json(scores._asdict())
     else:
-        show_lines(scores.lines("Test"))
-    if report:
-        write_report(report, model_path, model, known, f"rows of {name_of(data)}")
+        show_lines(descriptions.of_scores("Test", scores))

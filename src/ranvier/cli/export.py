@@ -1,16 +1,17 @@
-"""`ranvier export`: a saved model as an ONNX file."""
+"""`ranvier export`: a saved model in the format that the suffix of --out names."""
 
 from __future__ import annotations
 
-from pathlib import Path
+from ranvier.cli.console import say
+from ranvier.cli.options import Export
+from ranvier.cli.outputs import EXPORTS, check_outputs
+from ranvier.export import export
+from ranvier.model.file import read_model
 
-from ranvier.cli.outputs import check_outputs
-from ranvier.cli.terminal import say
-from ranvier.export import export_onnx
-from ranvier.storage.model_file import read_model
 
-
-def export(model: Path, out: Path) -> None:
-    check_outputs({"--out": out}, [model])
-    export_onnx(read_model(model), out)
+def run(options: Export) -> None:
+    out = options.out
+    if kind := EXPORTS.get(out.suffix.lower()):  # `export` refuses any other.
+        check_outputs({"--out": (out, kind)}, [options.model])
+    export(read_model(options.model), out)
     say(f"Wrote {out}")

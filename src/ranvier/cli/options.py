@@ -1,184 +1,299 @@
-"""What the commands' options mean."""
+"""Each command's options, as a dataclass that Typer fills in, and their names in messages.
 
-from __future__ import annotations
+Nothing slow is imported here, since --help needs this module.
+"""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+import shlex
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from ranvier.features import Hints
-from ranvier.features.dates import DateOrder
-from ranvier.features.numbers import DecimalMark
-from ranvier.features.task_choice import Task
-from ranvier.resources import LEAST_MEMORY, bytes_in
-from ranvier.storage.source import ReadOptions
+import typer
 
-OPTION_FOR = {
-    "activation": "--activation",
-    "solver": "--solver",
-    "learning_rate_init": "--learning-rate",
-    "metric": "--metric",
-    "augment": "--augment",
-    "batch_size": "--batch-size",
-    "checkpoint": "--checkpoint",
-    "checkpoint_interval": "--checkpoint-interval",
-    "device": "--device",
-    "effort": "--effort",
-    "hidden_layer_sizes": "--hidden",
-    "max_iter": "--epochs",
-    "max_memory": "--max-memory",
-    "n_iter_no_change": "--patience",
-    "random_state": "--seed",
-    "time_limit": "--time-limit",
+if TYPE_CHECKING:
+    from ranvier.data.loading import DataFile
+    from ranvier.messages import Argument
+
+_OPTION_FOR = {
+    "date_order": "dates",
+    "groups": "group",
+    "hidden_layer_sizes": "hidden",
+    "image_size": "picture_size",
+    "learning_rate_init": "learning_rate",
+    "max_iter": "epochs",
+    "n_iter_no_change": "patience",
+    "n_jobs": "threads",
+    "random_state": "seed",
+    "times": "time",
+    "y": "target",
 }
-"""By an estimator's names for them, which its errors use."""
+"""For each argument that has another name in Python."""
 
-_DECIMAL_MARKS: dict[str | None, DecimalMark] = {"point": ".", "comma": ","}
-_DATE_ORDERS: dict[str | None, DateOrder] = {"day-first": "day_first", "month-first": "month_first"}
+_WORD_FOR: dict[str, dict[Any, str]] = {
+    "decimal": {".": "point", ",": "comma"},
+    "dates": {"day_first": "day-first", "month_first": "month-first"},
+}
+"""For each value that is written otherwise in Python."""
 
 
-@dataclass(frozen=True)
+def _option(metavar: str | None, help: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False, **settings)
+
+
+Data = Annotated[
+    Path,
+    typer.Argument(
+        help="CSV or TSV (- is standard input), Parquet, Excel, .npz; or a folder of files."
+    ),
+]
+Model = Annotated[Path, typer.Argument(help="A file from `ranvier train` or from `model.save`.")]
+Json = Annotated[bool, _option(None, "Give the result as JSON.", "--json")]
+Report = Annotated[Path | None, _option("FILE", "Also write an HTML page of scores and plots.")]
+
+
+@dataclass(frozen=True, kw_only=True)
 class FileOptions:
     """How a table is written."""
 
-    decimal: str | None = None
-    dates: str | None = None
-    encoding: str = "utf-8"
-    sheet: str | None = None
-    no_header: bool = False
-
-    def __post_init__(self) -> None:
-        try:
-            "".encode(self.encoding)
-        except LookupError:
-            raise ValueError(f"--encoding {self.encoding} is not a known encoding") from None
-
-    def reading(self, note: Callable[[str], object]) -> ReadOptions:
-        return ReadOptions(self.encoding, not self.no_header, self.sheet, note=note)
-
-    def hints(self, categorical: Sequence[str] = ()) -> Hints:
-        return Hints(categorical, _DECIMAL_MARKS.get(self.decimal), _DATE_ORDERS.get(self.dates))
-
-
-@dataclass(frozen=True)
-class DataOptions:
-    """What to learn from."""
-
-    target: str | None = None
-    task: Task | None = None
-    drop: list[str] = field(default_factory=list)
-    categorical: list[str] = field(default_factory=list)
-    group: str | None = None
-    time: str | None = None
-    test: Path | None = None
-    picture_size: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.group and self.time:
-            raise ValueError("--group and --time each say which rows to hold out: give only one")
-        if self.picture_size and not re.fullmatch(r"[1-9]\d*(x[1-9]\d*)?", self.picture_size):
-            raise ValueError(f"--picture-size takes 32 or 48x32, and not {self.picture_size!r}")
-
-    @property
-    def size(self) -> tuple[int, int] | None:
-        sides = [int(side) for side in re.findall(r"\d+", self.picture_size or "")]
-        return (sides[0], sides[-1]) if sides else None
-
-
-@dataclass(frozen=True)
-class Recipe:
-    seed: int
-    threads: int | None
-    time_limit: float | None
-    device: str
-    scheduler: str | None
-    max_memory: str | None
-    checkpoint: str | None
-    checkpoint_interval: float | None
-
-    def __post_init__(self) -> None:
-        if self.time_limit is not None and not self.time_limit > 0:
-            raise ValueError(f"--time-limit must be above 0, not {self.time_limit:g}")
-        if self.max_memory is not None and (bytes_in(self.max_memory) or 0) < LEAST_MEMORY:
-            raise ValueError(f"--max-memory takes a size such as 2GB, and not {self.max_memory!r}")
-        if self.max_memory and self.scheduler:
-            raise ValueError("--max-memory is for one machine: --scheduler reads the whole table")
-        if self.checkpoint_interval is not None and not self.checkpoint:
-            raise ValueError("--checkpoint-interval needs --checkpoint")
-
-    def _common_arguments(self) -> dict[str, Any]:
-        shared = ("device", "max_memory", "checkpoint", "checkpoint_interval")
-        named = {name: getattr(self, name) for name in shared}
-        return {"random_state": self.seed, "n_jobs": self.threads, **named}
-
-
-@dataclass(frozen=True)
-class EnsembleOptions(Recipe):
-    effort: str = "default"
-    metric: str = "auto"
-    augment: bool = False
-
-    def arguments(self) -> dict[str, Any]:
-        return {
-            "effort": self.effort,
-            "time_limit": self.time_limit,
-            "augment": self.augment,
-            "metric": self.metric,
-            **self._common_arguments(),
-        }
-
-
-@dataclass(frozen=True)
-class NetworkOptions(Recipe):
-    hidden: str = "128,128"
-    activation: str = "relu"
-    solver: str = "adam"
-    epochs: int = 500
-    patience: int = 20
-    batch_size: int | None = None
-    learning_rate: float = 0.001
-    holdout: float | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.holdout is not None and not 0 <= self.holdout < 1:
-            raise ValueError(f"--holdout must be at least 0 and below 1, not {self.holdout:g}")
-        if not re.fullmatch(r"none|[1-9]\d*(, ?[1-9]\d*)*", self.hidden):
-            raise ValueError(f"--hidden takes widths such as 256,64, or none; not {self.hidden!r}")
-
-    def arguments(self, rows: int, stops_early: bool) -> dict[str, Any]:
-        """For an estimator that will learn from so many rows."""
-        # A small table needs small batches, or its patience would run out within a few steps.
-        batch_size = self.batch_size or min(max(rows // 32, 16), 256)
-        return {
-            "hidden_layer_sizes": tuple(map(int, re.findall(r"\d+", self.hidden))),
-            "activation": self.activation,
-            "solver": self.solver,
-            "max_iter": self.epochs,
-            "n_iter_no_change": self.patience,
-            "batch_size": min(batch_size, rows),
-            "learning_rate_init": self.learning_rate,
-            **self._common_arguments(),
-            "precision": "float32",
-            "early_stopping": stops_early,
-            # Accuracy moves in steps on few rows, and hardly at all when one class is rare.
-            "stopping_metric": "loss" if stops_early else "auto",
-        }
-
-
-def choose_recipe(
-    common: Recipe, for_ensemble: dict[str, Any], for_network: dict[str, Any]
-) -> EnsembleOptions | NetworkOptions:
-    """An ensemble, unless some option describes a network. None stands for an option not given."""
-    ensemble, network = (
-        {name: value for name, value in options.items() if value is not None}
-        for options in (for_ensemble, for_network)
+    decimal: Annotated[
+        Literal["point", "comma"] | None,
+        _option(None, "The decimal mark, if the file leaves it open."),
+    ] = None
+    dates: Annotated[
+        Literal["day-first", "month-first"] | None,
+        _option(None, "How to read 01/02/2024, if the file leaves it open."),
+    ] = None
+    delimiter: Annotated[
+        str | None, _option("MARK", "Between cells: a character, tab or space. [default: found]")
+    ] = None
+    encoding: Annotated[str, _option("NAME", "Of a text file. [default: utf-8]")] = "utf-8"
+    sheet: Annotated[str | None, _option("NAME", "The workbook's sheet. [default: the first]")] = (
+        None
     )
-    if ensemble and network:
-        one, other = (next(iter(given)).replace("_", "-") for given in (network, ensemble))
-        raise ValueError(f"--{one} describes one network, but --{other} is for the ensemble")
-    if network:
-        return NetworkOptions(**vars(common), **network)
-    return EnsembleOptions(**vars(common), **ensemble)
+    no_header: Annotated[
+        bool, _option(None, "The table's columns are x0, x1 and so on.", "--no-header")
+    ] = False
+
+    def file(self, path: Path, categorical: list[str] | None = None) -> "DataFile":
+        from ranvier.data.loading import DataFile
+        from ranvier.features import Hints
+
+        decimal, order = (
+            {word: value for value, word in _WORD_FOR[name].items()}.get(getattr(self, name))
+            for name in ("decimal", "dates")
+        )
+        return DataFile(
+            path,
+            header=not self.no_header,
+            sheet=self.sheet,
+            delimiter=self.delimiter,
+            encoding=self.encoding,
+            hints=Hints(tuple(categorical or ()), decimal, order),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Learning:
+    data: Data
+    out: Annotated[Path, _option("FILE", "Where to save the model.")]
+    target: Annotated[
+        list[str] | None, _option("COLUMN", "The column to predict. Repeat for more.")
+    ] = None
+    task: Annotated[
+        Literal["classification", "regression"] | None,
+        _option(None, "[default: chosen from the target]"),
+    ] = None
+    time_limit: Annotated[float | None, _option("SECONDS", "Shorten the training to this.")] = None
+    seed: Annotated[
+        int, _option("N", "The same seed gives the same model. [default: 0]", min=0, max=2**32 - 1)
+    ] = 0
+    test: Annotated[Path | None, _option("DATA", "Rows to score at the end, and not to learn.")] = (
+        None
+    )
+    report: Report = None
+    json: Json = False
+    drop: Annotated[list[str] | None, _option("COLUMN", "Leave a column out. Repeat for more.")] = (
+        None
+    )
+    categorical: Annotated[
+        list[str] | None, _option("COLUMN", "Read a column as categories. Repeat for more.")
+    ] = None
+    group: Annotated[
+        str | None,
+        _option("COLUMN", "Hold out whole groups, such as customers, to score on new ones."),
+    ] = None
+    time: Annotated[
+        str | None, _option("COLUMN", "Hold out the latest rows, to score on the future.")
+    ] = None
+    picture_size: Annotated[
+        str | None, _option("WxH", "Resize PNG and JPEG files. [default: up to 64 a side]")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnsembleOptions:
+    effort: Annotated[
+        Literal["fast", "default", "best"] | None, _option(None, "How hard to try.")
+    ] = None
+    metric: Annotated[
+        str | None, _option("NAME", "What to aim for: accuracy, roc_auc, mae and others.")
+    ] = None
+    augment: Annotated[
+        bool | None, _option(None, "Shift, rotate and warp images.", "--augment")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class MachineOptions:
+    threads: Annotated[int | None, _option("N", "The most threads.", min=1)] = None
+    device: Annotated[
+        str, _option("NAME", "cpu, cuda, or cuda:N for GPU number N. [default: cpu]")
+    ] = "cpu"
+    max_memory: Annotated[
+        str | None,
+        _option("SIZE", "Stream a table that needs more, such as 2GB. [default: half of all]"),
+    ] = None
+    checkpoint: Annotated[
+        str | None, _option("PATH", "Save training here, so that the same command can resume.")
+    ] = None
+    checkpoint_interval: Annotated[
+        float | None, _option("SECONDS", "Between checkpoints. [default: 30 or more]", min=0)
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkOptions:
+    hidden: Annotated[
+        str | None, _option("WIDTHS", "One network: its hidden layers, or none. [default: 128,128]")
+    ] = None
+    activation: Annotated[
+        str | None, _option("NAME", "One network: relu, tanh, gelu and others. [default: relu]")
+    ] = None
+    solver: Annotated[
+        str | None, _option("NAME", "One network: adam, sgd, lbfgs and others. [default: adam]")
+    ] = None
+    epochs: Annotated[
+        int | None, _option("N", "One network: the most epochs. [default: 500]", min=1)
+    ] = None
+    patience: Annotated[
+        int | None, _option("N", "One network: epochs to wait for a gain. [default: 20]", min=1)
+    ] = None
+    batch_size: Annotated[
+        int | None, _option("N", "One network: rows in a step. [default: 16 to 256]", min=1)
+    ] = None
+    learning_rate: Annotated[
+        float | None, _option("RATE", "One network: the size of a step. [default: 0.001]")
+    ] = None
+    holdout: Annotated[
+        float | None, _option("SHARE", "One network: rows for validation. [default: 0.2]")
+    ] = None
+
+
+# A dataclass lists the fields of its last base first, and --help follows it.
+@dataclass(frozen=True, kw_only=True)
+class Train(NetworkOptions, MachineOptions, FileOptions, EnsembleOptions, _Learning):
+    """Train a model, score it on held-out rows, and save it.
+
+    The model is an ensemble that needs no tuning, unless an option describes one network.
+    Ctrl-C stops the training, and saves the model so far.
+    """
+
+    scheduler: Annotated[
+        str | None, _option("ADDRESS", "Train on the Dask cluster of this scheduler.")
+    ] = None
+
+    def arguments(self, group: type) -> dict[str, Any]:
+        """Those of a group's options that were given, under their names in Python."""
+        python_name = {option: name for name, option in _OPTION_FOR.items()}
+        values = {each.name: getattr(self, each.name) for each in fields(group)}
+        return {python_name.get(name, name): v for name, v in values.items() if v is not None}
+
+    def widths(self) -> tuple[int, ...]:
+        hidden = "128,128" if self.hidden is None else self.hidden
+        if not re.fullmatch(r"none|[1-9]\d*(, ?[1-9]\d*)*", hidden):
+            raise ValueError(f"--hidden takes widths such as 256,64, or none; not {hidden!r}")
+        return tuple(map(int, re.findall(r"\d+", hidden)))
+
+    def image_size(self) -> tuple[int, int] | None:
+        if self.picture_size is None:
+            return None
+        if not (sides := re.fullmatch(r"([1-9]\d*)(?:x([1-9]\d*))?", self.picture_size)):
+            raise ValueError(f"--picture-size takes 32 or 48x32, and not {self.picture_size!r}")
+        return int(sides[1]), int(sides[2] or sides[1])
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Predicting:
+    model: Model
+    data: Data = Path("-")
+    out: Annotated[Path | None, _option("FILE", "Where to write. [default: standard output]")] = (
+        None
+    )
+    keep: Annotated[
+        list[str] | None, _option("COLUMN", "Copy a column to the output. Repeat for more.")
+    ] = None
+    coverage: Annotated[
+        float | None, _option("SHARE", "How many true values the intervals hold. [default: 0.9]")
+    ] = None
+    only_prediction: Annotated[
+        bool, _option(None, "Leave out probabilities and intervals.", "--only-prediction")
+    ] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predict(FileOptions, _Predicting):
+    """Write CSV with a prediction for each row or image."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Evaluating:
+    model: Model
+    data: Data
+    target: Annotated[
+        list[str] | None, _option("COLUMN", "The column of true values. [default: as in training]")
+    ] = None
+    report: Report = None
+    json: Json = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluate(FileOptions, _Evaluating):
+    """Score a model on labelled rows."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inspect:
+    """Show what a model takes and gives, and how well it did."""
+
+    model: Model
+    json: Json = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Export:
+    """Write a model, with its preprocessing, for use without Python."""
+
+    model: Model
+    out: Annotated[Path, _option("FILE", "Where to write. The suffix chooses the format.")]
+
+
+def in_options(message: object) -> str:
+    """A note, a warning or an error, with each of Python's arguments as the option for it."""
+    from ranvier.messages import spelled
+
+    return spelled(message, _as_option)
+
+
+def _as_option(argument: "Argument") -> str:
+    name, value = _OPTION_FOR.get(argument.name, argument.name), argument.value
+    if name == "header":
+        return "--no-header"
+    if not any(name in command.__dataclass_fields__ for command in (Train, Predict, Evaluate)):
+        return str(argument)
+    option = "--" + name.replace("_", "-")
+    if value is ... or value is True:
+        return option
+    values = value if isinstance(value, list) else [value]
+    words = (_WORD_FOR.get(name, {}).get(each, each) for each in map(str, values))
+    return " ".join(f"{option} {shlex.quote(word)}" for word in words)

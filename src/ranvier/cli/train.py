@@ -2,94 +2,207 @@
 
 from __future__ import annotations
 
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ranvier.cli.data import Data, read_data
-from ranvier.cli.models import open_model
-from ranvier.cli.options import DataOptions, EnsembleOptions, FileOptions, NetworkOptions
-from ranvier.cli.outputs import check_outputs
-from ranvier.cli.reports import check_report, write_report
-from ranvier.cli.scores import score
-from ranvier.cli.terminal import note, show_json, show_lines
-from ranvier.cli.train_ensemble import EnsembleTraining
-from ranvier.cli.train_network import NetworkTraining
+import numpy as np
+
+from ranvier.cli import descriptions
+from ranvier.cli.cluster import connected, estimator_class
+from ranvier.cli.console import Terminated, note, say, show_json, show_lines
+from ranvier.cli.options import EnsembleOptions, MachineOptions, NetworkOptions, Train
+from ranvier.cli.outputs import CHECKPOINT, MODEL, REPORT, check_outputs, free_name, may_replace
+from ranvier.data.dataset import Dataset, Task
+from ranvier.data.loading import as_dataset
 from ranvier.engines import choose_engine, is_gpu
-from ranvier.estimators.regressor import MLPRegressor
-from ranvier.resources import Budget
+from ranvier.estimators.base import Estimator
+from ranvier.estimators.pipeline import MLPPipeline
+from ranvier.features import ImageInputs, Table
+from ranvier.features.encoders import Encoder
+from ranvier.messages import Argument, Message, counted
+from ranvier.model import Model
+from ranvier.model.evaluation import evaluate, read_test
+from ranvier.model.metrics import Scores
+from ranvier.report import check_installed, write_report
+from ranvier.resources import Budget, allowed_threads
 from ranvier.training.checkpoint import check_early, is_folder
+from ranvier.training.progress import Listener, ProgressDisplay
+
+_NETWORK_DEFAULTS = {"max_iter": 500, "n_iter_no_change": 20}
 
 
-def train(
-    path: Path,
-    options: DataOptions,
-    file: FileOptions,
-    recipe: EnsembleOptions | NetworkOptions,
-    out: Path,
-    report: Path | None,
-    as_json: bool,
-) -> None:
-    if isinstance(recipe, NetworkOptions):
-        MLPRegressor(**recipe.arguments(1, stops_early=True))._check_arguments()
-    MLPRegressor(device=recipe.device)._check_arguments()
-    if is_gpu(recipe.device) and not recipe.scheduler:
-        choose_engine(recipe.device)
-    checkpoint = recipe.checkpoint
-    own_file = Path(checkpoint) if checkpoint and not is_folder(checkpoint) else None
-    check_outputs(
-        {"--out": out, "--report": report, "--checkpoint": own_file}, [path, options.test]
+def run(options: Train) -> None:
+    _check(options)
+    file = replace(
+        options.file(options.data, options.categorical),
+        drop=tuple(options.drop or ()),
+        image_size=options.image_size(),
     )
+    budget = None if options.scheduler else Budget.of(options.max_memory)
+    announcer = _Announcer(options)
+    with connected(options.scheduler):
+        roles: dict[str, Any] = {"groups": options.group, "times": options.time}
+        data = as_dataset(
+            file, options.target, **roles, task=options.task, budget=budget, note=announcer.note
+        )
+        test_file = options.file(options.test) if options.test else None
+        test = read_test(data, test_file, budget, announcer.note)
+        estimator = _estimator(options, data.task)
+        saved = None
+        try:
+            with ProgressDisplay(sys.stderr) as display:
+                listener = Listener(announcer.note, lambda inputs: announcer(data, inputs), display)
+                estimator.fit(data, None, listener=listener)
+            saved = options.out
+            saved = _save(estimator, saved)
+        except KeyboardInterrupt as interrupt:
+            if isinstance(interrupt, Terminated) and options.checkpoint and not saved:
+                note(f"terminated: the same command resumes from {options.checkpoint}")
+            elif not hasattr(estimator, "model_"):
+                note("interrupted: there was no model to save")
+            else:
+                # An unfinished model must not take the place of a finished one.
+                saved = _save(estimator, saved or free_name(options.out, "unfinished"))
+                note(f"interrupted: the model so far is saved as {saved}")
+                _finish(estimator.model_, saved, data, test, replace(options, report=None))
+            raise
+    _finish(estimator.model_, saved, data, test, options)
+
+
+def _check(options: Train) -> None:
+    """All that can be refused before any data is read."""
+    if options.max_memory and options.scheduler:
+        raise ValueError("--max-memory is for one machine: --scheduler reads the whole table")
+    if options.checkpoint_interval is not None and not options.checkpoint:
+        raise ValueError("--checkpoint-interval needs --checkpoint")
+    # Only the data can show the task, and so which metrics there are.
+    _estimator(replace(options, metric=options.metric and "auto"), options.task)._check_arguments()
+    if is_gpu(options.device) and not options.scheduler:
+        choose_engine(options.device)
+    checkpoint = options.checkpoint
+    own_file = Path(checkpoint) if checkpoint and not is_folder(checkpoint) else None
+    outputs = {"--out": (options.out, MODEL), "--report": (options.report, REPORT)}
+    check_outputs(outputs | {"--checkpoint": (own_file, CHECKPOINT)}, [options.data, options.test])
     if checkpoint:
         check_early(checkpoint)
-    check_report(report)
-    data = read_data(
-        path, options, file, None if recipe.scheduler else Budget.of(recipe.max_memory)
-    )
-    training: NetworkTraining | EnsembleTraining
-    if isinstance(recipe, NetworkOptions):
-        training = NetworkTraining(data, recipe)
-    else:
-        training = EnsembleTraining(data, recipe)
+    if options.report:
+        check_installed()
+
+
+def _estimator(options: Train, task: Task | None) -> Estimator:
+    """An ensemble, unless some option describes a network."""
+    network, ensemble = options.arguments(NetworkOptions), options.arguments(EnsembleOptions)
+    if network and ensemble:
+        one, other = (Argument(next(iter(given))) for given in (network, ensemble))
+        raise ValueError(
+            Message(one, " describes one network, but ", other, " is for the ensemble")
+        )
+    common = options.arguments(MachineOptions) | {"random_state": options.seed}
+    name = ("MLP" if network else "Auto") + ("Regressor" if task == "regression" else "Classifier")
+    kind = estimator_class(name, options.scheduler)
+    if not network:
+        return kind(**common, **ensemble, time_limit=options.time_limit)
+    network.pop("holdout", None)
+    arguments = _NETWORK_DEFAULTS | network | {"hidden_layer_sizes": options.widths()}
+    mlp = kind(**common, **arguments)
+    return MLPPipeline(mlp, holdout=options.holdout, time_limit=options.time_limit)
+
+
+class _Announcer:
+    """Says how the data is read. Notes wait until then, so that an error is the only line."""
+
+    def __init__(self, options: Train) -> None:
+        self._options = options
+        self._waiting: list[str] | None = []
+
+    def note(self, remark: str) -> None:
+        if self._waiting is None:
+            note(remark)
+        else:
+            self._waiting.append(remark)
+
+    def __call__(self, data: Dataset, inputs: Encoder) -> None:
+        options, source = self._options, self._options.file(self._options.data)
+        rows = data.blocks.rows if data.blocks else len(data)
+        if isinstance(inputs, ImageInputs):
+            tests = None if options.test else data.test_images
+            more = f", and {len(tests.labels):,} more to test on," if tests else ""
+            size = descriptions.of_shape(inputs.shape)
+            say(f"Read {counted(rows, 'image')} of {size}{more} from {source}")
+        else:
+            say(f"Read {counted(rows, 'row')} from {source}")
+            set_aside = dict.fromkeys(options.drop or (), "dropped")
+            set_aside |= {options.group: "groups, each held out whole"} if options.group else {}
+            for line in descriptions.of_columns(inputs.schema.columns, set_aside):
+                say(line)
+        classes = list(map(np.unique, data.y.T)) if data.task == "classification" else None
+        for line in descriptions.of_targets(data.target_names, classes):
+            say(line)
+        waiting, self._waiting = self._waiting or [], None
+        for remark in waiting:
+            note(remark)
+        if options.arguments(NetworkOptions):
+            say(f"Training one network: {counted(inputs.width, 'input')}, then {options.widths()}")
+        else:
+            say(f"Training an ensemble, at effort {options.effort or 'default'}")
+
+
+def _save(estimator: Estimator, out: Path) -> Path:
+    """Hours may have passed since `out` was checked. If it fails now, the model goes elsewhere."""
     try:
-        training.fit()
-    except KeyboardInterrupt:
-        if training.has_model:
-            _finish(training, data, out, None, as_json)
-        saved = "the model so far is saved" if training.has_model else "there was no model to save"
-        note(f"interrupted: {saved}")
+        out = out if may_replace(out, MODEL) else free_name(out, "new")
+        estimator.save(out)
+    except OSError as error:
+        with suppress(OSError):
+            estimator.save(spare := Path(tempfile.mkdtemp(prefix="ranvier-"), out.name))
+            error.add_note(f"the model is saved as {spare} instead")
         raise
-    except SystemExit:
-        note(f"terminated: the same command resumes from {checkpoint}")
-        raise
-    _finish(training, data, out, report, as_json)
+    return out
 
 
 def _finish(
-    training: NetworkTraining | EnsembleTraining,
-    data: Data,
-    out: Path,
-    report: Path | None,
-    as_json: bool,
+    model: Model,
+    saved: Path,
+    data: Dataset,
+    test: Callable[[Model], Dataset] | None,
+    options: Train,
 ) -> None:
-    """The scores are those of the file as it was saved."""
-    training.save(out)
-    model = open_model(out)
-    title, scores = training.scores(model)
-    result: dict[str, Any] = {"model": str(out), "task": model.task, "target": data.name}
-    result[title.lower().replace("-", "_")] = scores._asdict()
-    if not as_json:
-        show_lines([f"Saved {out}", *scores.lines(title)])
+    """Score and report. The results come last, since their reader may have left."""
+    threads, held_out = allowed_threads(options.threads), model.held_out
+    results: dict[str, Scores] = {}
+    if held_out:
+        results["Held-out"] = Scores(held_out.rows, held_out.scores, held_out.baseline)
+    else:
+        results["Training"] = evaluate(model, data, threads)
     try:
-        known = data.test(model) if data.test else None
-        tested = score(model, known) if known else None
+        if test:
+            results["Test"] = evaluate(model, data := test(model), threads)
+        if options.report:
+            rows = f"{list(results)[-1].lower()} rows"
+            is_held_out = bool(held_out) and not test
+            write_report(
+                options.report, model, data, rows=rows, held_out=is_held_out, threads=threads
+            )
+            say(f"Wrote {options.report}")
     except ValueError as error:
-        error.add_note(f"{out} is saved, but the test rows cannot be scored")
+        error.add_note(f"{saved} is saved, but the test rows cannot be scored")
         raise
+    finally:
+        _show(model, saved, results, options.json)
+
+
+def _show(model: Model, saved: Path, results: dict[str, Scores], as_json: bool) -> None:
     if as_json:
-        show_json(result | ({"test": tested._asdict()} if tested else {}))
-    elif tested:
-        show_lines(tested.lines("Test"))
-    if report and known:
-        write_report(report, out, model, known, "test rows")
-    elif report:
-        training.report(report, out, model)
+        target = model.target
+        names = target.names if len(target.names) > 1 else target.names[0]
+        scores = {key.lower().replace("-", "_"): each._asdict() for key, each in results.items()}
+        show_json({"model": str(saved), "task": target.task, "target": names} | scores)
+        return
+    show_lines([f"Saved {saved}"])
+    for title, each in results.items():
+        show_lines(descriptions.of_scores(title, each))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from ranvier.data.target_columns import TargetReader
 from ranvier.engines.interface import Array
 from ranvier.features import ColumnError, Hints, Table, as_table
 from ranvier.features.encoders import Encoder
+from ranvier.features.file_format import plain_number_columns
 from ranvier.messages import Argument, Message, Note, counted, ignore, quote_some
 from ranvier.model.metrics import Scores, score
 from ranvier.model.model import HeldOut, HeldOutSample, Model, Split
@@ -92,6 +93,42 @@ def read_labelled(
 
     table = scan_labelled(file, numbers, budget, note)
     return label_table(inputs, target, table, file.hints, note, given, *weights)
+
+
+def read_test(
+    training: Dataset, file: DataFile | None, budget: Budget | None, note: Note
+) -> Callable[[Model], Dataset] | None:
+    """Test rows for a model yet to be trained: the file's, or those that came with the images.
+
+    They are read at once, so that most faults show before the training.
+    """
+    if not isinstance(training.X, Table):
+        images = (
+            read_test_images(file.paths[0], training.X.shape[1:]) if file else training.test_images
+        )
+        if images is None:
+            return None
+        return lambda model: label_images(
+            model.inputs, model.target, images, file or "the test set", note
+        )
+    if file is None:
+        return None
+    if file.holds_images:
+        raise ValueError(f"{file} holds images, but the data is a table")
+
+    def numbers(start: Table) -> Collection[str]:
+        as_text = [
+            *map(start.find, training.target_names),
+            *filter(start.has, training.hints.categorical),
+        ]
+        return plain_number_columns(start, replace(file.hints, categorical=as_text))
+
+    try:
+        table = scan_labelled(file, numbers, budget, note)
+        names = list(map(table.find, training.target_names))
+    except ColumnError as error:
+        raise ValueError(Message(f"in {file}, ", error)) from None
+    return lambda model: label_table(model.inputs, model.target, table, file.hints, note, names)
 
 
 def scan_labelled(file: DataFile, numbers: Any, budget: Budget | None, note: Note) -> Table:

@@ -1,4 +1,4 @@
-"""Weight initialisation."""
+"""Random values for a network to start from."""
 
 from __future__ import annotations
 

@@ -36,6 +36,7 @@ from ranvier.training.state import Snapshot, TrainingState
 SHORTEST_INTERVAL, INTERVAL_IN_SAVES = 30.0, 100
 """The default interval is this many seconds, or as many times as long as the last save took."""
 MOST_DIFFERENCES = 6
+STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 FREE_TO_CHANGE = {
     *("callbacks", "checkpoint", "checkpoint_interval", "client"),
@@ -144,7 +145,7 @@ def open_checkpoint(
 class Checkpointer:
     """Holds what an earlier attempt `saved`, and saves at intervals and before a signal acts.
 
-    Within `with`, SIGTERM and Ctrl-C make a save due, and wait for it.
+    Within `with`, SIGTERM, SIGHUP and Ctrl-C make a save due, and wait for it.
     """
 
     def __init__(self, file: CheckpointFile, interval: float | None = None) -> None:
@@ -205,7 +206,7 @@ class Checkpointer:
     def _catch_signals(self) -> None:
         if threading.current_thread() is not threading.main_thread():
             return  # Python lets no other thread have them.
-        for number in (signal.SIGTERM, signal.SIGINT):
+        for number in STOP_SIGNALS:
             if signal.getsignal(number) not in (signal.SIG_IGN, None):
                 self._handlers[number] = signal.signal(number, self._hold)
 

@@ -26,17 +26,17 @@ class Column(NamedTuple):
     labels: Sequence[object] | None = None
     """If these are given, the cells are indices into them."""
 
-    def with_gaps(self, gaps: NDArray[np.bool_]) -> Column:
-        """With an empty cell in each of the gaps, and its own cells between them."""
-        cells = np.full(len(gaps), "", TEXT)
+    def with_blanks(self, blank: NDArray[np.bool_]) -> Column:
+        """With an empty cell in each blank row, and its own cells between them."""
+        cells = np.full(len(blank), "", TEXT)
         if self.labels:
-            cells[~gaps] = np.array(list(map(text_of, self.labels)), TEXT)[self.cells]
+            cells[~blank] = np.array(list(map(text_of, self.labels)), TEXT)[self.cells]
         else:
-            cells[~gaps] = [f"{cell:.{self.digits or 17}g}" for cell in self.cells.tolist()]
+            cells[~blank] = [f"{cell:.{self.digits or 17}g}" for cell in self.cells.tolist()]
         return Column(self.name, cells)
 
 
-class CsvText:
+class CsvWriter:
     def __init__(self, shown: Callable[[str], str] | None = None) -> None:
         """`shown` changes each text further, as a terminal needs."""
         self.shown = shown
