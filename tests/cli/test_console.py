@@ -27,7 +27,9 @@ def started(words, command=COMMAND, **options):
         for number in (signal.SIGINT, signal.SIGHUP):
             signal.signal(number, signal.SIG_DFL)
 
-    with subprocess.Popen([*command, *words.split()], preexec_fn=reset_signals, **options) as process:
+    with subprocess.Popen(
+        [*command, *words.split()], preexec_fn=reset_signals, **options
+    ) as process:
         try:
             yield process
         finally:
@@ -78,7 +80,9 @@ def test_sigterm_in_predict_leaves_no_file_behind(run):
     Path("temporary").mkdir()
     environment = os.environ | {"TMPDIR": os.path.abspath("temporary")}
     before = set(Path().rglob("*"))
-    with started("predict m.ranvier --out p.csv", stdin=subprocess.PIPE, env=environment) as process:
+    with started(
+        "predict m.ranvier --out p.csv", stdin=subprocess.PIPE, env=environment
+    ) as process:
         process.stdin.write(b"a,b,c,d\n")
         while not any(draft.stat().st_size for draft in Path().glob(".ranvier-*")):
             process.stdin.write(b"1,2,3,4\n" * 10_000)

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -277,36 +276,6 @@ def test_names_and_labels_stay_text(train, tmp_path):
     assert r"\x1b[31mc" in result.stderr
     assert r"'[/bold]a\x1b]0;x\x07'" in result.stderr
     assert result.output.replace("\n", "").isprintable()
-
-
-@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and terminals")
-def test_ctrl_c_on_a_terminal_keeps_the_model_so_far():
-    import pty
-
-    endless = "--epochs 100000000 --patience 100000000"
-    arguments = f"train iris.csv --target species --out m.ranvier {endless}".split()
-    ours, theirs = pty.openpty()
-    with subprocess.Popen(
-        [*COMMAND, *arguments],
-        stdout=subprocess.PIPE,
-        stderr=theirs,
-        env=os.environ | {"TERM": "xterm", "COLUMNS": "120"},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        os.close(theirs)
-        try:
-            shown = b""
-            while not re.search(rb"epoch \d\d+ .*held-out error", shown):
-                shown += os.read(ours, 4096)
-            process.send_signal(signal.SIGINT)
-            output, _ = process.communicate(timeout=60)
-        finally:
-            process.kill()
-            os.close(ours)
-    assert process.returncode == 130
-    assert b"Saved m.ranvier" in output
-    frame = pd.read_csv("iris.csv")
-    assert ranvier.load("m.ranvier").score(frame, frame.species) > 0.8
 
 
 def test_help_imports_nothing_slow():

@@ -18,7 +18,7 @@ from sklearn import metrics
 
 import ranvier
 from ranvier import AutoClassifier, AutoRegressor, MLPClassifier, MLPRegressor
-from ranvier.cli.csv_text import Column, CsvText
+from ranvier.cli.csv_output import Column, CsvWriter
 from ranvier.storage import delimited
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -280,7 +280,7 @@ def test_a_mistaken_option_gets_one_line():
 
 @given(st.lists(st.text('=+-@ \t\r\n",;%s1.', max_size=4), min_size=1, max_size=4))
 def test_text_reads_back_and_is_never_a_formula(texts):
-    columns, writer = [Column(texts[0], np.array(texts, object))] * 2, CsvText()
+    columns, writer = [Column(texts[0], np.array(texts, object))] * 2, CsvWriter()
     written = writer.header(columns) + "".join(writer.lines(columns))
     rows = list(csv.reader(io.StringIO(written, newline="")))
     for (cell, _), text in zip(rows, texts[:1] + texts, strict=True):

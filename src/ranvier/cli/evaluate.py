@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import ranvier.report
 from ranvier.cli import descriptions
 from ranvier.cli.console import note, say, show_json, show_lines
 from ranvier.cli.options import Evaluate
 from ranvier.cli.outputs import REPORT, check_outputs
 from ranvier.model.evaluation import evaluate, read_labelled
 from ranvier.model.file import read_model
-from ranvier.report import check_installed, write_report
 from ranvier.resources import allowed_threads
 
 
@@ -16,14 +16,14 @@ def run(options: Evaluate) -> None:
     file, report, threads = options.file(options.data), options.report, allowed_threads(None)
     check_outputs({"--report": (report, REPORT)}, [options.model, options.data])
     if report:
-        check_installed()
+        ranvier.report.check_installed()
     model, notes = read_model(options.model), list[str]()
     data = read_labelled(model.inputs, model.target, file, options.target, note=notes.append)
     scores = evaluate(model, data, threads)
     for remark in notes:  # They have waited, so that an error gets one line and no more.
         note(remark)
     if report:
-        write_report(report, model, data, rows=f"rows of {file}", threads=threads)
+        ranvier.report.write_report(report, model, data, rows=f"rows of {file}", threads=threads)
         say(f"Wrote {report}")
     if options.json:
         show_json(scores._asdict())

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+import ranvier.report
 from ranvier.cli import descriptions
 from ranvier.cli.cluster import connected, estimator_class
 from ranvier.cli.console import Terminated, note, say, show_json, show_lines
@@ -22,13 +23,12 @@ from ranvier.data.loading import as_dataset
 from ranvier.engines import choose_engine, is_gpu
 from ranvier.estimators.base import Estimator
 from ranvier.estimators.pipeline import MLPPipeline
-from ranvier.features import ImageInputs, Table
+from ranvier.features import ImageInputs
 from ranvier.features.encoders import Encoder
 from ranvier.messages import Argument, Message, counted
 from ranvier.model import Model
 from ranvier.model.evaluation import evaluate, read_test
 from ranvier.model.metrics import Scores
-from ranvier.report import check_installed, write_report
 from ranvier.resources import Budget, allowed_threads
 from ranvier.training.checkpoint import check_early, is_folder
 from ranvier.training.progress import Listener, ProgressDisplay
@@ -91,7 +91,7 @@ def _check(options: Train) -> None:
     if checkpoint:
         check_early(checkpoint)
     if options.report:
-        check_installed()
+        ranvier.report.check_installed()
 
 
 def _estimator(options: Train, task: Task | None) -> Estimator:
@@ -185,7 +185,7 @@ def _finish(
         if options.report:
             rows = f"{list(results)[-1].lower()} rows"
             is_held_out = bool(held_out) and not test
-            write_report(
+            ranvier.report.write_report(
                 options.report, model, data, rows=rows, held_out=is_held_out, threads=threads
             )
             say(f"Wrote {options.report}")
