@@ -1,14 +1,22 @@
 # Each target first installs what it needs into .venv. It takes only Python 3.11 or later.
 PYTHON ?= python3
 BIN := .venv/bin
+PARALLEL := --numprocesses=logical --maxprocesses=4 --dist=loadfile
 
-.PHONY: demo test lint
+.PHONY: demo test test-oldest lint
 
 demo: .venv/has-ranvier
 	$(BIN)/python examples/digits.py
 
 test: .venv/has-dev-tools
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest $(PARALLEL)
+
+# A short test of each use of another library, at the lowest versions that pyproject.toml allows.
+# Those have wheels for Python 3.11 and 3.12 only.
+test-oldest: .venv/has-dev-tools
+	$(BIN)/uv venv --quiet --clear --python $(PYTHON) .venv/oldest
+	$(BIN)/uv pip install --quiet --python .venv/oldest --resolution lowest-direct --editable ".[dev]"
+	.venv/oldest/bin/python -m pytest $(PARALLEL) tests/test_docs.py tests/cli tests/export tests/storage
 
 lint: .venv/has-dev-tools
 	$(BIN)/ruff check .

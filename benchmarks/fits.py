@@ -8,6 +8,7 @@ from ranvier import MLPClassifier
 
 
 def our_fit(workload: Workload, estimator: type = MLPClassifier, **changes: Any) -> Callable:
-    arguments = workload.arguments() | changes
+    precision = {"precision": "bfloat16"} if workload.bfloat16 else {}
+    arguments = workload.arguments() | precision | changes
     estimator(**arguments | {"max_iter": 1}).fit(workload.X, workload.y)
     return lambda: estimator(**arguments).fit(workload.X, workload.y)

@@ -27,6 +27,8 @@ class Workload:
     epochs: int = 10
     momentum: float = 0.0
     """Nesterov's, as in scikit-learn."""
+    bfloat16: bool = False
+    """Whether contenders may multiply in bfloat16. All keep float32 weights."""
     extra: dict[str, Any] = field(default_factory=dict)
     """Further arguments, for the estimators alone."""
 

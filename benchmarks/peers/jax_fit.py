@@ -19,17 +19,48 @@ MANY_KERNELS = {"xla_disable_hlo_passes": "small-while-loop-hoisting"}
 SMALL_STEP_FLOPS = 1e6
 
 
+def _short_product(a, b):
+    short = (each.astype(jnp.bfloat16) for each in (a, b))
+    return jnp.matmul(*short, preferred_element_type=jnp.float32)
+
+
+# Left to itself, JAX would take the gradient of this product in float32.
+_mixed_product = jax.custom_vjp(_short_product)
+_mixed_product.defvjp(
+    lambda x, w: (_short_product(x, w), (x, w)),
+    lambda kept, delta: (
+        _short_product(delta, kept[1].T).astype(kept[0].dtype),
+        _short_product(kept[0].T, delta),
+    ),
+)
+PRODUCTS = {
+    "float32": jnp.matmul,
+    "bfloat16 operands": _mixed_product,
+    "bfloat16 results": lambda x, w: x.astype(jnp.bfloat16) @ w.astype(jnp.bfloat16),
+}
+
+
 def tweaks(workload: Workload) -> list[dict]:
     small = workload.flops_per_row * workload.batch < SMALL_STEP_FLOPS
     loops = [{"unroll": 8}, *({"one_kernel": True, "unroll": unroll} for unroll in (1, 8))]
-    return [*(loops if small else []), {"transposed": True}, {"gather_once": True}]
+    precisions = [{"precision": name} for name in PRODUCTS if name != "float32"]
+    first = (precisions if workload.bfloat16 else []) + (loops if small else [])
+    return [*first, {"transposed": True}, {"gather_once": True}]
 
 
-def prepare(workload: Workload, one_kernel: bool = False, transposed: bool = False, **looping):
+def prepare(
+    workload: Workload,
+    one_kernel: bool = False,
+    transposed: bool = False,
+    precision: str = "float32",
+    **looping,
+):
     layers = [(w.T.copy() if transposed else w, b) for w, b in workload.initial_layers()]
-    data = jax.device_put((layers, workload.X, workload.y.astype(np.int32)))
+    X = workload.X if precision == "float32" else workload.X.astype(jnp.bfloat16)
+    data = jax.device_put((layers, X, workload.y.astype(np.int32)))
     in_order = np.tile(np.arange(workload.rows, dtype=np.int32), (workload.epochs, 1))
-    step = partial(_step, workload, partial(_loss, ACTIVATIONS[workload.activation], transposed))
+    loss = partial(_loss, ACTIVATIONS[workload.activation], transposed, product=PRODUCTS[precision])
+    step = partial(_step, workload, loss)
     program = jax.jit(partial(_train, workload, step, **looping)).lower(*data, in_order)
     train = program.compile(ONE_KERNEL if one_kernel else MANY_KERNELS)
 
@@ -65,9 +96,9 @@ def _train(workload, step, layers, X, y, orders, gather_once=False, unroll=1):
     return lax.scan(epoch, (layers, moments, 0.0), orders)
 
 
-def _loss(activation, transposed, layers, x, y):
+def _loss(activation, transposed, layers, x, y, product=jnp.matmul):
     for i, (weights, bias) in enumerate(layers):
-        x = (activation(x) if i else x) @ (weights.T if transposed else weights) + bias
+        x = product(activation(x) if i else x, weights.T if transposed else weights) + bias
     return -jnp.sum(jax.nn.log_softmax(x) * jax.nn.one_hot(y, x.shape[1])) / len(x)
 
 

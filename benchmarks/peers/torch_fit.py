@@ -12,18 +12,25 @@ ACTIVATIONS = {"relu": torch.relu_, "tanh": torch.tanh_, "logistic": torch.sigmo
 
 
 def tweaks(workload: Workload) -> list[dict]:
-    return [{"transposed": True}, *({"threads": threads} for threads in fewer_threads())]
+    precisions = [{"precision": name} for name in ("bfloat16 operands", "bfloat16 results")]
+    first = precisions if workload.bfloat16 else []
+    return [*first, {"transposed": True}, *({"threads": threads} for threads in fewer_threads())]
 
 
-def prepare(workload: Workload, threads: int = CORES, transposed: bool = False):
-    X, y = torch.from_numpy(workload.X), torch.from_numpy(workload.y.astype("int64"))
+def prepare(
+    workload: Workload, threads: int = CORES, transposed: bool = False, precision: str = "float32"
+):
+    dtype = torch.bfloat16 if precision == "bfloat16 results" else torch.float32
+    X, y = torch.from_numpy(workload.X).to(dtype), torch.from_numpy(workload.y.astype("int64"))
     layers = [(w.T.copy() if transposed else w, b) for w, b in workload.initial_layers()]
     activation = ACTIVATIONS[workload.activation]
 
     def dense(x, weights, bias):
+        if dtype is not torch.float32:  # What autocast does, without its overhead.
+            weights, bias = weights.to(dtype), bias.to(dtype)
         return functional.linear(x, weights, bias) if transposed else torch.addmm(bias, x, weights)
 
-    @_running_on(threads)
+    @_running_on(threads, "medium" if precision == "bfloat16 operands" else "highest")
     def fit() -> float:
         weights = [torch.tensor(w, requires_grad=True) for w, _ in layers]
         biases = [torch.tensor(b, requires_grad=True) for _, b in layers]
@@ -36,7 +43,7 @@ def prepare(workload: Workload, threads: int = CORES, transposed: bool = False):
                 x = X.index_select(0, batch)
                 for layer in zip(weights[:-1], biases[:-1], strict=True):
                     x = activation(dense(x, *layer))
-                scores = dense(x, weights[-1], biases[-1])
+                scores = dense(x, weights[-1], biases[-1]).float()
                 loss = functional.cross_entropy(scores, y.index_select(0, batch))
                 squares = sum(w.dot(w).item() for w in flat_weights)
                 total += loss.item() * len(batch) + ALPHA / 2 * squares
@@ -57,10 +64,11 @@ def square(matrix) -> torch.Tensor:
 
 
 @contextmanager
-def _running_on(threads: int):
+def _running_on(threads: int, matmul_precision: str = "highest"):
     # Workers inherit the flush as they start, so none may start outside this. Other contenders
     # share the main thread, and get it back as it was.
     torch.set_num_threads(threads)
+    torch.set_float32_matmul_precision(matmul_precision)
     torch.set_flush_denormal(True)
     try:
         yield

@@ -12,14 +12,16 @@ from benchmarks.tables import Table
 from benchmarks.workload import Workload
 
 FLOORS = {"tiny": 2, "online": 10, "small": 3, "table": 3, "image": 2, "deep": 2, "wide": 1.1}
-CASES = (*FLOORS, "tiny+momentum", "online+momentum")
+VARIANTS = {"tiny+momentum": 2, "online+momentum": 10}
+VARIANTS |= {"image+bfloat16": 2.5, "deep+bfloat16": 2.5, "wide+bfloat16": 1.2}
+CASES = FLOORS | VARIANTS
 
 
 def workload(name: str, options: Options) -> Workload:
     """A case by name, at the scale that the options ask for."""
-    in_full = _in_full(name.removesuffix("+momentum"), options)
-    momentum = 0.9 if name.endswith("+momentum") else 0.0
-    return options.scaled(replace(in_full, momentum=momentum))
+    name, _, variant = name.partition("+")
+    changes = {"momentum": {"momentum": 0.9}, "bfloat16": {"bfloat16": True}}.get(variant, {})
+    return options.scaled(replace(_in_full(name, options), **changes))
 
 
 def _in_full(name: str, options: Options) -> Workload:
@@ -45,7 +47,7 @@ def _in_full(name: str, options: Options) -> Workload:
 
 def run(options: Options) -> Iterator[Table]:
     entries = (
-        Entry(name, workload(name, options), FLOORS[name.removesuffix("+momentum")], name in FLOORS)
+        Entry(name, workload(name, options), CASES[name], name in FLOORS)
         for name in options.chosen(CASES)
     )
     return contest("The race", entries, 2.5 if options.isa else 3, options)

@@ -7,13 +7,16 @@ import os
 import re
 import sys
 import threading
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import joblib
 import numpy as np
+import psutil
 from threadpoolctl import ThreadpoolController
 
 LEAST_MEMORY = 1 << 16
@@ -21,15 +24,41 @@ LARGEST_BLOCK, BLOCKS_IN_A_SAMPLE = 1 << 24, 4
 """Larger blocks train no faster. So on any usual machine they have one size, and give one model."""
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?)?b?", re.IGNORECASE)
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
-# It reads the container's quota from files, which takes longer than a small prediction.
-_cores = cache(joblib.cpu_count)
+
+def _cgroup_limits(*names: str) -> Iterator[list[int]]:
+    """The numbers in the named files, for each cgroup around this process that sets a limit.
+
+    A container sees its limits at the root, while Slurm and systemd set theirs further down.
+    """
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        group = Path(path.lstrip("/"))
+        for each in (group, *group.parents):
+            files = [_CGROUP_ROOT / controllers / each / name for name in names]
+            if all(os.access(file, os.R_OK) for file in files):
+                words = " ".join(map(Path.read_text, files)).split()
+                if words and all(map(str.isdecimal, words)):  # No limit is "max" or -1.
+                    yield list(map(int, words))
+
+
+@cache  # Reading the quotas takes longer than a small prediction.
+def _cores() -> int:
+    quotas = [*_cgroup_limits("cpu.max"), *_cgroup_limits("cpu.cfs_quota_us", "cpu.cfs_period_us")]
+    return int(min([joblib.cpu_count(), *(math.ceil(time / period) for time, period in quotas)]))
+
+
+@cache
+def _openmp_runtimes() -> Any:
+    """`threadpool_limits` leaves its limit in these. Importing scikit-learn loads one."""
+    return ThreadpoolController().select(user_api="openmp").lib_controllers
 
 
 def allowed_threads(n_jobs: int | None) -> int:
     """At most `n_jobs`, where None and -1 mean all that are allowed, and -2 all but one."""
-    allowed: int = _cores()
+    # The highest, since PyTorch lowers its own runtime's limit unasked.
+    allowed = min(_cores(), max([each.num_threads for each in _openmp_runtimes()] or [_cores()]))
     if sys.platform == "linux":
         allowed = min(allowed, len(os.sched_getaffinity(0)))
     # joblib's worker processes get their share of the cores in this variable.
@@ -72,13 +101,11 @@ serial_blas = _SerialBlas()
 
 
 @cache
-def total_memory() -> float:
-    """In bytes: the machine's, or the container's if that is less."""
-    if sys.platform == "win32":
-        return math.inf  # Windows promises no memory it lacks, so allocating fails at once.
-    limits = [path.read_text().strip() for path in map(Path, _CGROUP_LIMITS) if path.exists()]
-    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min([physical, *(int(limit) for limit in limits if limit.isdecimal())])
+def total_memory() -> int:
+    """In bytes: the machine's, or the limit of a container or batch job if that is less."""
+    names = ("memory.max", "memory.high", "memory.limit_in_bytes")
+    limits = [limit for name in names for (limit,) in _cgroup_limits(name)]
+    return int(min([psutil.virtual_memory().total, *limits]))
 
 
 def bytes_in(size: object) -> int | None:
@@ -99,8 +126,8 @@ class Budget:
 
     @classmethod
     def of(cls, max_memory: int | float | str | None) -> Budget:
-        """The default is half of the machine's memory, or of the container's."""
-        return cls(bytes_in(max_memory) or int(min(total_memory(), 2**62) / 2))
+        """The default is half of `total_memory`."""
+        return cls(bytes_in(max_memory) or total_memory() // 2)
 
     @property
     def table_bytes(self) -> int:

@@ -3,6 +3,11 @@
 import logging
 import os
 import signal
+import socket
+import socketserver
+import time
+from contextlib import suppress
+from threading import Thread
 from unittest.mock import patch
 
 import dask
@@ -10,6 +15,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from distributed.comm import get_address_host_port
 from sklearn.datasets import load_digits
 
 LOOPBACK = {
@@ -82,3 +88,30 @@ def chunked():
         return [da.from_array(each, (rows, *each.shape[1:]), asarray=False) for each in arrays]
 
     return chunked
+
+
+@pytest.fixture
+def distant_client(processes):
+    """It reaches the scheduler through a proxy, which passes 200 kB a second on each connection."""
+    scheduler = get_address_host_port(processes.scheduler_address)
+
+    def forward(source, sink, seconds_per_byte):
+        with suppress(OSError):
+            while chunk := source.recv(4096):
+                time.sleep(len(chunk) * seconds_per_byte)
+                sink.sendall(chunk)
+        with suppress(OSError):
+            sink.shutdown(socket.SHUT_RDWR)
+
+    class Proxy(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(scheduler) as far:
+                Thread(target=forward, args=(self.request, far, 0), daemon=True).start()
+                forward(far, self.request, 1 / 200_000)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Proxy) as proxy:
+        proxy.daemon_threads = True
+        Thread(target=proxy.serve_forever, daemon=True).start()
+        with Client(f"tcp://127.0.0.1:{proxy.server_address[1]}", set_as_default=False) as client:
+            yield client
+        proxy.shutdown()

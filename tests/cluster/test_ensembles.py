@@ -81,6 +81,15 @@ def test_a_time_limit_and_ctrl_c_end_members_that_would_take_hours(client, table
     assert "before any network was finished" in model.notes_[-1]
 
 
+def test_members_arrive_over_a_slow_link(distant_client, table, use):
+    """Each is 170 kB, and so takes longer to fetch than the time between two polls."""
+    use(Portfolio((replace(TINY, width=200, depth=2, epochs=1),), 2, 2))
+    X, y = table[["size", "town"]], table.price
+    model = DaskAutoRegressor(client=distant_client, random_state=0).fit(X, y)
+    assert_array_equal(model.predict(X), AutoRegressor(random_state=0).fit(X, y).predict(X))
+    assert distant_client.submit(abs, -1).result() == 1
+
+
 def test_a_checkpoint_keeps_the_finished_members(client, table, use, tmp_path, monkeypatch):
     use(Portfolio((TINY,), 3, 3))
     X, y, saved = table[["size", "town"]], table.price, {"checkpoint": tmp_path / "c"}

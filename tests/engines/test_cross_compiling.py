@@ -1,6 +1,7 @@
 """Kernels for other systems must call no helper: an unresolved symbol would crash there."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -27,8 +28,11 @@ REGISTER_OR_MODIFIER = re.compile(
 )
 
 
-def outside_symbols(source):
-    text = jit._machine(source.target).emit_assembly(jit.prepare(source))
+def assembly(source):
+    return jit._machine(source.target).emit_assembly(jit.prepare(source))
+
+
+def outside_symbols(text):
     labels = set(re.findall(r"^\.?([\w@]+):", text, re.MULTILINE))
     operands = " ".join(
         re.findall(
@@ -39,9 +43,12 @@ def outside_symbols(source):
     return {word for word in words if not REGISTER_OR_MODIFIER.fullmatch(word)}
 
 
+@pytest.mark.filterwarnings("ignore::ranvier.engines.interface.PrecisionWarning")
 @pytest.mark.parametrize(("name", "triple", "dtype"), SYSTEMS)
 def test_no_kernel_needs_a_library(name, triple, dtype, monkeypatch):
     target, sources = generic_target(name, triple), {}
+    if bfloat16 := (name, dtype) == ("avx512", "float32"):
+        target = replace(target, features=target.features + ",+avx512bf16,+sse4a")
 
     def record(emit, *specification):
         if specification not in sources:
@@ -51,7 +58,7 @@ def test_no_kernel_needs_a_library(name, triple, dtype, monkeypatch):
     monkeypatch.setattr(jit, "compiled", record)
     monkeypatch.setattr(Program, "run", lambda *arguments: None)
     every_word = Activation(lambda z: sum(apply(word, z) for word in ELEMENTARY), lambda z, a: z)
-    cases = [make_case(**shape, dtype=dtype) for shape in AWKWARD.values()]
+    cases = [make_case(**shape, dtype=dtype, bfloat16=bfloat16) for shape in AWKWARD.values()]
     plain = make_case(activation=every_word, dtype=dtype)
     for X in (np.zeros((23, 5), "f2"), np.zeros((23, 5), "u8"), sparse.csr_array((23, 5))):
         cases.append(plain.with_examples(X=X))
@@ -60,6 +67,14 @@ def test_no_kernel_needs_a_library(name, triple, dtype, monkeypatch):
             case.outcome(CpuEngine(2, target))
 
     assert len(sources) > 30
-    assert set().union(*map(outside_symbols, sources.values())) == set()
+    assert any("dpbf16ps" in source.text for source in sources.values()) == bfloat16
+    texts = list(map(assembly, sources.values()))
+    # LLVM's own linker supplies Windows' stack probe, which every frame of a page or more needs.
+    assert set().union(*map(outside_symbols, texts)) <= (
+        {"__chkstk"} if "windows" in triple else set()
+    )
+    if "windows" in triple:
+        unprobed = re.findall(r"subq\t\$(\d+), %rsp", "".join(texts))
+        assert max(map(int, unprobed)) < 4096
     remainder = "define double @f(double %a, double %b) { %c = frem double %a, %b ret double %c }"
-    assert any("fmod" in symbol for symbol in outside_symbols(jit.Source(target, remainder)))
+    assert "fmod" in "".join(outside_symbols(assembly(jit.Source(target, remainder))))

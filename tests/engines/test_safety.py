@@ -1,8 +1,5 @@
 """Emitted code has no bounds checks: bad input must stop at the door, and kernels stay inside."""
 
-import ctypes
-import mmap
-import sys
 import warnings
 
 import numpy as np
@@ -14,42 +11,16 @@ from ranvier.engines.cpu import CpuEngine, jit
 from ranvier.engines.interface import NonFiniteInputError, State
 from ranvier.engines.reference import ReferenceEngine
 from ranvier.formulas.outputs import OUTPUTS
-from ranvier.network import parameters
 from tests.engines.cases import EMBEDDING, TARGETS, make_case
+from tests.engines.guard_pages import with_guard_pages
 from tests.engines.test_agreement import AWKWARD
 
 
-def guarded(count, dtype, spare=0, at_start=False):
-    """Zeros with unreadable pages on both sides, right beside one end: a stray access crashes."""
-    size, page = count * np.dtype(dtype).itemsize + spare, mmap.PAGESIZE
-    inner = -(-size // page) * page
-    memory = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
-    for offset in (0, page + inner):
-        address = ctypes.c_void_p(memory.ctypes.data + offset)
-        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
-    start = page if at_start else page + inner - size
-    return memory[start : start + size - spare].view(dtype)
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 @pytest.mark.parametrize("at_start", [False, True])
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("shape", AWKWARD)
 def test_kernels_stay_inside_their_arrays(shape, target, at_start, monkeypatch):
-    def allocate(count, dtype):
-        return guarded(count, dtype, parameters.CACHE_LINE, at_start)
-
-    def moved(array):
-        copy = guarded(array.size, array.dtype, 0, at_start).reshape(array.shape)
-        copy[...] = array
-        return copy
-
-    for name, module in list(sys.modules.items()):
-        if name.startswith("ranvier.") and hasattr(module, "aligned_zeros"):
-            monkeypatch.setattr(module, "aligned_zeros", allocate)
-    case = make_case(**AWKWARD[shape], dtype="float32")
-    case = case.with_examples(X=moved(case.examples.X), targets=moved(case.examples.targets))
-    case.order = moved(case.order)
+    case = with_guard_pages(make_case(**AWKWARD[shape], dtype="float32"), at_start, monkeypatch)
     case.check(CpuEngine(2, TARGETS[target]))
 
 

@@ -118,6 +118,6 @@ def test_output_pickles(output):
     assert pickle.loads(pickle.dumps(output)) == output
 
 
-def test_softmax_of_huge_scores_is_exact():
+def test_softmax_of_huge_logits_is_exact():
     z = np.array([[1e4, -1e4, 0], [1e4, 1e4, -1e4], [-1e4, -2e4, -1e4]], np.float32)
     assert_array_equal(OUTPUTS["softmax"].value(z), [[1, 0, 0], [0.5, 0.5, 0], [0.5, 0, 0.5]])

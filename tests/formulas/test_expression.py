@@ -34,7 +34,7 @@ def test_replay_gives_what_the_function_gives(formula):
 
 
 @pytest.mark.parametrize("operation", OPERATIONS)
-def test_every_word_is_recorded_and_replayed(operation):
+def test_every_operation_is_recorded_and_replayed(operation):
     def formula(*operands):
         return apply(operation, *operands)
 
@@ -73,7 +73,7 @@ def test_expressions_are_equal_when_their_steps_are():
     assert one != other
 
 
-def test_an_expression_can_be_a_word_in_another():
+def test_an_expression_can_be_called_in_another():
     square = Expression.trace(lambda z: z * z, 1)
     assert_array_equal(Expression.trace(lambda z: square(z + 1), 1)(Z), (Z + 1) ** 2)
 
@@ -92,16 +92,16 @@ def test_an_activation_made_of_lambdas_pickles():
         (lambda z: max(z, 0), "use where, &, \\|, maximum or minimum"),
         (lambda z: 0 < z < 1, "cannot branch"),
         (lambda z: math.exp(z), "cannot call the math module"),
-        (lambda z: np.sinh(z), "numpy.sinh is not among the words"),
-        (lambda z: np.clip(z, 0, 1), "numpy.clip is not among the words"),
-        (lambda z: np.add.reduce(z), "numpy.add.reduce is not among the words"),
+        (lambda z: np.sinh(z), "numpy.sinh is not among the functions"),
+        (lambda z: np.clip(z, 0, 1), "numpy.clip is not among the functions"),
+        (lambda z: np.add.reduce(z), "numpy.add.reduce is not among the functions"),
         (lambda z: z * np.ones(3), "single numbers, not ndarray"),
         (lambda z: None, "single numbers, not NoneType"),
         (lambda z: maximum(z), "maximum takes 2 operands, not 1"),
         (lambda z: where(z > 0, z), "where takes 3 operands, not 2"),
     ],
 )
-def test_a_mistake_gets_advice(formula, advice):
+def test_an_error_gets_advice(formula, advice):
     with pytest.raises(TypeError, match=advice):
         Expression.trace(formula, 1)
 

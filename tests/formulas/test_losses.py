@@ -116,7 +116,7 @@ def test_squared_error_works_through_every_output(output):
 
 @each_loss
 @pytest.mark.parametrize("scale", [1, 30, 1e4])
-def test_float32_is_finite_and_accurate_even_for_huge_scores(loss, scale):
+def test_float32_is_finite_and_accurate_even_for_huge_logits(loss, scale):
     y = PEERS[loss.name][0]
     ceiling = 80 if loss.output.name == "exp" else np.inf  # Beyond it the prediction overflows.
     z = np.minimum(Z * scale, ceiling).astype(np.float32)
@@ -130,7 +130,7 @@ def test_float32_is_finite_and_accurate_even_for_huge_scores(loss, scale):
 
 @each_loss
 @np.errstate(invalid="ignore")
-def test_nan_scores_give_a_nan_loss_so_that_divergence_shows(loss):
+def test_nan_logits_give_a_nan_loss_so_that_divergence_shows(loss):
     assert np.isnan(evaluate(loss, Z * np.nan, PEERS[loss.name][0])[0]).all()
 
 

@@ -19,14 +19,14 @@ X = np.random.default_rng(0).normal(size=(50, 2))
 LINE = Examples(X, X @ [[2], [-1]] + 3)
 
 
-def monitor_of(schedule=None, epochs=100, score=None, callback=None, **plan):
+def monitor_of(schedule=None, epochs=100, score=None, callback=None, **options):
     state = State(Parameters(Network((Layer(2, 1),)), np.float64))
     recipe = Recipe(LOSSES["squared_error"], batch_size=10)
-    plan = TrainingConfig(recipe, schedule or Schedule(0.1), epochs, **plan)
-    run = TrainingState(state, np.random.RandomState(0))
+    config = TrainingConfig(recipe, schedule or Schedule(0.1), epochs, **options)
+    training = TrainingState(state, np.random.RandomState(0))
     return Monitor(
-        run,
-        plan,
+        training,
+        config,
         ArraySource(choose_engine().trainer(state, recipe), LINE, np.arange(50)),
         score,
         callback,
@@ -47,8 +47,8 @@ def test_both_methods_find_a_line():
 
 def test_stalls_are_counted_against_the_best_so_far():
     monitor = monitor_of(tolerance=0.1, patience=2)
-    verdicts = [monitor.end_epoch(loss, 0.1, 0) for loss in (5, 6, 4, 4.5, 3.95, 3.9)]
-    assert verdicts == [None] * 5 + [StopReason.STALLED]
+    reasons = [monitor.end_epoch(loss, 0.1, 0) for loss in (5, 6, 4, 4.5, 3.95, 3.9)]
+    assert reasons == [None] * 5 + [StopReason.STALLED]
     assert monitor.state.best_loss == 3.9
 
 
@@ -68,10 +68,15 @@ def test_early_stopping_ends_with_the_best_epochs_weights_and_nan_is_a_stall():
 
 def test_an_undo_point_puts_back_weights_counts_and_draws():
     monitor = monitor_of(epochs=3)
-    run = monitor.state
-    undo = run.undo_point()
+    training = monitor.state
+    undo = training.undo_point()
     train(monitor)
     undo()
-    assert not run.state.parameters.flat.any()
-    assert (run.state.steps, run.epoch, run.rows_seen, run.history.loss) == (0, 0, 0, [])
-    assert run.random.rand() == np.random.RandomState(0).rand()
+    assert not training.state.parameters.flat.any()
+    assert (training.state.steps, training.epoch, training.rows_seen, training.history.loss) == (
+        0,
+        0,
+        0,
+        [],
+    )
+    assert training.random.rand() == np.random.RandomState(0).rand()

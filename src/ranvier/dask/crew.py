@@ -60,14 +60,13 @@ class ClusterCrew(Crew):
         with ExitStack() as tidying:
             tidying.callback(progress.delete)
             is_stopped = False
-            while True:
-                with suppress(TimeoutError):
-                    return cast(Member, task.result(CALL_INTERVAL))
+            while not _is_done_within(task, CALL_INTERVAL):
                 self._heard[job] = progress.get()
                 is_late = perf_counter() > deadline.latest + GRACE
                 if not is_stopped and (is_stopped := deadline.is_cancelled() or is_late):
                     stop.set()
                     tidying.callback(stop.clear)
+        return cast(Member, task.result())
 
     @contextmanager
     def _seat(self, workers: dict[str, int]) -> Iterator[str | None]:
@@ -80,6 +79,13 @@ class ClusterCrew(Crew):
         finally:
             with self._lock:
                 self._busy[worker] -= 1
+
+
+def _is_done_within(task: Pending, seconds: float) -> bool:
+    """`task.result(seconds)` would time the download too, and give it up half-way."""
+    with suppress(TimeoutError):
+        task.exception(seconds)
+    return bool(task.done())
 
 
 def train_here(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from typing import Any, ClassVar
@@ -22,6 +22,7 @@ from ranvier.estimators.rules import RULES, Rule, check_values
 from ranvier.estimators.validation import checked_cells
 from ranvier.features import ImageInputs, as_table
 from ranvier.features.containers import has_names
+from ranvier.features.encoders import MatrixInputs
 from ranvier.messages import Message
 from ranvier.model import ClassificationTarget, Model
 from ranvier.model.evaluation import read_labelled
@@ -52,9 +53,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     @property
     def model_(self) -> Model:
         """The fitted model, as plain data."""
-        if "_model" not in self.__dict__:
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit.")
-        return self._model
+        return self._fitted()
 
     def predict(self, X: Any) -> Array:
         """The class, the labels or the target values of each row."""
@@ -75,7 +74,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file that `ranvier.load` opens. A failure leaves the path as it was.
 
-        The file holds no code, so callbacks and a `stopping_metric` that is a function are left out.
+        It holds no code, so callbacks and a `stopping_metric` that is a function are left out.
         """
         from ranvier.model.file import write_model  # Slow to import, and few fits are saved.
 
@@ -90,13 +89,22 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
         export(self.model_, path, "onnx", coverage)
 
+    def _fitted(self) -> Model:
+        if "_model" not in self.__dict__:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit.")
+        return self._model
+
     def _outputs(self, X: Any) -> Array:
         """The output function of the logits, for anything that `predict` takes."""
-        model = self.model_
+        return self._by_block(X, self._outputs_of)
+
+    def _by_block(self, X: Any, function: Callable[[Rows], Array]) -> Array:
+        """`function` of the encoded rows. Those of a file are never all in memory at once."""
+        model = self._fitted()
         if not (file := as_file(X)):
-            return self._outputs_of(model.inputs.transform(self._rows(X)))
+            return function(model.inputs.transform(self._rows(X)))
         blocks = blocks_to_predict(model.inputs, model.target.names, file, warn)
-        return np.concatenate([self._outputs_of(model.inputs.transform(b.X)) for b in blocks])
+        return np.concatenate([function(model.inputs.transform(block.X)) for block in blocks])
 
     def _outputs_of(self, X: Rows) -> Array:
         """The same, for rows that are already encoded."""
@@ -106,7 +114,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _rows(self, X: Any) -> Any:
         """Rows in memory, as the encoder takes them. Names win over positions."""
-        inputs = self.model_.inputs
+        inputs = self._fitted().inputs
         if isinstance(inputs, ImageInputs):
             return X
         if has_names(X):
@@ -123,7 +131,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self, X: Any, y: Any, weights: Any = None, budget: Budget | None = None, suffix: str = ""
     ) -> Dataset:
         """Rows and their true values, in the fitted model's terms."""
-        model = self.model_
+        model = self._fitted()
         if isinstance(X, Dataset):
             return X
         if file := as_file(X):
@@ -139,7 +147,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _publish(self, model: Model) -> None:
         self._model = model
-        self.n_features_in_ = len(model.columns) or model.inputs.width
+        is_matrix = isinstance(model.inputs, ImageInputs | MatrixInputs)
+        self.n_features_in_ = model.inputs.width if is_matrix else len(model.columns)
         self.__dict__.pop("feature_names_in_", None)
         if model.named:
             self.feature_names_in_ = np.array([each.name for each in model.columns], object)

@@ -1,74 +1,303 @@
-"""The model that `ranvier train` saves: a network with its preprocessing on both sides."""
+"""`MLPPipeline`: one plain network, with the preprocessing of a raw table or images around it."""
 
 from __future__ import annotations
 
-import os
-from dataclasses import dataclass
-from typing import Any
+import math
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from time import perf_counter
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.base import clone, is_classifier
+from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
 
-from ranvier.engines.interface import Array
-from ranvier.estimators.base import MLP
-from ranvier.estimators.presenting import Presenting
-from ranvier.features import ImageInputs, TableInputs
-from ranvier.features.targets import Amount, Classes
+from ranvier.data.dataset import ALL_WEIGHTS_ZERO, Dataset, Task, raw_rows
+from ranvier.data.loading import as_dataset, as_file
+from ranvier.data.splits import Fold, Splitter, training_blocks
+from ranvier.engines.interface import Array, Rows
+from ranvier.estimators import rules
+from ranvier.estimators.base import Classifier, Estimator
+from ranvier.estimators.mlp.base import MLP, FitOptions
+from ranvier.estimators.validation import checked_cells
+from ranvier.features import Hints, ImageInputs, Table, TableInputs, infer_schema
+from ranvier.features.containers import has_names
+from ranvier.features.encoders import Encoder, MatrixInputs
+from ranvier.features.inputs import encode_complete
+from ranvier.features.schema import Encoded
+from ranvier.formulas import Loss
+from ranvier.formulas.losses import LOSSES
+from ranvier.messages import Argument, Message, Note, counted, quote
+from ranvier.model import ClassificationTarget, Model, RegressionTarget, Target
+from ranvier.model.evaluation import judge_held_out
+from ranvier.resources import Budget
+from ranvier.training.progress import Listener
+
+USUAL_HOLDOUT, MOST_HELD_OUT = 0.2, 5_000
 
 
-def _classifies(model: RawDataModel) -> bool:
-    return isinstance(model.target, Classes)
+def _estimator_has(name: str) -> Any:
+    return available_if(lambda self: hasattr(getattr(self, "network", self.estimator), name))
 
 
 @dataclass(eq=False, repr=False)
-class RawDataModel(Presenting):
-    """Predicts from raw rows or pictures, in the target's own labels or units.
+class MLPPipeline(Estimator):
+    """One network of your own design on a raw table or images, as `ranvier train --hidden` trains.
 
-    A table's rows come as a pandas, Polars or Arrow frame, or a dict of columns, in which columns
-    are found by name; or as a 2-D array with the columns `feature_names_in_`. Pictures come as an
-    array with one for each row, flat or not.
+    Numbers and regression targets are standardised, categories are one-hot encoded, and pixels are
+    scaled. Some rows are held out, to stop early by and to be scored on.
+
+    Parameters
+    ----------
+    estimator : MLPClassifier or MLPRegressor
+        A copy of it is trained, and becomes `network`. Where it says "auto", `precision` is
+        float32, `stopping_metric` is the loss, and `batch_size` suits the number of rows.
+    holdout : float, optional
+        The share of the rows to hold out. By default a fifth, but at most 5,000 rows.
+    time_limit : float, optional
+        Seconds after which training stops.
     """
 
-    inputs: TableInputs | ImageInputs
-    network: MLP
-    """Takes what `inputs.transform` gives, and gives what `target.decode` takes."""
-    target: Classes | Amount
+    estimator: MLP
+    _: KW_ONLY
+    holdout: float | None = None
+    time_limit: float | None = None
 
-    def predict(self, X: Any) -> Array:
-        return self.target.decode(self.network.predict(self.inputs.transform(X)))
+    _RULES: ClassVar = {
+        "estimator": rules.Rule("an MLPClassifier or MLPRegressor", lambda x: isinstance(x, MLP)),
+        "holdout": rules.NONE | rules.SHARE,
+        "time_limit": rules.NONE | rules.POSITIVE,
+    }
 
-    @available_if(_classifies)  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Array:
-        """Each row's probabilities, with a column for each of `classes_`."""
-        return np.asarray(self.network.predict_proba(self.inputs.transform(X)))
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        times: Any = None,
+        hints: Hints | None = None,
+        listener: Listener | None = None,
+    ) -> Self:
+        """The arguments are those of `AutoClassifier.fit`. A failure leaves the model as it was."""
+        self._check_arguments()
+        started, heard, notes = perf_counter(), listener or Listener(), list[str]()
 
-    def score(self, X: Any, y: Any) -> float:
-        """Accuracy, or R²."""
-        metric = accuracy_score if _classifies(self) else r2_score
-        return float(metric(np.asarray(y), self.predict(X)))
+        def note(remark: str) -> None:
+            notes.append(remark)
+            heard.note(remark)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to a file that `ranvier.load` opens."""
-        from ranvier.estimators.saving import save  # It imports this module.
+        network = clone(self.estimator)
+        task: Task = "classification" if is_classifier(network) else "regression"
+        if not (isinstance(X, Dataset) or as_file(X) or has_names(X)):
+            X = checked_cells(self, X)
+        options = {"groups": groups, "times": times, "hints": hints}
+        budget = Budget.of(network.max_memory)
+        data = as_dataset(X, y, sample_weight, task=task, budget=budget, note=note, **options)
+        if not (data := replace(data, X=raw_rows(data.X)).counted()):
+            raise ValueError(ALL_WEIGHTS_ZERO)
+        data.check_targets()
+        random = np.random.default_rng(_seed(network))
+        target, fold = _split(data, network, self.holdout, random)
+        inputs, matrices = _fit_inputs(data, fold, note)
+        heard.inputs(inputs)
 
-        save(self, path)
+        training, validation = (
+            (X, _network_y(target, data.y[rows]), data.take(rows).weights)
+            for X, rows in zip(matrices, fold, strict=True)
+        )
+        if data.blocks:
+            training = _streamed(data, fold, inputs, target), None, None
+        _adapt(network, target, data.blocks.rows if data.blocks else len(fold.training), fold)
+        left = self.time_limit and self.time_limit - (perf_counter() - started)
+        classes = target.encoded().classes[0] if isinstance(target, ClassificationTarget) else None
+        fit = FitOptions(classes, listener=replace(heard, note=note), time_limit=left)
+        try:
+            network._fit(training, validation if len(fold.validation) else None, fit)
+            if network.best_validation_score_ == -math.inf:
+                raise ValueError(notes[-1])  # It diverged before any epoch was worth keeping.
+        except KeyboardInterrupt:
+            if hasattr(network, "coefs_"):
+                self._finish(network, inputs, target, data, fold, matrices[1], random, notes)
+            raise
+        self._finish(network, inputs, target, data, fold, matrices[1], random, notes)
+        return self
+
+    predict_proba = _estimator_has("predict_proba")(Classifier.predict_proba)
+
+    @_estimator_has("decision_function")  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Array:
+        """As `MLPClassifier.decision_function`."""
+        return self._by_block(X, self.network.decision_function)
 
     @property
-    def classes_(self) -> Array:
-        if not isinstance(self.target, Classes):
-            raise AttributeError("A model of amounts has no classes_.")
-        return np.array(self.target.labels)
-
-    @property
-    def feature_names_in_(self) -> Array:
-        if not isinstance(self.inputs, TableInputs):
-            raise AttributeError("A model of pictures has no feature_names_in_.")
-        return np.array(self.inputs.schema.names, dtype=object)
+    def inputs(self) -> Encoder:
+        """Its `transform` gives the rows as `network` sees them."""
+        return self._fitted().inputs
 
     @property
     def history_(self) -> dict[str, list[Any]]:
         return self.network.history_
 
-    def __repr__(self) -> str:
-        return f"<RawDataModel: {self.target.name!r} from {self.inputs.kind} by {self.network!r}>"
+    @property
+    def model_(self) -> Model:
+        """The fitted model, as plain data, with the weights that `network` now has."""
+        model, inner = self._fitted(), self.network.model_
+        return replace(model, ensemble=inner.ensemble, state=inner.state)
+
+    @classmethod
+    def around(cls, network: Any, model: Model) -> Self:
+        """A fitted pipeline, from its model and an estimator with the arguments that trained it."""
+        pipeline, width = cls(clone(network)), model.inputs.width
+        inner = Model(
+            MatrixInputs(width), model.ensemble, model.target.encoded(), state=model.state
+        )
+        network._publish(inner)
+        pipeline.network = network
+        pipeline._publish(model)
+        return pipeline
+
+    def _finish(
+        self,
+        network: MLP,
+        inputs: Encoder,
+        outer: Target,
+        data: Dataset,
+        fold: Fold,
+        X_val: Rows,
+        random: np.random.Generator,
+        notes: list[str],
+    ) -> None:
+        inner = network.model_
+        own = ("classes",) if isinstance(outer, ClassificationTarget) else ("means", "scales")
+        target = replace(inner.target, **{name: getattr(outer, name) for name in ("names", *own)})
+        model = replace(inner, inputs=inputs, target=target, named=data.named, notes=tuple(notes))
+        if len(fold.validation):
+            metric = "rmse" if isinstance(target, RegressionTarget) else "accuracy"
+            split = next(
+                (way for way in ("groups", "times") if getattr(data, way) is not None), "rows"
+            )
+            outputs = network._outputs_of(X_val)
+            judged = judge_held_out(target, split, metric, data, fold.validation, outputs, random)  # type: ignore[arg-type]
+            model = replace(model, held_out=judged[0], sample=judged[1])
+        self.network = network
+        self._publish(model)
+
+    def _publish(self, model: Model) -> None:
+        super()._publish(model)
+        self.held_out_, self.notes_ = model.held_out, list(model.notes)
+
+    def _outputs_of(self, X: Rows) -> Array:
+        return self.network._outputs(X)
+
+    @property
+    def _target(self) -> Target:
+        return self._model.target
+
+    def _check_arguments(self) -> None:
+        super()._check_arguments()
+        self.estimator._check_arguments()
+
+    def _threads(self) -> int:
+        return self.network._threads()
+
+    def _settings(self) -> dict[str, Any]:
+        settings = self.network._settings()
+        if "class_weight" in settings:  # The network's names classes by their indices.
+            settings["class_weight"] = self.estimator.class_weight
+        return settings
+
+    def __sklearn_tags__(self) -> Tags:
+        tags: Tags = get_tags(self.estimator)
+        tags.input_tags.sparse, tags.input_tags.three_d_array = False, True
+        tags.target_tags.multi_output = True
+        return tags
+
+
+def _seed(network: MLP) -> int:
+    """A fit that resumes from a checkpoint must hold out the same rows."""
+    if isinstance(network.random_state, int | np.integer):
+        return int(network.random_state)
+    return 0 if network.checkpoint else check_random_state(network.random_state).randint(2**31 - 1)
+
+
+def _split(
+    data: Dataset, network: MLP, share: float | None, random: np.random.Generator
+) -> tuple[Target, Fold]:
+    """The target has the names, and the classes or the scales. Its loss is not the network's."""
+    target: Target = RegressionTarget(data.target_names, LOSSES["squared_error"])
+    if is_classifier(network):
+        target = ClassificationTarget.fit(data.target_names, data.y)
+        if len(target.names) > 1 and (
+            others := [n for n, c in zip(target.names, target.classes, strict=True) if len(c) != 2]
+        ):
+            raise ValueError(
+                f"one network can learn several targets only if each has two classes, which "
+                f"{quote(others[0])} has not: train the ensemble, which can"
+            )
+    share = min(USUAL_HOLDOUT, MOST_HELD_OUT / len(data)) if share is None else share
+    y_true = target.y_true(data.y)
+    fold = Splitter.of(data, y_true, is_classifier(network)).holdout(share, random)
+    if share and len(fold.validation) < 2:
+        problem = f"{counted(len(data), 'row')} are too few to hold {share:.0%} out: pass a larger "
+        advice = Message(Argument("holdout"), ", or ", Argument("holdout", 0))
+        raise ValueError(Message(problem, advice, " to train on all of them"))
+    if isinstance(target, RegressionTarget):
+        loss = network.loss if isinstance(network.loss, Loss) else LOSSES[network.loss]
+        if loss.output.name == "identity":
+            return target.standardised(y_true[fold.training]), fold
+        count = len(target.names)  # An output such as Poisson's needs y on its own scale.
+        target = replace(target, means=(0.0,) * count, scales=(1.0,) * count)
+    return target, fold
+
+
+def _fit_inputs(data: Dataset, fold: Fold, note: Note) -> tuple[Encoder, list[Rows]]:
+    """Fitted to the training rows alone, and then both sides of the fold as matrices."""
+    if not isinstance(data.X, Table):
+        pixels = ImageInputs.fit(data.X[fold.training])
+        return pixels, [pixels.transform(data.X[rows]) for rows in fold]
+    schema = infer_schema(data.X, data.hints, fold.training, note)
+    numbers, codes = encode_complete(schema, data.X, training=True)
+    encoded = [Encoded(numbers[rows], codes[rows]) for rows in fold]
+    inputs = TableInputs.fit(schema, encoded[0])
+    return inputs, list(map(inputs.expand, encoded))
+
+
+def _network_y(target: Target, y: Array) -> Array:
+    """The indices of classes, or standardised numbers."""
+    y = target.y_true(y)
+    y = target.encode(y) if isinstance(target, RegressionTarget) else y
+    return y[:, 0] if y.shape[1] == 1 else y
+
+
+def _streamed(data: Dataset, fold: Fold, inputs: Encoder, target: Target) -> Dataset:
+    """The network needs no more of the sample than its width."""
+
+    def encoded(block: Dataset) -> Dataset:
+        y = _network_y(target, block.y).reshape(len(block), -1)
+        return replace(block, X=inputs.transform(block.X), y=y)
+
+    blocks = training_blocks(data, fold.validation).map(lambda block: encoded(block.counted()))
+    return replace(encoded(data.take(fold.training[:1])), blocks=blocks)
+
+
+def _adapt(network: MLP, target: Target, rows: int, fold: Fold) -> None:
+    network.early_stopping = len(fold.validation) > 0
+    if not network.early_stopping:
+        network.stopping_metric = "auto"
+    elif network.stopping_metric == "auto":
+        # Accuracy moves in steps on few rows, and hardly at all when one class is rare.
+        network.stopping_metric = "loss"
+    if network.precision == "auto":
+        network.precision = "float32"
+    if network.batch_size == "auto":
+        # A small table needs small batches, or its patience would run out within a few steps.
+        network.batch_size = min(max(rows // 32, 16), 256)
+    if not isinstance(network.batch_size, str):
+        network.batch_size = min(network.batch_size, rows)
+    if isinstance(target, ClassificationTarget) and isinstance(network.class_weight, Mapping):
+        network.class_weight = dict(
+            enumerate(target.class_weights(network.class_weight, np.ones(0)))
+        )

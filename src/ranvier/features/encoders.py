@@ -14,7 +14,7 @@ from ranvier.features.inputs import ImageInputs, TableInputs
 from ranvier.features.schema import NumberColumn, Schema
 from ranvier.features.table import ColumnError, Table
 
-_USE_AUTO = "AutoClassifier, AutoRegressor and `ranvier train` read text, dates and missing values"
+USE_AUTO = "AutoClassifier, AutoRegressor and `ranvier train` read text, dates and missing values"
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class MatrixInputs:
             matrix = self.schema.encode(data).numbers.astype(dtype, order="C")
         for place in np.flatnonzero(~np.isfinite(matrix).all(axis=0)):
             found = data.describe(names[place], ~np.isfinite(matrix[:, place]))
-            raise ColumnError(f"{found}, where a finite number is expected: {_USE_AUTO}")
+            raise ColumnError(f"{found}, where a finite number is expected: {USE_AUTO}")
         return matrix
 
 

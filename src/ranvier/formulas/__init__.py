@@ -1,7 +1,7 @@
 """The maths of one element: activations, losses, optimisers and schedules.
 
-Each formula is written once, over the words in `vocabulary`, and every engine reads it. The names
-exported here are all that a user's own activation or loss needs.
+Each formula is written once, with the functions in `vocabulary`, and every engine reads it. The
+names exported here are all that a user's own activation or loss needs.
 """
 
 from ranvier.formulas.activations import Activation

@@ -1,4 +1,4 @@
-"""Activations. Each is a value, a = f(z), with its hand-derived slope f'(z) beneath it."""
+"""Activations. Each is a value, a = f(z), with its derivative, the slope f'(z), beneath it."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class Activation:
     Parameters
     ----------
     value : callable
-        `value(z)`, written in the words of `ranvier.formulas`.
+        `value(z)`, written with the functions of `ranvier.formulas`.
     slope : callable
         `slope(z, a)`: the derivative at `z`, where `a` is `value(z)`. Use whichever is handier.
     name : str

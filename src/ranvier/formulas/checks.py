@@ -30,13 +30,13 @@ def check_gradients(
     ----------
     formula : Activation or Loss
     z : array, optional
-        Where to check. For a loss, raw scores of shape (rows, outputs). The default is seeded
+        Where to check. For a loss, logits of shape (rows, outputs). The default is seeded
         random points, most of them within 10 of zero.
     y : array, optional
         A loss's targets, in the shape of `z`. The default is one-hot rows and, for a loss that
         looks like a regression's, positive and negative numbers too.
     tolerance : float
-        The error allowed, as a share of the slope's size or of 1, whichever is more.
+        The error allowed, relative to the slope's size or to 1, whichever is more.
 
     Returns
     -------
@@ -55,12 +55,12 @@ def check_gradients(
             return _check_loss(formula, z, y, tolerance)
         if y is not None:
             raise TypeError("y is for a loss: an activation has no targets")
-        points = np.asarray(_scores(1) if z is None else z, np.float64).reshape(-1, 1)
+        points = np.asarray(_random_logits(1) if z is None else z, np.float64).reshape(-1, 1)
         slope = formula.slope(points, formula.value(points))
         return _compare(formula, formula.value, slope, points, None, tolerance)
 
 
-def _scores(outputs: int) -> NDArray[Any]:
+def _random_logits(outputs: int) -> NDArray[Any]:
     rows = 3 * _ROWS
     return np.random.default_rng(0).normal(0, np.resize([0.5, 2, 5], (rows, 1)), (rows, outputs))
 
@@ -78,22 +78,22 @@ def _targets(loss: Loss, shape: tuple[int, ...]) -> NDArray[Any]:
 def _check_loss(loss: Loss, z: ArrayLike | None, y: ArrayLike | None, tolerance: float) -> float:
     settings = [np.asarray(setting) for _, setting in loss.settings]
     if z is None and y is None:
-        z = _scores(max((setting.size for setting in settings if setting.ndim), default=3))
+        z = _random_logits(max((setting.size for setting in settings if setting.ndim), default=3))
     elif z is None:
-        z = np.resize(_scores(1), np.shape(np.asarray(y)))
-    scores = _matrix(z)
-    targets = _targets(loss, scores.shape) if y is None else _matrix(y)
-    if targets.shape != scores.shape:
-        raise ValueError(f"y has the shape {targets.shape}, but z has {scores.shape}")
+        z = np.resize(_random_logits(1), np.shape(np.asarray(y)))
+    logits = _matrix(z)
+    targets = _targets(loss, logits.shape) if y is None else _matrix(y)
+    if targets.shape != logits.shape:
+        raise ValueError(f"y has the shape {targets.shape}, but z has {logits.shape}")
     if y is None:  # Targets of our own making may lie outside the loss's domain.
-        defined = np.isfinite(loss.value(np.ones_like(scores), targets, *settings)).all(axis=1)
+        defined = np.isfinite(loss.value(np.ones_like(logits), targets, *settings)).all(axis=1)
         if defined.any():
-            scores, targets = scores[defined], targets[defined]
+            logits, targets = logits[defined], targets[defined]
 
     def value(at: NDArray[Any]) -> Any:
         return loss.value(at, targets, *settings)
 
-    return _compare(loss, value, loss.slope(scores, targets, *settings), scores, targets, tolerance)
+    return _compare(loss, value, loss.slope(logits, targets, *settings), logits, targets, tolerance)
 
 
 def _matrix(values: ArrayLike) -> NDArray[Any]:
@@ -110,10 +110,10 @@ def _compare(
     tolerance: float,
 ) -> float:
     here, errors, measured = value(z), np.empty_like(z), np.empty_like(z)
-    for column, nudge in enumerate(np.eye(z.shape[1]) * _STEP):
+    for column, step in enumerate(np.eye(z.shape[1]) * _STEP):
         # Differences before sums, so that a large value in another column rounds nothing away.
-        left = (here - value(z - nudge)).sum(axis=1) / _STEP
-        right = (value(z + nudge) - here).sum(axis=1) / _STEP
+        left = (here - value(z - step)).sum(axis=1) / _STEP
+        right = (value(z + step) - here).sum(axis=1) / _STEP
         nearest = np.clip(slope[:, column], np.minimum(left, right), np.maximum(left, right))
         errors[:, column] = abs(slope[:, column] - nearest) / np.maximum(abs(nearest), 1)
         measured[:, column] = (left + right) / 2

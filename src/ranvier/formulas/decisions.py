@@ -1,4 +1,4 @@
-"""How a classifier's outputs are read as answers and probabilities."""
+"""How a classifier's outputs are read as classes and probabilities."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def gives_probabilities(loss: Loss) -> bool:
 
 
 def threshold_of(loss: Loss) -> float:
-    """Where a unit's answer turns to yes: a margin's sign, or halfway between 0 and 1."""
+    """The decision threshold on one output: 0 for a margin, and otherwise 0.5."""
     is_margin = loss.output.name == "identity" and loss.name != "squared_error"
     return 0.0 if is_margin else 0.5
 

@@ -1,7 +1,7 @@
-"""Random warps of a picture. Each pixel is read from a place a little way from its own.
+"""Image augmentation by random warps: each pixel is read from a displaced position.
 
-The displacement is a random mixture of a few fixed fields, such as a shift, a turn or a smooth
-bump, so that a batch's warps come from one matrix product.
+The displacement is a random mixture of a few fixed fields, such as a shift, a rotation or a
+smooth bump, so that a batch's warps come from one matrix product.
 """
 
 from __future__ import annotations
@@ -23,13 +23,13 @@ STREAM = 0xFFFF
 
 @dataclass(frozen=True)
 class Distortion:
-    """Each amount is the most that it can be, either way. Lengths are shares of a side."""
+    """The largest warp of each kind, in either direction. Lengths are fractions of a side."""
 
     height: int
     width: int
     shift: float = 0.0
     turn: float = 0.0
-    """In radians. Small turns only: this is their first-order part."""
+    """In radians. Small rotations only: this is their first-order part."""
     stretch: float = 0.0
     elastic: float = 0.0
     """The height of each bump."""
@@ -39,7 +39,7 @@ class Distortion:
     def __post_init__(self) -> None:
         amounts = (self.shift, self.turn, self.stretch, self.elastic)
         if min(self.height, self.width) < 2 or self.height * self.width > DRAWS:
-            raise ValueError(f"cannot distort pictures of {self.height} by {self.width} pixels")
+            raise ValueError(f"cannot distort images of {self.height} by {self.width} pixels")
         if not all(0 <= amount <= 1 for amount in amounts):
             raise ValueError("each amount of distortion must be from 0 to 1")
 
@@ -77,7 +77,7 @@ def resample(
     height: Element,
     width: Element,
 ) -> Element:
-    """Blend the four pixels around a place. Beyond its edges, a picture repeats them."""
+    """Bilinear interpolation at (y, x). Beyond the image, its edge pixels repeat."""
     y, x = minimum(maximum(y, 0), height - 1), minimum(maximum(x, 0), width - 1)
     top, left = minimum(floor(y), height - 2), minimum(floor(x), width - 2)
 

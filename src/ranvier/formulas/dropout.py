@@ -1,6 +1,6 @@
-"""Dropout, drawn from a counter: whether a unit is kept depends only on where and when it is.
+"""Dropout masks from a counter-based generator: a hash of the seed, step, layer, row and unit.
 
-With no generator to advance, every engine and any number of threads drop the same units. The
+With no state to advance, every engine and any number of threads drop the same units. The
 arguments are unsigned 32-bit integers, whose arithmetic wraps around.
 """
 

@@ -1,8 +1,8 @@
 """Losses. Each is a value with its hand-derived slope beneath it.
 
-Both take the last layer's raw score `z` and the target `y` of one output. A row's loss is the sum
+Both take the last layer's logit `z` and the target `y` of one output. A row's loss is the sum
 of the values over its outputs, and the slope is the derivative of that sum by `z`. A class arrives
-as a one-hot `y`. Working from raw scores keeps a loss finite where a probability would round to 0.
+as a one-hot `y`. Working from logits keeps a loss finite where a probability would round to 0.
 """
 
 from __future__ import annotations
@@ -40,14 +40,14 @@ class Loss:
     Parameters
     ----------
     value : callable
-        `value(z, y, *settings)`: one output's share of a row's loss, from its raw score and its
-        target, written in the words of `ranvier.formulas`.
+        `value(z, y, *settings)`: one output's term in a row's loss, from its logit and its
+        target, written with the functions of `ranvier.formulas`.
     slope : callable
-        `slope(z, y, *settings)`: the derivative of the row's loss by that raw score.
+        `slope(z, y, *settings)`: the derivative of the row's loss by that logit.
     name : str
         What messages and `repr` call it.
     output : str
-        What turns raw scores into predictions: "identity", "softmax", "exp" or any activation.
+        What turns logits into predictions: "identity", "softmax", "exp" or any activation.
     settings : dict, optional
         Further arguments of both functions, in order. Changing one compiles nothing anew.
     """
@@ -89,7 +89,7 @@ class Loss:
         return f"<Loss {self.name}>"
 
 
-# Classification by probabilities. Label smoothing moves a share `smoothing` of each target to
+# Classification by probabilities. Label smoothing moves a fraction `smoothing` of each target to
 # `chance`, which is 1 / classes.
 
 
@@ -113,7 +113,7 @@ def binary_log_loss_slope(z: Element, y: Element, smoothing: Element) -> Element
     return logistic(z) - _smoothed(y, smoothing, 0.5)
 
 
-def _focus(log_p: Element, gamma: Element) -> tuple[Element, Element]:
+def _focal(log_p: Element, gamma: Element) -> tuple[Element, Element]:
     """The focal loss -(1 - p)^gamma log p, and its slope as a multiple of the log loss's."""
     miss = maximum(-expm1(log_p), 1e-30)  # 1 - p; the floor keeps its logarithm finite.
     damping = exp(gamma * log(miss))
@@ -121,19 +121,19 @@ def _focus(log_p: Element, gamma: Element) -> tuple[Element, Element]:
 
 
 def softmax_focal(z: Element, y: Element, gamma: Element) -> Element:
-    return y * _focus(row_sum(y * log_softmax(z)), gamma)[0]
+    return y * _focal(row_sum(y * log_softmax(z)), gamma)[0]
 
 
 def softmax_focal_slope(z: Element, y: Element, gamma: Element) -> Element:
-    return (softmax(z) - y) * _focus(row_sum(y * log_softmax(z)), gamma)[1]
+    return (softmax(z) - y) * _focal(row_sum(y * log_softmax(z)), gamma)[1]
 
 
 def binary_focal(z: Element, y: Element, gamma: Element) -> Element:
-    return _focus(-softplus((1 - 2 * y) * z), gamma)[0]
+    return _focal(-softplus((1 - 2 * y) * z), gamma)[0]
 
 
 def binary_focal_slope(z: Element, y: Element, gamma: Element) -> Element:
-    return (logistic(z) - y) * _focus(-softplus((1 - 2 * y) * z), gamma)[1]
+    return (logistic(z) - y) * _focal(-softplus((1 - 2 * y) * z), gamma)[1]
 
 
 # Classification by margins, as in a support vector machine.
@@ -226,7 +226,7 @@ def huber_slope(z: Element, y: Element, delta: Element) -> Element:
 
 
 def quantile(z: Element, y: Element, level: Element) -> Element:
-    """The pinball loss, least when a share `level` of the targets lie below z."""
+    """The pinball loss, least when a fraction `level` of the targets lie below z."""
     return (z - y) * quantile_slope(z, y, level)
 
 

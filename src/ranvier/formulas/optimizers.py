@@ -20,7 +20,7 @@ Change: TypeAlias = tuple[Element, tuple[Element, ...]]
 class Optimizer:
     n_moments: ClassVar[int]
     linear: ClassVar[bool] = False
-    """Whether `change` is linear in the gradient and the moments, so that steps can be deferred."""
+    """Whether `change` is linear in the gradient and the moments, which allows lazy updates."""
 
     def step_size(self, rate: Element, step: Element) -> Element:
         """The size of step number `step`, counted from 1, at a learning rate."""
@@ -78,7 +78,7 @@ class AdaGrad(Optimizer):
 
 @dataclass(frozen=True)
 class RMSProp(Optimizer):
-    """Divides by the root of a running mean of squared gradients, which keeps a share `rho` of
+    """Divides by the root of a running mean of squared gradients, which keeps a fraction `rho` of
     itself at each step (Tieleman and Hinton, 2012)."""
 
     rho: float = 0.9

@@ -1,4 +1,4 @@
-"""Output functions, which turn the last layer's raw scores z into a prediction.
+"""Output functions, which turn the last layer's logits z into a prediction.
 
 Unlike an activation, an output may mix the elements of a row, as softmax does. So in place of a
 slope it has a `backward` rule, which carries a gradient from the prediction back to z.
@@ -23,7 +23,7 @@ class Output:
 
     @classmethod
     def of(cls, activation: Activation) -> Output:
-        """The output that applies an activation to each score."""
+        """The output that applies an activation to each logit."""
 
         def backward(z: Element, upstream: Element) -> Element:
             return upstream * activation.slope(z, activation.value(z))
@@ -32,7 +32,7 @@ class Output:
 
 
 def softmax(z: Element) -> Element:
-    # Taking off the row's greatest score changes nothing, and keeps exp from overflowing.
+    # Taking off the row's greatest logit changes nothing, and keeps exp from overflowing.
     odds = exp(z - row_max(z))
     return odds * (1 / row_sum(odds))
 

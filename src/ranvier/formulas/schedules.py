@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Schedule:
-    """A constant rate. Each subclass lowers it in its own way."""
+    """A constant learning rate. Each subclass lowers it in its own way."""
 
     initial: float
 
@@ -66,7 +66,7 @@ class Cosine(Schedule):
         return self.initial * (0.5 + 0.5 * math.cos(math.pi * epoch / self.epochs))
 
 
-# Shapes give each step its own share of the peak rate, from t, the share of training done.
+# A shape gives each step's learning-rate multiplier from t, the fraction of training done.
 
 Shape: TypeAlias = Callable[[NDArray[np.float64]], NDArray[np.float64]]
 
@@ -74,12 +74,12 @@ WARM_UP = 0.05
 
 
 def cosine(t: NDArray[np.float64]) -> NDArray[np.float64]:
-    """A short climb, then half a cosine wave down to zero."""
+    """A linear warm-up, then cosine annealing to zero."""
     return np.asarray(np.minimum(t / WARM_UP, 1) * (1 + np.cos(np.pi * t)) / 2)
 
 
 def level(t: NDArray[np.float64]) -> NDArray[np.float64]:
-    """A short climb, and no descent. It suits weights that are averaged."""
+    """A linear warm-up, then constant. It suits a weight EMA."""
     return np.asarray(np.minimum(t / WARM_UP, 1))
 
 

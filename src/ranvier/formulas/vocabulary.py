@@ -1,6 +1,6 @@
-"""The words that formulas are written in.
+"""The functions that formulas are written with.
 
-Given NumPy arrays, each word computes. Given a `Symbolic` value, it asks that value to `apply` the
+Given NumPy arrays, each one computes. Given a `Symbolic` value, it asks that value to `apply` the
 operation, which is how one formula is recorded as an `Expression` or emitted as machine code.
 """
 
@@ -64,34 +64,34 @@ def apply(operation: str, *operands: Element) -> Element:
     return OPERATIONS[operation](*operands)
 
 
-def _word(operation: str, meaning: str | None = None) -> Callable[..., Element]:
-    def word(*operands: Element) -> Element:
+def _function(operation: str, meaning: str | None = None) -> Callable[..., Element]:
+    def function(*operands: Element) -> Element:
         return apply(operation, *operands)
 
-    word.__name__ = word.__qualname__ = operation
-    word.__doc__ = meaning
-    return word
+    function.__name__ = function.__qualname__ = operation
+    function.__doc__ = meaning
+    return function
 
 
 def _swapped(operation: str) -> Callable[..., Element]:
     return lambda left, right: apply(operation, right, left)
 
 
-where = _word("where", "where(condition, a, b): a where the condition holds, else b.")
-maximum = _word("maximum", "The greater of two elements.")
-minimum = _word("minimum", "The lesser of two elements.")
-sqrt = _word("sqrt", "The square root.")
-exp = _word("exp", "e to the power x.")
-expm1 = _word("expm1", "exp(x) - 1, accurate near zero.")
-log = _word("log", "The natural logarithm.")
-log1p = _word("log1p", "log(1 + x), accurate near zero.")
-tanh = _word("tanh", "The hyperbolic tangent.")
-arctan = _word("arctan", "The inverse tangent.")
-sin = _word("sin", "The sine.")
-cos = _word("cos", "The cosine.")
-erf = _word("erf", "The error function.")
-row_sum = _word("row_sum", "The sum over a row's outputs. For losses only.")
-row_max = _word("row_max", "The greatest of a row's outputs. For losses only.")
+where = _function("where", "where(condition, a, b): a where the condition holds, else b.")
+maximum = _function("maximum", "The greater of two elements.")
+minimum = _function("minimum", "The lesser of two elements.")
+sqrt = _function("sqrt", "The square root.")
+exp = _function("exp", "e to the power x.")
+expm1 = _function("expm1", "exp(x) - 1, accurate near zero.")
+log = _function("log", "The natural logarithm.")
+log1p = _function("log1p", "log(1 + x), accurate near zero.")
+tanh = _function("tanh", "The hyperbolic tangent.")
+arctan = _function("arctan", "The inverse tangent.")
+sin = _function("sin", "The sine.")
+cos = _function("cos", "The cosine.")
+erf = _function("erf", "The error function.")
+row_sum = _function("row_sum", "The sum over a row's outputs. For losses only.")
+row_max = _function("row_max", "The greatest of a row's outputs. For losses only.")
 
 
 def look_up(table: Any, indices: Element) -> Element:
@@ -109,15 +109,15 @@ class Symbolic:
     def apply(self, operation: str, *operands: Element) -> Element:
         raise NotImplementedError
 
-    __add__, __radd__ = _word("add"), _swapped("add")
-    __sub__, __rsub__ = _word("subtract"), _swapped("subtract")
-    __mul__, __rmul__ = _word("multiply"), _swapped("multiply")
-    __truediv__, __rtruediv__ = _word("divide"), _swapped("divide")
-    __neg__, __abs__ = _word("negative"), _word("absolute")
-    __lt__, __gt__ = _word("less"), _swapped("less")
-    __le__, __ge__ = _word("less_equal"), _swapped("less_equal")
-    __eq__, __ne__ = _word("equal"), _word("not_equal")
-    __and__, __or__ = _word("bitwise_and"), _word("bitwise_or")
+    __add__, __radd__ = _function("add"), _swapped("add")
+    __sub__, __rsub__ = _function("subtract"), _swapped("subtract")
+    __mul__, __rmul__ = _function("multiply"), _swapped("multiply")
+    __truediv__, __rtruediv__ = _function("divide"), _swapped("divide")
+    __neg__, __abs__ = _function("negative"), _function("absolute")
+    __lt__, __gt__ = _function("less"), _swapped("less")
+    __le__, __ge__ = _function("less_equal"), _swapped("less_equal")
+    __eq__, __ne__ = _function("equal"), _function("not_equal")
+    __and__, __or__ = _function("bitwise_and"), _function("bitwise_or")
 
     def __pow__(self, power: Element) -> Element:
         if isinstance(power, Symbolic) or power != int(power):
@@ -136,7 +136,9 @@ class Symbolic:
         )
 
     def __float__(self) -> float:
-        raise TypeError("a formula cannot call the math module: use the words in ranvier.formulas")
+        raise TypeError(
+            "a formula cannot call the math module: use the functions in ranvier.formulas"
+        )
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Element) -> Element:
         name = ufunc.__name__
@@ -149,5 +151,5 @@ class Symbolic:
 
     def _numpy_call(self, name: str, operands: tuple[Element, ...]) -> Element:
         if name not in OPERATIONS:
-            raise TypeError(f"numpy.{name} is not among the words in ranvier.formulas")
+            raise TypeError(f"numpy.{name} is not among the functions in ranvier.formulas")
         return self.apply(name, *operands)

@@ -1,4 +1,4 @@
-"""A learned stage before the first layer, which treats each input column on its own."""
+"""Embeddings: a learned stage before the first layer, which treats each column on its own."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Random values for a network to start from."""
+"""Weight initialisation."""
 
 from __future__ import annotations
 

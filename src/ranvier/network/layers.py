@@ -17,7 +17,7 @@ Key: TypeAlias = tuple[str, int]
 
 @dataclass(frozen=True)
 class Layer:
-    """`activation(x @ weights + bias)`, of which training then drops a share `dropout`."""
+    """`activation(x @ weights + bias)`, of which training then drops a fraction `dropout`."""
 
     inputs: int
     outputs: int
@@ -29,7 +29,7 @@ class Layer:
 
 @dataclass(frozen=True)
 class Network:
-    """Layers in a chain. The last gives raw scores, for a loss or an output function to read."""
+    """Layers in a chain. The last gives logits, for a loss or an output function to read."""
 
     layers: tuple[Layer, ...]
     embedding: tuple[Block, ...] = ()
@@ -47,7 +47,7 @@ class Network:
         if not all(0 <= layer.dropout < 1 for layer in self.layers):
             raise ValueError("dropout must be at least 0 and less than 1")
         if self.layers[-1].activation != ACTIVATIONS["identity"] or self.layers[-1].dropout:
-            raise ValueError("the last layer gives raw scores: it has no activation and no dropout")
+            raise ValueError("the last layer gives logits: it has no activation and no dropout")
 
     @cached_property
     def inputs(self) -> int:

@@ -18,8 +18,8 @@ from ranvier.training.state import Snapshot
 FEWEST_STEPS = 4
 """The clock is read every ten milliseconds or so, but after no fewer steps than this."""
 
-LEAST_SHARE = 1 / 3
-"""Rather than take fewer than this share of its steps, training runs on past its due time."""
+LEAST_FRACTION = 1 / 3
+"""Rather than take fewer than this fraction of its steps, training runs on past its due time."""
 
 _COUNTERS = ("_epochs", "steps_taken", "progress", "is_over")
 
@@ -66,11 +66,11 @@ class AnnealingTrainer:
         self._epochs = self.steps_taken = 0
         self.progress = 0.0
         """How far along the shape training is, from 0 to 1."""
-        self.is_over = self._is_ahead = False
+        self.is_over = self._in_epoch = False
 
     def train(self, examples: Examples, order: Order, rate: float | Array) -> Cost:
         """`rate` is the peak. If training is cut short, the cost is scaled to all of `order`."""
-        done, cost, self._is_ahead = 0, np.zeros(2), True
+        done, cost, self._in_epoch = 0, np.zeros(2), True
         while done < len(order) and not self.is_over:
             left = self._steps_left()
             rows = order[done : done + min(self.step_multiple, left) * self._batch_size]
@@ -91,21 +91,21 @@ class AnnealingTrainer:
             return planned
         now, (since, steps_before) = perf_counter(), self._timed_from
         speed = (self.steps_taken - steps_before) / (now - since)
-        least = LEAST_SHARE * self._steps - self.steps_taken
+        least = LEAST_FRACTION * self._steps - self.steps_taken
         on_time, at_most = speed * (self._deadline.due - now), speed * (self._deadline.latest - now)
         return max(1, int(min(planned, max(on_time, least), at_most)))
 
     def store(self) -> None:
         """End the epoch, if one is under way."""
-        if not self._is_ahead:
+        if not self._in_epoch:
             return
         self._trainer.store_values()
         # At first the average is short, so that it forgets the random start.
-        kept = min(self._averaging, self._epochs / (self._epochs + 3))
+        decay = min(self._averaging, self._epochs / (self._epochs + 3))
         weights, latest = self.parameters.flat, self._state.parameters.flat
         with np.errstate(all="ignore"):  # Divergence shows in the cost.
-            weights[:] = kept * weights + (1 - kept) * latest if kept else latest
-        self._epochs, self._is_ahead = self._epochs + 1, False
+            weights[:] = decay * weights + (1 - decay) * latest if decay else latest
+        self._epochs, self._in_epoch = self._epochs + 1, False
 
     def load(self) -> None:
         """Nothing to do: training never reads `parameters`."""

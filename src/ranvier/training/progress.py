@@ -22,7 +22,7 @@ SECONDS_BETWEEN_BARS, LEAST_SECONDS_BETWEEN_LINES = 0.1, 1.0
 
 class Progress(NamedTuple):
     fraction: float
-    """The share of the training that is done, from 0 to 1. It never falls."""
+    """The fraction of the training that is done, from 0 to 1. It never falls."""
     seconds_left: float | None
     """None until there is something to go by."""
     epoch: Epoch | None = None
@@ -43,7 +43,7 @@ class Listener:
 
 @dataclass
 class ProgressTracker:
-    """Turns the share of the work done into `Progress`. Times are those of `perf_counter`."""
+    """Turns the fraction of the work done into `Progress`. Times are those of `perf_counter`."""
 
     listener: Callable[[Progress], object] | None
     began: float

@@ -23,6 +23,11 @@ class Target:
         return self.triple.startswith("x86_64")
 
     @property
+    def has_fast_bfloat16(self) -> bool:
+        """Intel's `vdpbf16ps` is reported to be slower than its float32. Only AMD has SSE4a."""
+        return self.vector_bytes == 64 and {"+avx512bf16", "+sse4a"} <= {*self.features.split(",")}
+
+    @property
     def is_gpu(self) -> bool:
         return self.triple.startswith("nvptx")
 

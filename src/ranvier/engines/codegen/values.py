@@ -135,7 +135,7 @@ def type_of(element: str, lanes: int) -> str:
 
 
 def bits(element: str) -> int:
-    return {"float": 32, "double": 64}.get(element) or int(element[1:])
+    return {"bfloat": 16, "float": 32, "double": 64}.get(element) or int(element[1:])
 
 
 def _literal(number: Any, element: str) -> str:

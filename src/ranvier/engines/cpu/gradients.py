@@ -32,6 +32,7 @@ def sum_gradient(
             totals=totals,
             part_spacing=spacing,
             destination=array,
+            bfloat16=passes.bfloat16,
         )
 
     if kind == "bias":
@@ -61,7 +62,14 @@ def _as_transpose(passes: Passes, i: int, finish: Routine, out: Array | None) ->
     """Make the deltas the left operand, if skipping their zeros may pay. The sums are the same."""
     listing, (rows, width) = passes.listing, passes.arrays["weights", i].shape
     sums, leave_sums = matrix(listing.v, width, rows), listing.bind(finishers.leave_sums)
-    product = Product(listing, passes.inputs[i], leave_sums, over_chunk=width, totals=sums)
+    product = Product(
+        listing,
+        passes.inputs[i],
+        leave_sums,
+        over_chunk=width,
+        totals=sums,
+        bfloat16=passes.bfloat16,
+    )
     if product.could_skip:
         listing.append(product.of(passes.whole_deltas[i].T, zeros_likely=True))
         listing.add(

@@ -63,6 +63,8 @@ class Passes:
     ) -> None:
         self.listing, self.layers, self.arrays = listing, layers, arrays
         self.turned, self.dropout_seed = turned, dropout_seed
+        self.bfloat16 = False
+        """Whether the larger products round their operands to bfloat16."""
         self.picked = aligned_zeros(listing.chunk_rows, np.int64)
         self.inputs: list[Any] = [None, *(self.per_row(layer.outputs) for layer in layers)]
         """What goes into each layer, and then the scores."""
@@ -157,13 +159,15 @@ class Passes:
     ) -> None:
         weights, turned, x = self.arrays["weights", i], i in self.turned, self.inputs[i]
         b = weights.T if turned else weights
-        product = Product(self.listing, b, finish, totals=totals, destination=out)
+        product = Product(
+            self.listing, b, finish, totals=totals, destination=out, bfloat16=self.bfloat16
+        )
         self.add_layer(product.by_dots(x) if turned else product.of(x, self.zeros_likely[i]))
 
     def times_transpose(self, i: int, finish: Routine, out: Array) -> None:
         weights = self.arrays["weights", i]
         b = weights if i in self.turned else weights.T
-        product = Product(self.listing, b, finish, destination=out)
+        product = Product(self.listing, b, finish, destination=out, bfloat16=self.bfloat16)
         self.add_layer(product.of(self.whole_deltas[i], self.zeros_likely[i + 1]))
 
     def answer(self, output: Expression, scores: Array) -> None:

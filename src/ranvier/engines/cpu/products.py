@@ -8,13 +8,13 @@ import numpy as np
 
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.cpu import tiling
-from ranvier.engines.cpu.kernels import finishers, operands, product, tiles
+from ranvier.engines.cpu.kernels import bfloat16, finishers, operands, product, tiles
 from ranvier.engines.cpu.kernels.job import SHARING_UNIT
 from ranvier.engines.cpu.kernels.operands import WORD, Dense, Listed, Marked, Operand
 from ranvier.engines.cpu.kernels.product import Blocks, Extent, Share
 from ranvier.engines.cpu.listing import Listing
 from ranvier.engines.cpu.routines import Routine
-from ranvier.engines.cpu.workspace import nowhere
+from ranvier.engines.cpu.workspace import matrix, nowhere
 from ranvier.engines.interface import Array
 from ranvier.engines.sizes import pieces, round_up
 from ranvier.network import Layer
@@ -28,6 +28,8 @@ TERMS_FOR_A_DOT, MOST_SPARSE_ROWS_IN_DOTS = 4, 8
 """With this many terms for each row of a, adding across lanes costs less than transposing b. But
 dots skip no zeros."""
 UPDATE_CYCLES = 6
+BFLOAT16_REUSE, BFLOAT16_DEPTH = 16, 16
+"""Rounding the operands pays once each number is multiplied this often, in sums this long."""
 
 
 def suits_turning(v: Vectors, layer: Layer, rows: int) -> bool:
@@ -65,6 +67,7 @@ class Product:
         totals: Array | None = None,
         part_spacing: int = 0,
         destination: Array | None = None,
+        bfloat16: bool = False,
     ) -> None:
         """`over_chunk` is the number of rows in the result of a sum over the chunk."""
         self.listing, self.b, self.finish, self.part_spacing = listing, b, finish, part_spacing
@@ -77,6 +80,9 @@ class Product:
         else:
             self.extent = Extent(Share.COLUMNS if listing.by_columns else Share.CHUNK_ROWS, len(b))
         self.all_rows = self.rows = over_chunk or listing.chunk_rows
+        # By sizes alone, and alike for the transposed product: threads must change no rounding.
+        reuse = self.all_rows * b.shape[1] / (self.all_rows + b.shape[1])
+        self.bfloat16 = bfloat16 and reuse >= BFLOAT16_REUSE and self.depth >= BFLOAT16_DEPTH
         self.own_vectors = self.vectors
         if self.extent.share is Share.COLUMNS:
             self.own_vectors = pieces(self.vectors, listing.parts)
@@ -99,7 +105,24 @@ class Product:
             and not (skips and self.all_rows > MOST_SPARSE_ROWS_IN_DOTS)
         ):
             return self.by_dots(a)
-        dense = self.by_tiles(Dense(a))
+        return self._in_bfloat16(a, skips) if self.bfloat16 else self._dense_or_sparse(a, skips)
+
+    def _in_bfloat16(self, a: Array, skips: bool) -> Routine:
+        v, rows, depth = self.listing.v, self.all_rows, pieces(self.depth, 2)
+        if self.over_chunk:
+            pair, room = bfloat16.pair_transposed_rows, matrix(v, depth, rows + bfloat16.OVERRUN).T
+        else:
+            pair, room = bfloat16.pair_rows, matrix(v, rows, depth)
+        pairs = room.view(np.int32)
+        return self.listing.bind(
+            product.pair_first,
+            extent=self.extent,
+            pair=self.listing.bind(pair, a=a, out=pairs),
+            then=self._dense_or_sparse(pairs, skips, paired=True),
+        )
+
+    def _dense_or_sparse(self, a: Array, skips: bool, paired: bool = False) -> Routine:
+        dense = self.by_tiles(Dense(a), paired)
         if not skips:
             return dense
         marked, mark = (
@@ -111,8 +134,9 @@ class Product:
             extent=self.extent,
             mark=self.listing.bind(mark, a=marked),
             marks=marked.marks,
+            terms_per_mark=2 if paired else 1,
             break_even=SPARSE_EFFICIENCY * self._cut(True)[0] / (self.rows * self._cut(False)[0]),
-            sparse=self.by_tiles(marked),
+            sparse=self.by_tiles(marked, paired),
             dense=dense,
         )
 
@@ -120,21 +144,25 @@ class Product:
         shape = pieces(self.depth, WORD), round_up(self.all_rows + 2 * self.listing.v.lanes, 8)
         return Marked(a, aligned_zeros(shape[0] * shape[1], np.int64).reshape(shape))
 
-    def by_tiles(self, a: Operand) -> Routine:
-        """Each sum takes its terms in order, so no choice here alters it."""
+    def by_tiles(self, a: Operand, paired: bool = False) -> Routine:
+        """Each sum takes its terms in order, so no choice here alters it. If `paired`, a holds
+        bfloat16 pairs, and b is packed as pairs too."""
         listing, v, (_, shapes) = self.listing, self.listing.v, self._cut(isinstance(a, Dense))
-        multiply = {shape: listing.bind(tiles.multiply, *shape, a=a) for shape in set(shapes)}
-        packs = self.transposed or (not isinstance(a, Listed) and self._worth_packing())
-        widths = [vectors * v.lanes for _, vectors in shapes]
+        multiply = {
+            shape: listing.bind(tiles.multiply, *shape, paired, a=a) for shape in set(shapes)
+        }
+        packs = paired or self.transposed or (not isinstance(a, Listed) and self._worth_packing())
+        widths, itemsize = [vectors * v.lanes for _, vectors in shapes], 2 if paired else v.itemsize
         if isinstance(a, Marked) and (self.rows > 1 or packs):
-            blocks = tiling.sparse_blocks(self.rows, widths[0], v.itemsize)
+            blocks = tiling.sparse_blocks(self.rows, widths[0], itemsize, WORD * (1 + paired))
         else:
             room = tiling.TRANSPOSED_PANEL_BYTES if self.over_chunk else tiling.PANEL_BYTES
-            depth = tiling.even_depth(self.depth, room // (widths[0] * v.itemsize), 8)
+            unit = 2 * v.lanes if paired else 8
+            depth = tiling.even_depth(self.depth, room // (widths[0] * itemsize), unit)
             if isinstance(a, Listed) or (self.rows == 1 and not packs):
                 depth = round_up(self.depth, WORD)
             blocks = tiling.dense_blocks(self.rows, widths, self.depth, depth, v.itemsize)
-        return self._bind(widths, [multiply[shape] for shape in shapes], blocks, packs)
+        return self._bind(widths, [multiply[shape] for shape in shapes], blocks, packs, paired)
 
     def by_dots(self, a: Array) -> Routine:
         """For a transposed b, where it lies. Its depth alone sets the order of the sums."""
@@ -153,10 +181,17 @@ class Product:
         return self._bind(widths, [multiply[count] for count in counts], blocks, packs=False)
 
     def _bind(
-        self, widths: list[int], multiply: list[Routine], blocks: Blocks, packs: bool
+        self,
+        widths: list[int],
+        multiply: list[Routine],
+        blocks: Blocks,
+        packs: bool,
+        paired: bool = False,
     ) -> Routine:
         listing, edges = self.listing, accumulate(widths, initial=0)
         addresses = [each.address for each in multiply]
+        copy = bfloat16.copy_pairs if paired else tiles.copy
+        transpose = tiles.transpose_pairs if paired else tiles.transpose
         packed_rows = self.depth + listing.v.lanes if packs else 0
         listing.need_scratch(blocks.stride * (blocks.rows + tiles.TALLEST_TILE + packed_rows))
         routine = listing.bind(
@@ -167,12 +202,12 @@ class Product:
             n_panels=len(widths),
             b=self.b,
             packs=packs,
-            pack=listing.bind(tiles.transpose if self.transposed else tiles.copy),
+            pack=listing.bind(transpose if self.transposed else copy),
             totals=self.totals,
             part_spacing=self.part_spacing,
             finish=self.finish,
             destination=self.destination,
-            prefetches=listing.parts > 1 or self.over_chunk > 0,
+            prefetches=listing.parts > 1 or self.over_chunk > 0 or paired,
         )
         routine.keep(multiply)
         return routine

@@ -129,6 +129,5 @@ def _emit(
         kernel(vectors, *fixed, *passed, **{key: _read(kind, places) for key, kind in layout})
     width = 8 * vectors.target.vector_bytes
     attributes = f'nounwind "min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
-    attributes += ' "no-stack-arg-probe"'  # Or Windows wants __chkstk for frames over a page.
     head = f"define void @{name}({', '.join(parameters)}) {attributes}"
     return jit.Source(vectors.target, function.text(head))

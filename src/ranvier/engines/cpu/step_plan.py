@@ -94,6 +94,7 @@ class StepPlan:
             passes = self.deferred = DeferredPasses(listing, network.layers, state, seed)
         else:
             passes = self.layout.passes(part, seed)
+            passes.bfloat16 = recipe.bfloat16 and not purpose.gradient_only
 
         passes.fetch_rows(purpose.form, network.inputs, purpose.order_type, self._zeros_likely)
         if recipe.distortion and seed is not None:

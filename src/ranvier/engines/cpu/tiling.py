@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from typing import TypeAlias
 
-from ranvier.engines.cpu.kernels.operands import WORD
 from ranvier.engines.cpu.kernels.product import Blocks
 from ranvier.engines.cpu.kernels.tiles import TALLEST_TILE
 from ranvier.engines.sizes import pieces, round_up
@@ -61,8 +60,8 @@ def even_depth(depth: int, most: int, unit: int) -> int:
     return round_up(pieces(depth, pieces(depth, max(most, unit))), unit)
 
 
-def sparse_blocks(rows: int, width: int, itemsize: int) -> Blocks:
-    depth = max(1, SPARSE_PANEL_BYTES // (width * itemsize) // WORD) * WORD
+def sparse_blocks(rows: int, width: int, itemsize: int, terms_in_word: int) -> Blocks:
+    depth = max(1, SPARSE_PANEL_BYTES // (width * itemsize) // terms_in_word) * terms_in_word
     return Blocks(1, min(rows, SPARSE_ROWS), depth, width)
 
 

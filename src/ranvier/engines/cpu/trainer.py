@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from ctypes import c_void_p, cast
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -17,7 +18,16 @@ from ranvier.engines.cpu.kernels import shuffling
 from ranvier.engines.cpu.kernels.job import Job
 from ranvier.engines.cpu.online import basis_for, can_defer
 from ranvier.engines.cpu.step_plan import MOST_EPOCHS, Purpose, StepPlan
-from ranvier.engines.interface import Array, Cost, Examples, Order, Recipe, State, TrainsEpochs
+from ranvier.engines.interface import (
+    Array,
+    Cost,
+    Examples,
+    Order,
+    Recipe,
+    State,
+    TrainsEpochs,
+    warn_of_no_bfloat16,
+)
 from ranvier.engines.shuffling import bits_of, shuffle
 from ranvier.engines.sizes import count_chunks, pieces
 from ranvier.network import Parameters
@@ -47,6 +57,10 @@ class CpuTrainer(TrainsEpochs):
     def __init__(self, v: Vectors, threads: int, state: State, recipe: Recipe) -> None:
         parameters = state.parameters
         check_recipe(state, recipe)
+        if recipe.bfloat16 and (v.itemsize != 4 or not v.target.has_fast_bfloat16):
+            lack = "it needs an AMD processor with avx512_bf16"
+            warn_of_no_bfloat16(lack if v.itemsize == 4 else "the weights are float64")
+            recipe = replace(recipe, bfloat16=False)
         self.v, self.threads, self.state, self.recipe = v, threads, state, recipe
         self.network, self._arrays = parameters.network, [parameters, *state.moments]
         self._can_defer = can_defer(self.network, recipe)
@@ -93,6 +107,8 @@ class CpuTrainer(TrainsEpochs):
             return self._run(plan, rate, len(chosen))
 
     def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
+        if self.recipe.bfloat16:
+            warn_of_no_bfloat16("L-BFGS needs an exact gradient")
         plan = self._prepare(examples, order, (len(order), False, True))
         (cost,) = self._run(plan, 0.0).tolist()
         for piece in plan.gradients:

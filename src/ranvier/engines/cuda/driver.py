@@ -20,6 +20,11 @@ from ranvier.engines.interface import Array, DeviceError, DeviceMemoryError
 
 QUEUES_VARIABLE, USUAL_QUEUES, MOST_QUEUES = "CUDA_DEVICE_MAX_CONNECTIONS", 8, 32
 
+NEEDED_FEATURES = {
+    "MEMORY_POOLS_SUPPORTED": "memory pools",
+    "COOPERATIVE_LAUNCH": "cooperative launches",
+}
+
 KEPT_BYTES = 1 << 30
 """Freed memory that stays ours, since asking the system again takes longer than a small fit."""
 
@@ -94,6 +99,11 @@ class Gpu:
                 "{}.{}".format(*each) for each in (capability, compiler.OLDEST_CAPABILITY)
             )
             raise DeviceError(f"{self.name} has compute capability {has}; ranvier needs {needs}")
+        for name, feature in NEEDED_FEATURES.items():
+            if not attribute(name):
+                raise DeviceError(
+                    f"ranvier needs CUDA's {feature}, which {self.name} lacks in its present mode"
+                )
         self._context = _call("cuDevicePrimaryCtxRetain", device)
         properties = cuda.CUmemPoolProps()
         properties.allocType = cuda.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
@@ -186,8 +196,9 @@ class Queue:
         _call("cuMemcpyHtoDAsync", address, array.ctypes.data, array.nbytes, self._stream)
 
     def download(self, array: Array, address: int) -> None:
-        """To a contiguous array, once the work before it is done. It never sleeps meanwhile."""
+        """To a contiguous array. The driver may return before the copy ends, so this waits."""
         _call("cuMemcpyDtoHAsync", array.ctypes.data, address, array.nbytes, self._stream)
+        self.wait()
 
     def launch(
         self,

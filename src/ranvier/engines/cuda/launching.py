@@ -118,7 +118,7 @@ class Launcher:
 
     def tallies(self) -> tuple[float, float]:
         """The loss and the weights' squares of the last launch. Raises if it met bad input."""
-        self.queue.wait()
+        self.queue.wait()  # This may sleep through the launch, where the copy would spin.
         self.queue.download(self._tallies, self["tallies"])
         with np.errstate(all="ignore"):  # Divergence shows in the cost.
             loss, squares, not_finite, bad_codes = self._tallies.sum(axis=0).tolist()

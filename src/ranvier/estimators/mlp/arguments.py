@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ranvier.estimators.rules import only_with, refuse
-from ranvier.messages import InvalidArgumentError
 from ranvier.formulas import Activation, Loss
+from ranvier.messages import InvalidArgumentError
 from ranvier.training.state import Epoch
 
 Callback: TypeAlias = Callable[[Any, Epoch], object]
@@ -70,7 +70,7 @@ class Arguments:
         `callback(model, epoch)` runs after each epoch, and returns True to stop.
     precision : {"auto", "bfloat16", "float32", "float64"}, default="auto"
         "auto" is float32 when that holds the input's type exactly. "bfloat16" keeps float32
-        weights and trains large layers faster on a CPU with `avx512_bf16`; elsewhere it warns.
+        weights and multiplies in bfloat16 on AMD processors with `avx512_bf16`; elsewhere it warns.
     n_jobs : int or None, default=None
         The most threads. None is as many of the allowed cores as pay.
     engine : {"auto", "cpu", "reference"}, default="auto"

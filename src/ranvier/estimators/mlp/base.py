@@ -1,46 +1,96 @@
-"""The methods and fitted attributes that the classifier and the regressor share."""
+"""What the classifier and the regressor share: the story of a fit, and the fitted attributes."""
 
 from __future__ import annotations
 
-import os
-from typing import Any, Self
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack, nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags
+from sklearn.base import is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import check_scoring
+from sklearn.utils import Tags, check_random_state
 
-from ranvier.engines.interface import Array
-from ranvier.estimators import conversion, fitting
-from ranvier.estimators.arguments import Arguments
-from ranvier.estimators.prediction import Cache, forward
-from ranvier.estimators.presenting import Presenting
-from ranvier.estimators.rules import RULES, check_solver, check_values
-from ranvier.estimators.tasks import Task
-from ranvier.estimators.weights import are_views
+from ranvier.data.dataset import ALL_WEIGHTS_ZERO, Dataset
+from ranvier.data.stream import DiskCache, Stream
+from ranvier.data.streaming import stream_of
+from ranvier.engines import choose_engine, name_for_predicting
+from ranvier.engines.interface import (
+    Array,
+    Examples,
+    NonFiniteInputError,
+    Order,
+    Recipe,
+    Rows,
+    State,
+    Trainer,
+)
+from ranvier.estimators.base import FEW_ROWS, Estimator, naming_validation, validation_arguments
+from ranvier.estimators.mlp import config, conversion, scoring, weights
+from ranvier.estimators.mlp.arguments import Arguments, check_incremental, check_solver
+from ranvier.estimators.mlp.datasets import read_dataset, read_validation
+from ranvier.estimators.rules import RULES, as_list, check_values
+from ranvier.estimators.validation import (
+    FLOAT32,
+    FLOAT64,
+    NAMED_PRECISIONS,
+    PRECISION_FOR,
+    check_finite,
+    checked_matrix,
+)
+from ranvier.features.encoders import MatrixInputs
 from ranvier.formulas.outputs import OUTPUTS, Output
-from ranvier.training.state import TrainingState
+from ranvier.messages import Argument, InvalidArgumentError, Message
+from ranvier.model import Ensemble, Model, RegressionTarget, Target
+from ranvier.network import Parameters
+from ranvier.resources import Budget
+from ranvier.training import loop
+from ranvier.training.checkpoint import Checkpointer, named_arrays, open_checkpoint
+from ranvier.training.loop import StopReason, TrainingConfig
+from ranvier.training.progress import Listener, ProgressDisplay
+from ranvier.training.sources import ArraySource, RowSource, StreamSource
+from ranvier.training.state import Epoch, TrainingState
+
+_ENGINE_RULES = {name: RULES[name] for name in ("engine", "device")}
 
 
-def learns_in_steps(model: MLP) -> bool:
-    if model.solver == "lbfgs":
+class FitOptions(NamedTuple):
+    classes: Any = None
+    """All the labels, if y may lack some."""
+    incremental: bool = False
+    """Whether this is `partial_fit`."""
+    listener: Listener | None = None
+    time_limit: float | None = None
+
+
+class _Cache:
+    """What has been made for one estimator's weights. It holds no facts, so a copy is empty."""
+
+    def __init__(self) -> None:
+        self.mirrors: dict[tuple[Any, ...], Ensemble] = {}
+        self.trainer: tuple[tuple[Any, ...], Trainer] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Cache, ()
+
+
+def learns_in_steps(estimator: Arguments) -> bool:
+    if estimator.solver == "lbfgs":
         raise AttributeError("partial_fit needs a stochastic solver, which lbfgs is not.")
     return True
 
 
-class MLP(Arguments, Presenting, BaseEstimator):  # type: ignore[misc]
-    """All that is learnt lies in `_run` and `_task`, from which `_publish` sets the attributes.
+class MLP(Arguments, Estimator):
+    """As in scikit-learn, a user may assign to `coefs_`, `intercepts_` and `out_activation_`."""
 
-    The exceptions are `n_features_in_`, `feature_names_in_`, and arrays that a user has assigned to
-    `coefs_` or `intercepts_`, which `weights.current_parameters` reads.
-    """
-
-    _run: TrainingState
-    _task: Task
-    _cache: Cache
+    _cache: _Cache
     coefs_: list[Array]
     intercepts_: list[Array]
-    n_features_in_: int
+    out_activation_: str
 
     def fit(
         self,
@@ -57,7 +107,7 @@ class MLP(Arguments, Presenting, BaseEstimator):  # type: ignore[misc]
         Parameters
         ----------
         X : array, sparse matrix or data frame of shape (rows, features)
-            Or the path of a Parquet or CSV file, of a folder of them, or a list of paths. Then y
+            Or the path of a data file or a folder of them, a list of paths, or a `DataFile`. Then y
             and `sample_weight` name columns. Files and memory maps may be larger than memory.
         y : array of shape (rows,) or (rows, outputs)
         sample_weight : array of shape (rows,), optional
@@ -65,105 +115,385 @@ class MLP(Arguments, Presenting, BaseEstimator):  # type: ignore[misc]
         X_val, y_val, sample_weight_val : optional
             Rows to score after each epoch. Early stopping uses them, and holds out no others.
         """
-        fitting.fit(self, fitting.Call(X, y, sample_weight, X_val, y_val, sample_weight_val))
-        return self
-
-    def predict(self, X: Any) -> Array:
-        """The class, the labels or the target values of each row."""
-        task = self._fitted_task()
-        prediction: Array = task.decode(forward(self, X, self._output(task)))
-        return prediction
+        validation = validation_arguments(X, y, X_val, y_val, sample_weight_val)
+        return self._fit((X, y, sample_weight), validation, FitOptions())
 
     def hidden_activations(self, X: Any, layer: int = -1) -> Array:
         """What comes out of one hidden layer, by default the last: a column for each unit."""
-        self._fitted_task()
-        hidden = len(self._run.state.parameters.weights) - 1
+        hidden = len(self.model_.ensemble.members[0].weights) - 1
         if not isinstance(layer, (int, np.integer)) or not -hidden <= layer < hidden:
             raise ValueError(f"layer must index one of the {hidden} hidden layers; got {layer!r}.")
-        return forward(self, X, OUTPUTS["identity"], depth=int(layer) % hidden + 1)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to a file that `ranvier.load` opens."""
-        from ranvier.estimators.saving import save  # It imports the estimators.
-
-        save(self, path)
+        return self._layer_outputs(X, int(layer) % hidden + 1)
 
     def to_sklearn(self) -> Any:
         """scikit-learn's estimator of the same name, with these arguments and weights."""
-        return conversion.to_sklearn(self)
+        self._check_arguments()
+        return conversion.to_sklearn(self, self.model_ if self.__sklearn_is_fitted__() else None)
 
     @classmethod
     def from_sklearn(cls, estimator: Any) -> Self:
         """A model with the arguments and weights of scikit-learn's estimator of the same name."""
-        return conversion.from_sklearn(cls, estimator)
+        ours: Self = conversion.copy_from_sklearn(cls, estimator)
+        if ours.__sklearn_is_fitted__():
+            model = ours.model_
+            assert model.state is not None
+            ours._publish(replace(model, state=conversion.with_history(model.state, estimator)))
+        return ours
 
-    def _check_arguments(self) -> None:
-        check_values(self, RULES)
-        check_solver(self)
+    @property
+    def model_(self) -> Model:
+        """The fitted model, as plain data, with the weights that `coefs_` now holds."""
+        model, own = self._fitted(), self._training.state.parameters
+        if (now := weights.current(self.coefs_, self.intercepts_, own)) is own:
+            return model
+        state = weights.with_parameters(self._training, now)
+        return replace(model, ensemble=Ensemble((now,)), state=state)
 
-    _learn = fitting.learn
-    """The part of a fit that reads the rows, which a cluster does in its own way."""
+    # Fitting
 
-    def _design_task(self, y: Array, call: fitting.Call, previous: Task | None) -> Task:
-        """The task that the arguments and targets call for, to carry on from `previous`."""
-        raise NotImplementedError
+    def _fit(self, given: Any, validation: Any, options: FitOptions) -> Self:
+        """`given` and `validation` are X, y and the weights, not yet checked."""
+        self._check_arguments()
+        if options.incremental:
+            check_incremental(self)
+        elif self.stopping_metric != "auto" and not (self.early_stopping or validation):
+            raise InvalidArgumentError("stopping_metric needs early_stopping=True, or X_val.")
+        resumes = (options.incremental or self.warm_start) and hasattr(self, "coefs_")
+        previous = self._fitted() if resumes else None
+        attributes, undo = vars(self).copy(), self._training.undo_point() if resumes else None
+        try:
+            interrupt = self._learn(given, validation, options, previous)
+        except BaseException:
+            if undo:
+                undo()
+            self.__dict__ = attributes
+            raise
+        if interrupt:
+            raise interrupt
+        return self
 
-    def _infer_task(self, outputs: int) -> Task:
-        """The task of weights that were assigned rather than trained."""
+    def _learn(
+        self, given: Any, given_validation: Any, options: FitOptions, previous: Model | None
+    ) -> KeyboardInterrupt | None:
+        """Gives back an interrupt that came during training, once the model is fit to use."""
+        fingerprint, checkpointer, stream = self._fingerprint(), None, None
+        data = read_dataset(self, *given, previous)
+        target = self._target_for(data, given[1], options, previous)
+        targets = target.encode(target.y_true(data.y))
+        by_class = self._class_weights(target, targets, data.weights, options.incremental)
+        examples, order = _weighted(Examples(data.X, targets, data.weights), by_class)
+        validation, frame = None, given[0]
+        if given_validation:
+            with naming_validation():
+                other = read_validation(self, *given_validation, target)
+                encoded = target.encode(target.y_true(other.y))
+                validation = _weighted(Examples(other.X, encoded, other.weights), by_class)
+            frame = given_validation[0]
+
+        with ExitStack() as files:
+            if data.blocks:
+                cache = DiskCache(Budget.of(self.max_memory).block_bytes, bool(self.shuffle))
+                stream = self._stream(data, target, files.enter_context(cache))
+            if fingerprint and self.checkpoint:
+                start = self.model_.ensemble.members[0].flat if previous else None
+                arrays = named_arrays(
+                    None if stream else examples, validation[0] if validation else None, start
+                )
+                shape = len(stream or data), self.n_features_in_
+                checkpointer = open_checkpoint(
+                    self.checkpoint, self.checkpoint_interval, fingerprint, shape, arrays, stream
+                )
+            training = self._start(target, data.X.dtype, options, previous, checkpointer)
+
+            if self.early_stopping and not validation and stream:
+                stream = scoring.split_stream(stream, self.validation_fraction)
+                validation = stream.validation_rows(), np.arange(stream.n_validation)
+                frame = None
+            elif self.early_stopping and not validation:
+                order, held = scoring.split(
+                    training, target, targets, order, self.validation_fraction
+                )
+                validation = examples, held
+            rows = len(order if stream is None else stream)
+            settings = self._training_config(rows, options)
+            trainer = self._trainer(settings.recipe, keep=options.incremental)
+            source: RowSource
+            if stream:
+                mean = training.mean_weight(stream.mean_weight * rows, rows)
+                source = StreamSource(trainer, replace(stream, mean_weight=mean))
+            else:
+                total = rows if examples.weights is None else examples.weights[order].sum()
+                mean = float(training.mean_weight(total, rows))
+                source = ArraySource(trainer, replace(examples, mean_weight=mean), order)
+            score = self._scorer(*validation, frame) if validation else None
+            return self._train(settings, source, score, checkpointer, options)
+
+    def _target_for(
+        self, data: Dataset, y: Any, options: FitOptions, previous: Model | None
+    ) -> Target:
+        """The target that the arguments and the data call for. `y` is as it was given."""
         raise NotImplementedError
 
     def _class_weights(
-        self, targets: Array, weights: Array | None, incremental: bool
+        self, target: Target, targets: Array, weights: Array | None, incremental: bool
     ) -> Array | None:
         return None
 
-    def _fitted_task(self) -> Task:
-        if "_run" not in self.__dict__:
+    def _stream(self, data: Dataset, target: Target, cache: DiskCache) -> Stream:
+        def encode(block: Dataset) -> Examples:
+            check_finite(self, block.X, "X")
+            targets = target.encode(target.y_true(block.y))
+            # A block whose numbers happen to be whole must not set the type for the rest.
+            is_regression = isinstance(target, RegressionTarget)
+            return Examples(block.X, targets.astype(FLOAT64) if is_regression else targets)
+
+        def weigh_classes(totals: Array) -> Any:
+            return self._class_weights(target, np.arange(len(totals)), totals, False)
+
+        assert data.blocks is not None
+        weighs = is_classifier(self) and self.class_weight is not None
+        return stream_of(
+            data.blocks, cache, encode, target.outputs, weigh_classes if weighs else None
+        )
+
+    def _start(
+        self,
+        target: Target,
+        X_dtype: np.dtype[Any],
+        options: FitOptions,
+        previous: Model | None,
+        checkpointer: Checkpointer | None,
+    ) -> TrainingState:
+        """Publish a model of new weights, or of those to resume from."""
+        network = config.network(self, self.n_features_in_, target.outputs)
+        dtype = self._training.state.parameters.dtype if previous else PRECISION_FOR[X_dtype]
+        dtype = NAMED_PRECISIONS.get(self.precision, dtype)
+        config.check_memory(self, network, dtype)
+        seed = checkpointer.seed_for(self.random_state) if checkpointer else None
+        random = self.random_state if seed is None else seed
+        if previous:
+            training = self._training
+            weights.resume_from(training, self.model_.ensemble.members[0], network, dtype)
+            is_generator = isinstance(random, np.random.RandomState)
+            if training.seed != self._seed() or is_generator or seed is not None:
+                training.random, training.seed = check_random_state(random), self._seed()
+            if not options.incremental:
+                training.restart()
+        else:
+            random = check_random_state(random)
+            first = config.first_weights(self, network, dtype, random)
+            training = TrainingState(State(first), random, self._seed())
+        if training.dropout_seed is None and any(layer.dropout for layer in network.layers):
+            training.dropout_seed = int(training.random.randint(2**31 - 1))
+        training.use(config.optimizer(self))
+        self._publish(self._model_of(training, target, previous))
+        return training
+
+    def _seed(self) -> int | None:
+        return int(self.random_state) if isinstance(self.random_state, int | np.integer) else None
+
+    def _model_of(self, training: TrainingState, target: Target, previous: Model | None) -> Model:
+        parameters, names = training.state.parameters, getattr(self, "feature_names_in_", None)
+        inputs = MatrixInputs(parameters.network.inputs, None if names is None else tuple(names))
+        is_same = previous and previous.ensemble.members[0] is parameters
+        ensemble = previous.ensemble if previous and is_same else Ensemble((parameters,))
+        return Model(inputs, ensemble, target, named=names is not None, state=training)
+
+    def _training_config(self, rows: int, options: FitOptions) -> TrainingConfig:
+        seed = self._training.dropout_seed or 0
+        return config.training_config(self, self._model.target, rows, seed, options.incremental)
+
+    def _trainer(self, recipe: Recipe, keep: bool) -> Trainer:
+        """`partial_fit` keeps its trainer, since making one takes longer than a small step does."""
+        state, cache = self._training.state, self._cache
+        key = (state, recipe, self._engine_name(), self._threads())
+        if cache.trainer and cache.trainer[0] == key:
+            trainer = cache.trainer[1]
+            trainer.load()
+        else:
+            trainer = choose_engine(*key[2:]).trainer(state, recipe)
+        cache.trainer = (key, trainer) if keep else None
+        return trainer
+
+    def _scorer(self, examples: Examples, order: Order, frame: Any) -> Callable[[], float]:
+        """`frame` is the rows as they were given, which a scorer expects if they have names."""
+        metric, model = self.stopping_metric, self._model
+        if metric not in ("auto", "loss"):
+            metric = partial(check_scoring(self, metric), self)
+            if model.named and not hasattr(frame, "shape"):
+                import pyarrow  # Only a scorer needs it.
+
+                frame = pyarrow.table(list(examples.X.T), list(self.feature_names_in_))
+        forward = partial(self._run, model.ensemble)
+        frame = frame if model.named else None
+        return scoring.scorer(forward, model.target, examples, order, metric, frame)
+
+    def _train(
+        self,
+        settings: TrainingConfig,
+        source: RowSource,
+        score: Callable[[], float] | None,
+        checkpointer: Checkpointer | None,
+        options: FitOptions,
+    ) -> KeyboardInterrupt | None:
+        """Run the epochs, wherever the rows are, and publish what they leave."""
+        with ProgressDisplay(line_per_epoch=True) if self.verbose else nullcontext() as display:
+            listener = options.listener
+            if display is not None:
+                listener = Listener(partial(print, "Note:", flush=True), progress=display)
+            reason, interrupt = loop.train(
+                self._training,
+                settings,
+                source,
+                score=score,
+                callback=None if self.callbacks is None else self._call_back,
+                checkpointer=checkpointer,
+                time_limit=options.time_limit,
+                note=listener.note if listener else None,
+                progress=listener.progress if listener else None,
+            )
+        self._publish_training()
+        if interrupt and reason is StopReason.DIVERGED and not self.early_stopping:
+            raise interrupt
+        if not interrupt and (doubt := self._judge_ending(reason, options.incremental)):
+            if options.listener:
+                options.listener.note(doubt)
+            else:
+                warnings.warn(doubt, ConvergenceWarning, stacklevel=5)
+        return interrupt
+
+    def _call_back(self, epoch: Epoch) -> bool:
+        self._publish_training()
+        answers = [callback(self, epoch) for callback in as_list(self.callbacks)]
+        own, now = self._training.state.parameters, self.model_.ensemble.members[0]
+        if now is not own:
+            if now.network != own.network:
+                raise ValueError("A callback may change the values in coefs_, but not the shapes.")
+            own.flat[:] = now.flat
+            self._publish_training()
+        # Only True stops, so that a callback may end in a call that returns something else.
+        return any(answer is True or answer is np.True_ for answer in answers)
+
+    def _judge_ending(self, reason: StopReason, incremental: bool) -> str | None:
+        """Gives what to warn of, in the words of scikit-learn, by which scripts filter it."""
+        epochs, is_lbfgs = self.n_iter_, self.solver == "lbfgs"
+        if reason is StopReason.DIVERGED:
+            cause = Message(f"Training diverged at iteration {epochs}.")
+            if not is_lbfgs:
+                rate = Argument(
+                    "learning_rate_init", text="learning_rate_init, or max_gradient_norm,"
+                )
+                cause = Message(cause, " A lower ", rate, " may prevent the divergence.")
+            if self.early_stopping:
+                return Message(cause, " The best weights so far are restored.")
+            raise ValueError(
+                Message(
+                    "Solver produced non-finite parameter weights. The input data may contain "
+                    "large values and need to be preprocessed. ",
+                    cause,
+                )
+            )
+        if incremental:
+            return None
+        if is_lbfgs and reason in (StopReason.EXHAUSTED, StopReason.STUCK):
+            return Message(
+                f"lbfgs failed to converge after {epochs} iterations: {reason.value}. "
+                "Scale the data, or raise ",
+                Argument("max_iter", text="max_iter and max_fun"),
+                ".",
+            )
+        if reason is StopReason.EXHAUSTED and self.learning_rate != "cosine":
+            return f"Stochastic Optimizer: Maximum iterations ({epochs}) reached before converging."
+        if self.verbose:
+            print(f"Stopping: {reason.value}.")
+        return None
+
+    def _check_arguments(self) -> None:
+        super()._check_arguments()
+        check_solver(self)
+
+    # Fitted attributes
+
+    @property
+    def _training(self) -> TrainingState:
+        assert self._model.state is not None
+        return self._model.state
+
+    def _fitted(self) -> Model:
+        """The published model, with the output function that `out_activation_` now names."""
+        if "_model" not in self.__dict__:
             if not self.__sklearn_is_fitted__():
-                raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit.")
-            conversion.adopt_attributes(self)
-        return self._task
+                return super()._fitted()
+            self._adopt_attributes()
+        model, name = self._model, self.out_activation_
+        if name != (model.target.output_name or model.target.loss.output.name):
+            self._model = model = replace(model, target=replace(model.target, output_name=name))
+        return model
 
-    def _output(self, task: Task) -> Output:
-        """The loss's output function, unless a user has named another in `out_activation_`."""
-        output, name = task.loss.output, self.out_activation_
-        if name == output.name:
-            return output
-        if name not in OUTPUTS:
-            raise ValueError(f"out_activation_ must be one of {', '.join(OUTPUTS)}; got {name!r}.")
-        return OUTPUTS[name]
+    def _adopt_attributes(self) -> None:
+        """Make a fitted estimator of one that has only had its public attributes assigned."""
+        self._check_arguments()
+        coefs, _ = weights.checked_arrays(self.coefs_, self.intercepts_)
+        self.n_features_in_, widths = coefs[0].shape[0], [each.shape[1] for each in coefs]
+        target = self._assigned_target(widths[-1])
+        network = config.network(self, self.n_features_in_, target.outputs, widths[:-1])
+        parameters = Parameters(network, FLOAT32 if coefs[0].dtype == FLOAT32 else FLOAT64)
+        random = check_random_state(self.random_state)
+        training = TrainingState(State(parameters), random, self._seed())
+        self._model, self._cache = self._model_of(training, target, None), _Cache()
+        self.out_activation_ = getattr(self, "out_activation_", target.loss.output.name)
 
-    def _publish(self) -> None:
-        run, task = self._run, self._task
+    def _assigned_target(self, outputs: int) -> Target:
+        """The target of weights that were assigned rather than trained."""
+        raise NotImplementedError
+
+    def _publish(self, model: Model) -> None:
+        if "_model" not in self.__dict__ or self._model.ensemble is not model.ensemble:
+            self._cache = _Cache()
+        super()._publish(model)
+        self.n_layers_ = len(model.ensemble.members[0].weights) + 1
+        self.n_outputs_ = model.target.outputs
+        self.out_activation_ = model.target.output_name or model.target.loss.output.name
+        self._publish_training()
+
+    def _publish_training(self) -> None:
+        training = self._training
         self._publish_weights()
-        self.n_layers_ = len(self.coefs_) + 1
-        self.n_outputs_ = task.outputs
-        self.out_activation_: str = task.loss.output.name
-        self.n_iter_ = run.iterations
-        self.t_ = run.rows_seen
-        self.loss_ = run.loss
-        self.best_loss_ = run.best_loss
-        self.history_: dict[str, list[Any]] = vars(run.history).copy()
-        self.loss_curve_ = run.history.loss
-        self.best_validation_score_ = run.best_score
+        self.n_iter_ = training.iterations
+        self.t_ = training.rows_seen
+        self.loss_ = training.loss
+        self.best_loss_ = training.best_loss
+        self.history_: dict[str, list[Any]] = vars(training.history).copy()
+        self.loss_curve_ = training.history.loss
+        self.best_validation_score_ = training.best_score
         self.validation_scores_: list[float] | None = None
-        if run.best_score is not None:
-            self.validation_scores_ = [s for s in run.history.validation_score if s is not None]
+        if training.best_score is not None:
+            scores = training.history.validation_score
+            self.validation_scores_ = [each for each in scores if each is not None]
 
     def _publish_weights(self) -> None:
-        parameters = self._run.state.parameters
+        parameters = self._training.state.parameters
         self.coefs_, self.intercepts_ = list(parameters.weights), list(parameters.biases)
+
+    def _settings(self) -> dict[str, Any]:
+        settings = super()._settings()
+        if callable(self.stopping_metric):
+            warnings.warn("A model file holds no code: stopping_metric is left out.", stacklevel=3)
+            del settings["stopping_metric"]
+        return settings
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         # Pickled views would come back as separate arrays, so they are made anew instead.
-        if "_run" in state and "coefs_" in state and are_views(self, self._run.state.parameters):
+        if {"_model", "coefs_"} <= state.keys() and weights.are_views(
+            self.coefs_, self.intercepts_, self._training.state.parameters
+        ):
             del state["coefs_"], state["intercepts_"]
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if "_run" in state and "coefs_" not in state:
+        if "_model" in state and "coefs_" not in state:
             self._publish_weights()
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -173,3 +503,89 @@ class MLP(Arguments, Presenting, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    # Predicting
+
+    def _rows(self, X: Any) -> Rows:
+        """They may hold NaN: a predictor finds that as it reads them."""
+        return checked_matrix(self, X)
+
+    def _outputs_of(self, X: Rows) -> Array:
+        output = self._model.target.output
+        assert output is not None
+        return self._run(self._ensemble_for(X), X, output)
+
+    def _layer_outputs(self, X: Any, depth: int | None = None) -> Array:
+        """The logits, or what comes out of the first `depth` layers."""
+        return self._by_block(
+            X, lambda rows: self._run(self._ensemble_for(rows), rows, OUTPUTS["identity"], depth)
+        )
+
+    def _run(self, network: Ensemble, X: Rows, output: Output, depth: int | None = None) -> Array:
+        threads = self._threads() if X.shape[0] > FEW_ROWS else 1
+        try:
+            return network.lone_outputs(X, output, threads, self._engine_name(), depth)
+        except NonFiniteInputError:
+            check_finite(self, X, "X")  # Says which of the faults it is.
+            raise
+
+    def _ensemble_for(self, X: Rows) -> Ensemble:
+        """What `coefs_` and `intercepts_` hold now, in the precision in which to predict from X.
+
+        A mirror is a copy that is filled at every call, and so is never stale. Keeping it lets its
+        predictor be kept. Threads that race to fill it write the same numbers.
+        """
+        own = self._model.ensemble.members[0]
+        dtype, coefs, intercepts = own.dtype, self.coefs_, self.intercepts_
+        if X.dtype is not dtype and PRECISION_FOR[X.dtype] == FLOAT64 and self.precision == "auto":
+            dtype = FLOAT64
+        if not weights.are_views(coefs, intercepts, own):
+            coefs, intercepts = weights.checked_arrays(coefs, intercepts)
+        elif dtype == own.dtype:
+            return self._model.ensemble
+        key, mirrors = (dtype, *[each.shape for each in coefs]), self._cache.mirrors
+        if key not in mirrors:
+            mirrors[key] = Ensemble((Parameters(weights.resized(own.network, coefs), dtype),))
+        weights.fill(mirrors[key].members[0], coefs, intercepts)
+        return mirrors[key]
+
+    def _input_gradients(self, X: Rows, upstream: Array) -> Array:
+        """The gradient by X of the outputs that `upstream` picks, for rows already checked."""
+        check_finite(self, X, "X")
+        (parameters,), output = self._ensemble_for(X).members, self._model.target.output
+        assert output is not None
+        name = name_for_predicting(self._engine_name(), X.shape[0] * len(parameters.flat))
+        return choose_engine(name, self._threads()).input_gradient(parameters, output, X, upstream)
+
+    def _engine_name(self) -> str:
+        if self.engine == "auto" and self.device == "cpu":
+            return "auto"
+        check_values(self, _ENGINE_RULES)
+        return self.engine if self.device == "cpu" else self.device
+
+
+def _weighted(examples: Examples, by_class: Array | None) -> tuple[Examples, Order]:
+    """With the classes' weights in the rows', and the rows whose weight is above zero."""
+    rows, weights = len(examples.targets), examples.weights
+    order: Array = np.arange(rows, dtype=np.int32 if rows < 2**31 else np.int64)
+    if by_class is not None:
+        weights = by_class[examples.targets.ravel()] * (1.0 if weights is None else weights)
+    if weights is None:
+        return examples, order
+    if not len(order := order[weights > 0]):
+        raise ValueError(ALL_WEIGHTS_ZERO)
+    return replace(examples, weights=weights), order
+
+
+def checked_outputs(output: Any, rows: int, columns: int) -> Array:
+    """An index below `columns` for each row, from one for all rows or one for each."""
+    indices = np.asarray(output)
+    if (
+        indices.dtype.kind not in "iu"
+        or indices.shape not in ((), (rows,))
+        or not 0 <= indices.min() <= indices.max() < columns
+    ):
+        raise ValueError(
+            f"output must be an index from 0 to {columns - 1}, or one for each row; got {output!r}."
+        )
+    return np.broadcast_to(indices, rows).astype(np.int32)

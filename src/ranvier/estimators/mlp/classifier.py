@@ -4,38 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from functools import cache
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
+from ranvier.data.dataset import Dataset, numbered_targets
 from ranvier.engines.interface import Array
-from ranvier.estimators import fitting, rules
-from ranvier.estimators.arguments import Arguments
-from ranvier.estimators.base import MLP, learns_in_steps
-from ranvier.estimators.inputs import rows_to_predict
-from ranvier.estimators.labels import distinct_labels, weight_of_each_class
-from ranvier.estimators.objectives import (
-    HINGES,
-    classification_loss,
-)
-from ranvier.estimators.prediction import (
-    backward,
-    check_columns,
-    forward,
-    parameters_for,
-    run_network,
-)
-from ranvier.estimators.tasks import Classification, Task
+from ranvier.estimators import rules
+from ranvier.estimators.base import Classifier
+from ranvier.estimators.mlp.arguments import Arguments
+from ranvier.estimators.mlp.base import MLP, FitOptions, checked_outputs, learns_in_steps
 from ranvier.formulas import Activation, Loss
 from ranvier.formulas.activations import softplus
-from ranvier.formulas.decisions import PROBABILITIES, competing, gives_probabilities
+from ranvier.formulas.decisions import PROBABILITIES, gives_probabilities
+from ranvier.formulas.losses import LOSSES, squared_error
 from ranvier.formulas.outputs import OUTPUTS, Output, log_softmax
+from ranvier.messages import InvalidArgumentError
+from ranvier.model import ClassificationTarget, Model, Target
+from ranvier.model.targets import distinct_labels
 
-_RULES = {
+HINGES = {
+    "hinge": "binary_hinge",
+    "squared_hinge": "binary_squared_hinge",
+    "crammer_singer": "binary_hinge",
+}
+"""Each multiclass hinge, with what it comes to for a single unit."""
+
+_squared_error = cache(squared_error)
+
+_RULES = rules.RULES | {
     "loss": rules.one_of("log_loss", "squared_error", "focal", *HINGES) | rules.instance_of(Loss),
     "output_activation": rules.one_of("auto", *OUTPUTS) | rules.instance_of(Activation),
     "label_smoothing": rules.SHARE,
@@ -45,8 +45,8 @@ _RULES = {
 
 
 def _gives_probabilities(model: MLPClassifier) -> bool:
-    if "_task" in model.__dict__:
-        return gives_probabilities(model._task.loss)
+    if "_model" in model.__dict__:
+        return model._target.gives_probabilities
     if isinstance(model.loss, Loss):
         return gives_probabilities(model.loss)
     return model.loss not in [*HINGES] and model.output_activation in ("auto", *PROBABILITIES)
@@ -58,7 +58,7 @@ def _gives_margins(model: MLPClassifier) -> bool:
 
 
 @dataclass(eq=False, repr=False)
-class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
+class MLPClassifier(Classifier, MLP):
     """A dense neural network for two classes, many classes, or many labels a row.
 
     It takes scikit-learn's arguments, and from the same seed learns the same weights.
@@ -84,20 +84,14 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
     focal_gamma: float = 2.0
     class_weight: str | Mapping[Any, float] | None = None
 
+    _RULES: ClassVar = _RULES
+
     @available_if(learns_in_steps)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """Train for one epoch on these rows. The first call needs all the `classes` to come."""
-        fitting.fit(self, fitting.Call(X, y, sample_weight, classes=classes, incremental=True))
-        return self
+        return self._fit((X, y, sample_weight), None, FitOptions(classes, incremental=True))
 
-    @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Array:
-        """Each row's probabilities, with a column for each of `classes_`."""
-        task = self._classification()
-        p = forward(self, X, self._output(task))
-        if task.outputs > 1:
-            return p
-        return np.concatenate((1.0 - p, p), 1) if len(task.classes) == 2 else np.ones_like(p)
+    predict_proba = available_if(_gives_probabilities)(Classifier.predict_proba)
 
     @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Array:
@@ -105,22 +99,17 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
         p: Array = self.predict_proba(X)
         if p.all():
             return np.log(p, out=p)
-        task, z = self._classification(), forward(self, X, OUTPUTS["identity"])
-        if task.loss.output.name == "logistic":
-            z = -softplus(np.concatenate((z, -z), 1) if task.outputs == 1 else -z)
-        return np.log(p, out=z if task.yes_or_no else log_softmax(z), where=p > 0)
+        target, z = self._target, self._layer_outputs(X)
+        if target.loss.output.name == "logistic":
+            z = -softplus(np.concatenate((z, -z), 1) if target.outputs == 1 else -z)
+        return np.log(p, out=z if target.one_logit else log_softmax(z), where=p > 0)
 
     @available_if(_gives_margins)  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Array:
         """A score for each class or label. For two classes, one score: positive for the second."""
-        task = self._classification()
-        scores = forward(self, X, self._output(task))
-        if task.yes_or_no:
-            scores -= task.threshold
-        if task.multilabel or task.outputs > 2:
-            return scores
-        margin: Array = scores[:, 0] if task.outputs == 1 else scores[:, 1] - scores[:, 0]
-        return margin
+        outputs = self._outputs(X)
+        margins: Array = self._target.margins(outputs)
+        return margins[:, 0] if margins.shape[1] == 1 else margins
 
     def input_gradients(self, X: Any, output: Any = None) -> Array:
         """The gradient of a class's probability or score by each row's inputs, in X's shape.
@@ -128,91 +117,98 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
         `output` is an index into `classes_`, or one for each row. The default is the second of two
         classes, or else each row's predicted class. A multilabel model has no default.
         """
-        task = self._classification()
-        X, head = rows_to_predict(self, X), self._output(task)
-        if output is None and not task.multilabel:
-            output = len(task.classes) - 1
-            if output > 1:
-                output = task.choose(run_network(self, parameters_for(self, X), X, head))
-        upstream = check_columns(output, X.shape[0], len(task.classes))
-        if task.outputs == 1:  # What the second class gains, the first loses.
-            upstream = np.array([[-1], [1]] if len(task.classes) == 2 else [[0]])[upstream]
-        return backward(self, X, head, upstream)
-
-    def _classification(self) -> Classification:
-        task = self._fitted_task()
-        assert isinstance(task, Classification)
-        return task
-
-    def _output(self, task: Task) -> Output:
-        output = MLP._output(self, task)
-        assert isinstance(task, Classification)
-        return output if task.yes_or_no else competing(output)
+        self._fitted()
+        X, target, classes = self._rows(X), self._target, len(self.classes_)
+        if output is None and not target.multilabel:
+            output = classes - 1 if classes <= 2 else target.choose(self._outputs_of(X))[:, 0]
+        upstream = checked_outputs(output, X.shape[0], classes)
+        if target.outputs == 1:  # What the second class gains, the first loses.
+            upstream = np.array([[-1], [1]] if classes == 2 else [[0]])[upstream]
+        return self._input_gradients(X, upstream)
 
     def _check_arguments(self) -> None:
         super()._check_arguments()
-        rules.check_values(self, _RULES)
         rules.only_with(self, "label_smoothing", 0, "loss", "log_loss")
         rules.only_with(self, "focal_gamma", MLPClassifier.focal_gamma, "loss", "focal")
 
-    def _design_task(self, y: Array, call: fitting.Call, previous: Task | None) -> Classification:
-        if call.incremental and previous is None and call.classes is None:
+    def _target_for(
+        self, data: Dataset, y: Any, options: FitOptions, previous: Model | None
+    ) -> Target:
+        if options.incremental and previous is None and options.classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
         given = None
-        if y.ndim == 1 and not call.incremental:
-            given = distinct_labels(y)
-        elif y.ndim == 1 and call.classes is not None:
-            given = distinct_labels(np.ravel(list(call.classes)), "classes")
-        if not isinstance(previous, Classification):
-            classes = np.arange(y.shape[1]) if given is None else given
-            return self._task_of(classes, y.ndim == 2, sparse.issparse(call.y))
-        if given is not None and not np.array_equal(given, previous.classes):
+        if data.y.shape[1] == 1 and options.classes is not None:
+            given = distinct_labels(np.ravel(list(options.classes)), "classes")
+        elif data.y.shape[1] == 1 and not options.incremental:
+            given = distinct_labels(data.y[:, 0])
+        if previous is None:
+            return self._target_of(data.target_names, given, sparse.issparse(y))
+        known = self._target
+        if given is not None and not known.multilabel and not np.array_equal(given, *known.classes):
             raise ValueError(
-                f"classes={given} differ from those of earlier calls, {previous.classes}."
-                if call.incremental
+                f"classes={given} differ from those of earlier calls, {known.classes[0]}."
+                if options.incremental
                 else "warm_start can only be used where `y` has the same classes as in the "
-                f"previous call to fit. Previously got {previous.classes}, `y` has {given}"
+                f"previous call to fit. Previously got {known.classes[0]}, `y` has {given}"
             )
-        return self._task_of(previous.classes, previous.multilabel, previous.sparse)
+        return self._target_of(known.names, known.classes[0], known.sparse)
 
-    def _infer_task(self, outputs: int) -> Classification:
+    def _assigned_target(self, outputs: int) -> Target:
         if not hasattr(self, "classes_"):
             raise ValueError("A classifier whose coefs_ are assigned needs classes_ too.")
         multilabel = outputs > 1 and getattr(self, "out_activation_", None) == "logistic"
-        return self._task_of(np.asarray(self.classes_), multilabel, False)
+        names = numbered_targets(len(self.classes_) if multilabel else 1)
+        return self._target_of(names, np.asarray(self.classes_), False)
 
-    def _task_of(self, classes: Array, multilabel: bool, is_sparse: bool) -> Classification:
-        if not len(classes):
+    def _target_of(self, names: tuple[str, ...], classes: Any, is_sparse: bool) -> Target:
+        """Several names are multilabel, and then `classes` is not read."""
+        multilabel = len(names) > 1
+        if not (count := len(names if multilabel else classes)):
             raise ValueError("classes is empty.")
-        loss, outputs = classification_loss(self, len(classes), multilabel)
-        return Classification(loss, outputs, classes, multilabel, multilabel and is_sparse)
+        loss = self._loss(count, one_logit=multilabel or count <= 2)
+        if not multilabel:
+            compares_classes = loss.value.reduces or loss.output.value.reduces
+            one_logit = count == 1 or (count == 2 and not compares_classes)
+            return ClassificationTarget(names, loss, (classes,), one_logit)
+        if loss.output.name == "softmax":
+            raise InvalidArgumentError(
+                "A softmax from loss or output_activation picks one class, but y is multilabel."
+            )
+        return ClassificationTarget(names, loss, (np.arange(2),) * count, True, is_sparse)
+
+    def _loss(self, classes: int, one_logit: bool) -> Loss:
+        name, output = self.loss, self.output_activation
+        if isinstance(name, Loss) or name in HINGES:
+            if output != "auto" and (isinstance(name, Loss) or output != "identity"):
+                rules.refuse(self, "output_activation", "loss")
+            return name if isinstance(name, Loss) else LOSSES[HINGES[name] if one_logit else name]
+        if output == "auto":
+            output = "logistic" if one_logit else "softmax"
+        if name == "squared_error":
+            return _squared_error(OUTPUTS[output] if isinstance(output, str) else Output.of(output))
+        if output not in PROBABILITIES:
+            rules.refuse(self, "output_activation", "loss")
+        loss = LOSSES[f"softmax_{name}" if output == "softmax" else f"binary_{name}"]
+        if name == "focal":
+            return loss.with_settings(gamma=float(self.focal_gamma))
+        if not self.label_smoothing:
+            return loss
+        loss = loss.with_settings(smoothing=float(self.label_smoothing))
+        return loss.with_settings(chance=1 / classes) if output == "softmax" else loss
 
     def _class_weights(
-        self, targets: Array, weights: Array | None, incremental: bool
+        self, target: Target, targets: Array, weights: Array | None, incremental: bool
     ) -> Array | None:
-        task = self._task
-        assert isinstance(task, Classification)
         if self.class_weight is None:
             return None
-        if task.multilabel:
-            raise rules.InvalidArgumentError(
-                "class_weight needs one class a row, but y is multilabel: use sample_weight."
-            )
         if incremental and self.class_weight == "balanced":
-            raise rules.InvalidArgumentError(
+            raise InvalidArgumentError(
                 "partial_fit does not support class_weight='balanced', since one call does not "
                 "show how common each class is: pass a dict."
             )
-        return weight_of_each_class(self.class_weight, task.classes, targets.ravel(), weights)
-
-    def _publish(self) -> None:
-        super()._publish()
-        self.classes_: Array = self._classification().classes
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        return tags
+        assert isinstance(target, ClassificationTarget)
+        totals = np.bincount(targets.reshape(len(targets), -1)[:, 0], weights)
+        return target.class_weights(self.class_weight, totals)
 
 
 MLPClassifier.__doc__ = f"{MLPClassifier.__doc__}".rstrip() + f"{Arguments.__doc__}"

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
-from sklearn.metrics import d2_pinball_score
 from sklearn.utils.metaestimators import available_if
 
+from ranvier.data.dataset import Dataset, numbered_targets
 from ranvier.engines.interface import Array
-from ranvier.estimators import fitting, rules
-from ranvier.estimators.arguments import Arguments
-from ranvier.estimators.base import MLP, learns_in_steps
-from ranvier.estimators.inputs import rows_to_predict
-from ranvier.estimators.prediction import backward, check_columns
-from ranvier.estimators.tasks import Regression, Task
+from ranvier.estimators import rules
+from ranvier.estimators.base import Regressor
+from ranvier.estimators.mlp.arguments import Arguments
+from ranvier.estimators.mlp.base import MLP, FitOptions, checked_outputs, learns_in_steps
 from ranvier.formulas.losses import LOSSES, Loss
+from ranvier.messages import InvalidArgumentError
+from ranvier.model import Model, RegressionTarget, Target
 
-_RULES = {
+_RULES = rules.RULES | {
     "loss": rules.one_of("squared_error", "poisson", "absolute_error", "huber", "quantile")
     | rules.instance_of(Loss),
     "huber_delta": rules.POSITIVE,
@@ -29,7 +28,7 @@ _RULES = {
 
 
 @dataclass(eq=False, repr=False)
-class MLPRegressor(RegressorMixin, MLP):  # type: ignore[misc]
+class MLPRegressor(Regressor, MLP):
     """A dense neural network for one numeric target or several.
 
     It takes scikit-learn's arguments, and from the same seed learns the same weights.
@@ -48,59 +47,49 @@ class MLPRegressor(RegressorMixin, MLP):  # type: ignore[misc]
     huber_delta: float = 1.0
     quantile: float | Sequence[float] = 0.5
 
+    _RULES: ClassVar = _RULES
+
     @available_if(learns_in_steps)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train for one epoch on these rows."""
-        fitting.fit(self, fitting.Call(X, y, sample_weight, incremental=True))
-        return self
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R². For a sequence of quantiles, the mean share of the pinball loss explained (D²)."""
-        task = self._fitted_task()
-        if not (isinstance(task, Regression) and task.quantiles):
-            return float(super().score(X, y, sample_weight))
-        by_level = zip(task.quantiles, np.moveaxis(self.predict(X), -1, 0), strict=True)
-        scores = [d2_pinball_score(y, p, sample_weight=sample_weight, alpha=q) for q, p in by_level]
-        return float(np.mean(scores))
+        return self._fit((X, y, sample_weight), None, FitOptions(incremental=True))
 
     def input_gradients(self, X: Any, output: Any = None) -> Array:
         """The gradient of the prediction by each row's inputs, in X's shape.
 
         With several outputs, `output` is the index of one, or an index for each row.
         """
-        task = self._fitted_task()
-        X = rows_to_predict(self, X)
-        output = 0 if output is None and task.outputs == 1 else output
-        return backward(
-            self, X, self._output(task), check_columns(output, X.shape[0], task.outputs)
-        )
+        outputs, X = self._fitted().target.outputs, self._rows(X)
+        output = 0 if output is None and outputs == 1 else output
+        return self._input_gradients(X, checked_outputs(output, X.shape[0], outputs))
 
     def _check_arguments(self) -> None:
         super()._check_arguments()
-        rules.check_values(self, _RULES)
         rules.only_with(self, "huber_delta", MLPRegressor.huber_delta, "loss", "huber")
         rules.only_with(self, "quantile", MLPRegressor.quantile, "loss", "quantile")
         if rules.is_sequence(self.quantile) and not np.size(self.quantile):
-            raise rules.InvalidArgumentError("quantile must not be an empty sequence.")
+            raise InvalidArgumentError("quantile must not be an empty sequence.")
 
-    def _design_task(self, y: Array, call: fitting.Call, previous: Task | None) -> Regression:
-        return self._task_of(previous.columns if isinstance(previous, Regression) else y[:1].size)
+    def _target_for(
+        self, data: Dataset, y: Any, options: FitOptions, previous: Model | None
+    ) -> Target:
+        return self._target_of(previous.target.names if previous else data.target_names)
 
-    def _infer_task(self, outputs: int) -> Regression:
-        return self._task_of(outputs // np.size(self.quantile))
+    def _assigned_target(self, outputs: int) -> Target:
+        return self._target_of(numbered_targets(outputs // np.size(self.quantile)))
 
-    def _task_of(self, columns: int) -> Regression:
+    def _target_of(self, names: tuple[str, ...]) -> RegressionTarget:
         if isinstance(self.loss, Loss):
-            return Regression(self.loss, columns)
+            return RegressionTarget(names, self.loss)
         loss = LOSSES[self.loss]
         if self.loss == "huber":
-            return Regression(loss.with_settings(delta=float(self.huber_delta)), columns)
+            return RegressionTarget(names, loss.with_settings(delta=float(self.huber_delta)))
         if self.loss != "quantile":
-            return Regression(loss, columns)
+            return RegressionTarget(names, loss)
         levels = tuple(np.ravel(self.quantile).tolist())
         if not rules.is_sequence(self.quantile):
-            return Regression(loss.with_settings(level=levels[0]), columns)
-        return Regression(loss.with_settings(level=levels * columns), columns, levels)
+            return RegressionTarget(names, loss.with_settings(level=levels[0]))
+        return RegressionTarget(names, loss.with_settings(level=levels * len(names)), levels)
 
 
 MLPRegressor.__doc__ = f"{MLPRegressor.__doc__}".rstrip() + f"{Arguments.__doc__}"

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 from ranvier.engines.codegen.control import Variable, as_long_as, loop, when
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.codegen.values import Number, Value, intrinsic, spread
+from ranvier.engines.cpu.kernels.bfloat16 import PAIR
 from ranvier.engines.cpu.kernels.job import Step, share
 from ranvier.formulas.vocabulary import minimum, where
 
@@ -87,11 +88,17 @@ class Listed(NamedTuple):
 Operand: TypeAlias = Dense | Marked | Listed
 
 
+def _is_nonzero(numbers: Value) -> Value:
+    """Minus zero counts as zero, in either half of a pair too."""
+    nonzero: Value = (numbers & 0x7FFF7FFF if numbers.element == PAIR else numbers) != 0
+    return nonzero
+
+
 def mark_along(v: Vectors, /, begin: Value, end: Value, depth: Value, *, a: Marked) -> None:
     """Mark some rows of a matrix whose rows are contiguous."""
     for row in loop(begin, end):
         for base in loop(0, depth, WORD):
-            word = (a.matrix.row(row).load(base, WORD) != 0).view("i64")
+            word = _is_nonzero(a.matrix.row(row).load(base, WORD)).view("i64")
             inside = spread(-1, "i64") >> WORD - minimum(depth - base, WORD)
             a.marks.row(base // WORD)[row] = word & inside
 
@@ -107,7 +114,7 @@ def mark_across(v: Vectors, /, begin: Value, end: Value, depth: Value, *, a: Mar
                 half, bit = Variable(spread(0, "i32", lanes)), Variable(spread(1, "i32", lanes))
                 for column in loop(start, minimum(start + WORD // 2, depth)):
                     numbers = (a.matrix.data + column * a.matrix.column_stride).load(row, lanes)
-                    half.value |= where(numbers != 0, bit.value, 0)
+                    half.value |= where(_is_nonzero(numbers), bit.value, 0)
                     bit.value += bit.value
                 halves.append(half.value.to("i64", signed=False))
             # Lanes past `end` are another part's. It finds the same marks, so the overlap is safe.

@@ -137,6 +137,12 @@ def product(
                 finish(step, sums, sums_stride, top, bottom, left, right)
 
 
+def pair_first(v: Vectors, /, step: Step, *, extent: Extent, pair: Callee, then: Callee) -> None:
+    """Round this part's rows of the left operand to bfloat16 pairs, before a product of them."""
+    pair(*extent.of_part(step))
+    then(step)
+
+
 def skip_zeros(
     v: Vectors,
     /,
@@ -145,12 +151,14 @@ def skip_zeros(
     extent: Extent,
     mark: Callee,
     marks: Matrix,
+    terms_per_mark: Value,
     break_even: Value,
     sparse: Callee,
     dense: Callee,
 ) -> None:
     """Mark the left operand's zeros, and take whichever product is quicker for their share."""
     begin, end, depth = extent.of_part(step)
+    depth = (depth + terms_per_mark - 1) // terms_per_mark
     mark(begin, end, depth)
     nonzeros = Variable(0)
     for base in loop(0, depth, WORD):

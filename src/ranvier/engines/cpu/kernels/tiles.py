@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from ranvier.engines.codegen.control import Variable, loop, when
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.codegen.memory import Matrix, Pointer
 from ranvier.engines.codegen.values import Value, intrinsic, shuffle, spread, sums_of
+from ranvier.engines.cpu.kernels.bfloat16 import adjacent_pairs, multiply_add_pairs
 from ranvier.engines.cpu.kernels.operands import Dense, Operand
 from ranvier.formulas.vocabulary import where
 from ranvier.network.parameters import CACHE_LINE
@@ -17,6 +20,7 @@ def multiply(
     v: Vectors,
     height: int,
     width: int,
+    paired: bool,
     /,
     begin: Value,
     end: Value,
@@ -35,9 +39,13 @@ def multiply(
     """sums = a[begin:end, start:stop] @ b, or += if `carry_on`, for a panel `width` vectors wide.
 
     The sums of `height` rows stay in registers until all their terms are in. A ragged last tile
-    runs on past `end`, so a and the sums both need spare rows.
+    runs on past `end`, so a and the sums both need spare rows. If `paired`, a and b hold bfloat16
+    pairs, though `start` and `stop` still count single terms.
     """
     places = [(i, j) for i in range(height) for j in range(width)]
+    multiply_add = multiply_add_pairs if paired else partial(intrinsic, "fmuladd")
+    if paired:
+        start, stop = start // 2, (stop + 1) // 2
     for top in loop(begin, end, height):
         outputs = (sums + (top - begin) * sums_stride).every(sums_stride, height)
         tile = {place: Variable(spread(0, v.real, v.lanes)) for place in places}
@@ -53,11 +61,11 @@ def multiply(
                     (line + column).prefetch(to_write=True)
         for k, numbers in a.terms(top, height, start, stop):
             b_row = b + k * b_stride if isinstance(a, Dense) else (b + k * b_stride).held()
-            left = [spread(number, v.real, v.lanes) for number in numbers]
+            left = [spread(number, number.element, v.lanes) for number in numbers]
             right = [b_row.vector(j * v.lanes) for j in range(width)]
             # Hold the shorter side in registers, and stream the longer one past it.
             for i, j in places if height >= width else sorted(places, key=lambda place: place[1]):
-                tile[i, j].value = intrinsic("fmuladd", left[i], right[j], tile[i, j].value)
+                tile[i, j].value = multiply_add(left[i], right[j], tile[i, j].value)
         for i, j in places:
             outputs[i][j * v.lanes] = tile[i, j].value
 
@@ -131,21 +139,40 @@ def transpose(
     columns: Value,
 ) -> None:
     """Fill `rows` by `columns` of `out` from a transposed source, in whole squares of vectors."""
-    lanes = range(v.lanes)
     for column in loop(0, columns, v.lanes):
         for row in loop(0, rows, v.lanes):
-            read, written = (
-                source + (column * source_stride + row),
-                out + (row * out_stride + column),
-            )
-            square = [line.vector(0) for line in read.every(source_stride, v.lanes)]
-            # Swap the square's off-diagonal halves, then theirs, and so on down to single numbers.
-            for span in (v.lanes >> halvings for halvings in range(1, v.lanes.bit_length())):
-                upper = [j - span + v.lanes if j & span else j for j in lanes]
-                lower = [j + v.lanes if j & span else j + span for j in lanes]
-                square = [
-                    shuffle(square[i & ~span], square[i | span], lower if i & span else upper)
-                    for i in lanes
-                ]
-            for line, vector in zip(written.every(out_stride, v.lanes), square, strict=True):
-                line[0] = vector
+            lines = (source + (column * source_stride + row)).every(source_stride, v.lanes)
+            square = [line.vector(0) for line in lines]
+            _store_transposed(square, out + (row * out_stride + column), out_stride)
+
+
+def transpose_pairs(
+    v: Vectors,
+    /,
+    source: Pointer,
+    source_stride: Value,
+    out: Pointer,
+    out_stride: Value,
+    rows: Value,
+    columns: Value,
+) -> None:
+    """The same, into half as many rows of bfloat16 pairs."""
+    for column in loop(0, columns, v.lanes):
+        for row in loop(0, rows, 2 * v.lanes):
+            lines = (source + (column * source_stride + row)).every(source_stride, v.lanes)
+            square = [adjacent_pairs(line, rows - row).view(v.real) for line in lines]
+            _store_transposed(square, out + (row // 2 * out_stride + column), out_stride)
+
+
+def _store_transposed(square: list[Value], out: Pointer, stride: Value) -> None:
+    size, lanes = len(square), range(len(square))
+    # Swap the square's off-diagonal halves, then theirs, and so on down to single numbers.
+    for span in (size >> halvings for halvings in range(1, size.bit_length())):
+        upper = [j - span + size if j & span else j for j in lanes]
+        lower = [j + size if j & span else j + span for j in lanes]
+        square = [
+            shuffle(square[i & ~span], square[i | span], lower if i & span else upper)
+            for i in lanes
+        ]
+    for line, vector in zip(out.every(stride, size), square, strict=True):
+        line[0] = vector
