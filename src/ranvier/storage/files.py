@@ -10,9 +10,12 @@ import shutil
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
+
+if sys.platform != "win32":
+    import fcntl
 
 STANDARD_INPUT = Path("-")
 
@@ -45,11 +48,13 @@ def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """A file to write, which takes the path's place only once it is complete."""
+    remove_drafts(path)
     with _draft_beside(path) as (draft, target):
-        with draft:
-            yield draft
-            draft.flush()
-            os.fsync(draft.fileno())
+        yield draft
+        draft.flush()
+        os.fsync(draft.fileno())
+        if sys.platform == "win32":  # It cannot rename an open file. Elsewhere the lock must last.
+            draft.close()
         if target.exists():
             shutil.copymode(target, draft.name)
         os.replace(draft.name, target)
@@ -62,10 +67,24 @@ def check_writable(path: str | os.PathLike[str]) -> None:
 
 
 def remove_drafts(path: str | os.PathLike[str]) -> None:
-    """Those that a process left of this one file, by being killed while it wrote."""
+    """Those that a killed process left of this one file. One that is being written stays."""
     target = Path(os.path.realpath(path))
     for draft in target.parent.glob(_draft_name(target, "*")):
-        draft.unlink(missing_ok=True)
+        with suppress(OSError), ExitStack() as stack:
+            if sys.platform != "win32":  # Windows itself refuses to remove an open file.
+                fcntl.flock(stack.enter_context(draft.open("r+b")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            draft.unlink()
+
+
+def _create_locked(draft: Path) -> IO[bytes]:
+    while True:
+        file = draft.open("xb")
+        if sys.platform != "win32":
+            with suppress(OSError):  # Some network file systems have no locks.
+                fcntl.flock(file, fcntl.LOCK_EX)
+        if draft.exists():  # Another save may have removed it before it was locked.
+            return file
+        file.close()
 
 
 def _draft_name(target: Path, token: str) -> str:
@@ -81,7 +100,7 @@ def _draft_beside(path: str | os.PathLike[str]) -> Iterator[tuple[IO[bytes], Pat
             raise OSError(errno.EINVAL, "It is a folder or a device, not a file")
         if target.exists() and not os.access(target, os.W_OK):
             raise OSError(errno.EACCES, "It is read-only")
-        file = draft.open("xb")
+        file = _create_locked(draft)
         try:
             with file:
                 yield file, target
