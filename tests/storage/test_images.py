@@ -1,8 +1,11 @@
 """Folders of PNG and JPEG files, and arrays of pictures."""
 
+import struct
+import zlib
+
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from ranvier.storage import image_files
 from ranvier.storage.images import image_blocks, read_images
@@ -72,3 +75,45 @@ def test_what_is_refused(tmp_path, monkeypatch):
     refused("2.png is damaged")
     monkeypatch.setattr(image_files, "MAX_PIXELS_IN_A_FILE", 23)
     refused("1.png has more than 23 pixels")
+
+
+def save_16_bits(path, levels):
+    """Pillow writes them only in grey."""
+    height, width, channels = levels.shape
+    header = struct.pack(">IIBBBBB", width, height, 16, [0, 4, 2, 6][channels - 1], 0, 0, 0)
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in levels)
+    chunks = (b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND")
+    framed = (struct.pack(f">I{len(c)}sI", len(c) - 4, c, zlib.crc32(c)) for c in chunks)
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+
+
+@pytest.mark.parametrize("bits", [8, 12, 16])
+@pytest.mark.parametrize(("colours", "alphas"), [(1, 0), (1, 1), (3, 0), (3, 1)])
+def test_16_bit_files_keep_every_level(tmp_path, bits, colours, alphas):
+    levels = np.random.default_rng(0).integers(2**bits, size=(4, 6, colours))
+    save_16_bits(tmp_path / "a/1.png", np.dstack([levels, np.full((4, 6, alphas), 65535)]))
+    (image,) = read_images(tmp_path, None, pytest.fail).train.images
+    np.testing.assert_array_equal(np.rint(257 * image), levels.squeeze())
+
+
+def test_images_that_do_not_go_with_the_rest_are_noted(tmp_path):
+    save(tmp_path / "a/1.png", PIXELS)
+    save(tmp_path / "a/2.png", PIXELS.astype(np.uint16))
+    save(tmp_path / "a/3.bmp", PIXELS)
+    notes = []
+    np.testing.assert_array_equal(read_images(tmp_path, None, notes.append).train.images[0], PIXELS)
+    assert "3.bmp" in notes[0]
+    assert "16-bit PNG files are far darker" in notes[1]
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_mistyped_exif_tag_does_not_stop_an_image_being_turned(tmp_path, orientation):
+    turn = struct.pack("<HHII", 0x0112, 3, 1, orientation)
+    resolution_as_text = struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    for name, tags in (("sound", [turn]), ("data/a/mistyped", [turn, resolution_as_text])):
+        exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(tags)) + b"".join(tags) + bytes(4)
+        save(tmp_path / f"{name}.jpg", PIXELS, exif=exif)
+    with Image.open(tmp_path / "sound.jpg") as sound:
+        expected = np.asarray(ImageOps.exif_transpose(sound))
+    np.testing.assert_array_equal(read_images(tmp_path / "data", None, print).train[0], [expected])

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ranvier.features.containers import as_table
 from ranvier.features.table import TEXT
-from ranvier.messages import Note, ignore
+from ranvier.messages import Note, counted, ignore
 from ranvier.storage.arrays import Arrays, array_shapes, listed, read_arrays, split_parts
 from ranvier.storage.folders import files_under, is_table_file, table_files
 from ranvier.storage.idx import (
@@ -26,6 +26,7 @@ from ranvier.storage.idx import (
 )
 
 _SUFFIXES = (".png", ".jpg", ".jpeg")
+_NOT_READ = (".avif", ".bmp", ".gif", ".heic", ".jfif", ".pgm", ".ppm", ".tif", ".tiff", ".webp")
 _IDX_FILE = re.compile(r".*[-.]idx\d?(-\w+)?(\.gz)?", re.IGNORECASE)
 _PIXELS_IN_A_BLOCK = 1 << 23
 
@@ -64,6 +65,9 @@ def read_images(path: Path, size: tuple[int, int] | None, note: Note) -> ImageFo
         return read_idx_folder(path)
     folder, test_folder = _parts(path)
     files = _image_files_in(folder)
+    if others := sorted(_image_files_under(path, _NOT_READ)):
+        count = counted(len(others), "image")
+        note(f"skipped {count} in neither PNG nor JPEG, starting with {others[0]}")
     from ranvier.storage.image_files import usual_shape  # It needs an extra.
 
     shape = usual_shape(files, size, note)
@@ -151,10 +155,9 @@ def _image_files_in(folder: Path) -> list[Path]:
     return files
 
 
-def _image_files_under(folder: Path) -> Iterator[Path]:
-    return filter(
-        _is_image_file, files_under(folder, lambda name: name.startswith((".", "__MACOSX")))
-    )
+def _image_files_under(folder: Path, suffixes: tuple[str, ...] = _SUFFIXES) -> Iterator[Path]:
+    files = files_under(folder, lambda name: name.startswith((".", "__MACOSX")))
+    return (file for file in files if file.suffix.lower() in suffixes)
 
 
 def _by_class(folder: Path, shape: tuple[int, ...]) -> LabelledImages:
