@@ -315,7 +315,7 @@ def test_help_imports_nothing_slow():
     assert "train" in result.stdout
     imported = set(re.findall(r"\| +(\w+)", result.stderr))
     assert "typer" in imported
-    assert not imported & {"numpy", "sklearn", "duckdb", "llvmlite"}
+    assert not imported & {"numpy", "sklearn", "pyarrow", "llvmlite"}
 
 
 def test_a_real_table(train, real_data, tmp_path):

@@ -3,6 +3,8 @@
 import csv
 import gzip
 import io
+import re
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -32,6 +34,7 @@ SAME_TABLE = {
     "semicolons and decimal commas": GERMAN,
     "all that below a title": "Städte, 2024\n\n" + GERMAN,
     "Excel's sep line": "sep=;\n" + GERMAN,
+    "a row of units": CLEAN.replace("\n", "\nkm2,-,\n", 1),
 }
 
 
@@ -77,6 +80,25 @@ def test_gzip_other_encodings_and_odd_names(read):
         (",a,b\n0,1,2\n", {"Unnamed: 0": ["0"], "a": ["1"], "b": ["2"]}),
         ("a,b,c\n1,2,3\n4\n", {"a": ["1", "4"], "b": ["2", ""], "c": ["3", ""]}),
         ("0,1,y\n0.5,1.5,2\n", {"0": ["0.5"], "1": ["1.5"], "y": ["2"]}),
+        ('a\tb\n"Heat" review\t1\n"x\t2\n', {"a": ['"Heat" review', '"x'], "b": ["1", "2"]}),
+        ("a\tb\nw,x,y,z\t1\nz,y,x,w\t2\n", {"a": ["w,x,y,z", "z,y,x,w"], "b": ["1", "2"]}),
+        ("A, b\na;b\nw,x,y;1\ny,x,w;2\n", {"a": ["w,x,y", "y,x,w"], "b": ["1", "2"]}),
+        ("a,b\nx|y|z,1\nx|y|z,2\nx\n", {"a": ["x|y|z", "x|y|z", "x"], "b": ["1", "2", ""]}),
+        (
+            '  a    b\n 1.5  "x y"\n-2 \tz \n1   2\n',
+            {"a": ["1.5", "-2", "1"], "b": ["x y", "z", "2"]},
+        ),
+        ("a b\n1 2\n", {"a": ["1"], "b": ["2"]}),
+        ("# Saved by NumPy, today\n# a b\n1 2\n", {"a": ["1"], "b": ["2"]}),
+        ('a b c\td\n1 2  3\t"x y"\n', {"a": ["1"], "b": ["2"], "c": ["3"], "d": ["x y"]}),
+        ('a,b\n "x, y",1\n', {"a": ["x, y"], "b": ["1"]}),
+        ("a,b\n-,Al\n1,Bo\n", {"a": ["-", "1"], "b": ["Al", "Bo"]}),
+        ("a,b\n?,\n1,2\n", {"a": ["?", "1"], "b": ["", "2"]}),
+        ("net weight\n3 kg\n4 kg\n", {"net weight": ["3 kg", "4 kg"]}),
+        ('a,b\n"x \\"y\\", z",\\N\n"C:\\\\",1\n', {"a": ['x "y", z', "C:\\"], "b": ["\\N", "1"]}),
+        ('a,b\n"C:\\",1\n"D:\\",2\n', {"a": ["C:\\", "D:\\"], "b": ["1", "2"]}),
+        ('a, b\n1,  "x, ""y"""\n2, "" \n', {"a": ["1", "2"], "b": ['x, "y"', ""]}),
+        ('a,b\n"12, Main St\nLeeds",5\n', {"a": ["12, Main St\nLeeds"], "b": ["5"]}),
         ("a,b\n1,\n2,\n3,\n4,x\n", {"a": ["1", "2", "3", "4"], "b": ["", "", "", "x"]}),
     ],
 )
@@ -89,6 +111,54 @@ LONG = "a,b\n" + "1,2\n" * 75_000  # More than the first piece.
 
 def test_quotes_may_first_appear_late(read):
     assert read(LONG + '"x,""y""",3\n').columns["a"][-1] == 'x,"y"'
+    assert read(LONG + '"x,\\"y\\"",3\n').columns["a"][-1] == 'x,"y"'
+    assert read(LONG + '"Heat" review,3\n').columns["a"][-1] == '"Heat" review'
+
+
+def test_a_delimiter_can_be_named(read):
+    expected = {"a,b": ["1,2"], "c": ["3"]}
+    assert cells_of(read("a,b:c\n1,2:3\n", delimiter=":")) == expected
+    assert cells_of(read("a,b   c\n1,2 3\n", delimiter="space")) == expected
+    assert cells_of(read("a,b\tc\n1,2\t3\n", delimiter="\\t")) == expected
+    with pytest.raises(ValueError, match="one ASCII character"):
+        read("a::b\n1::2\n", delimiter="::")
+
+
+IRIS = "5.1,3.5,1.4,setosa\n4.9,3.0,1.4,setosa\n7.0,3.2,4.7,versicolor\n"
+NOTED = {
+    "'5.1', '3.5', '1.4', ..., which look like data.*header=False": IRIS,
+    "'low', 'big', which look like data": "low,big\nlow,small\nhigh,big\n",
+    "skipped 2 lines above the table .* 'Towns'": "Towns\nToday\n\n" + CLEAN,
+    "row 2 .* only 2 of 3 cells, and no line end": "a,b,c\n1,2,3\n4,5",
+    "row 75001 .* only 1 of 2 cells, and no line end": LONG + "1",
+    "row 2 .* only 1 of 3 cells: short rows": "a,b,c\n1,2,3\n4\n1,2,3\n4,5\n1,2,3",
+    "joins lines 2 to 4 ": 'a,b\nx,"big\nx,y\nx,pipe 3"\nx,y\n',
+    "joins lines 3 to 4 ": 'a,b\nx,y\nx,"big\nx,pipe 3"',
+    "below the header .* units: 'kg', '°C'": "a,b,c\nkg,°C,\n1,2.5,x\n",
+    "below the header .* units: '-', '-'": "a,b,c\n-,-,\n1,2.5,x\n",
+    "one column 'a:b'.*delimiter": "a:b\n1:2\n",
+}
+
+
+@pytest.mark.parametrize("message", NOTED)
+def test_a_doubt_is_noted_once(read, message):
+    notes = []
+    read(NOTED[message], note=notes.append)
+    assert len(notes) == 1
+    assert re.search(message, notes[0])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "2019,2020,2021,kind\n5,6,7,a\n8,9,3,b\n",
+        "400.5,401.0,401.5,fat\n0.2,0.3,0.4,12\n0.5,0.1,0.2,30\n",
+        "0,1,2,y\n0,1,2,a\n3,4,1,b\n",
+        'a,b\n1,"two\nlines"\n\n  \n2,x',
+    ],
+)
+def test_sound_files_get_no_note(read, content):
+    read(content, note=pytest.fail)
 
 
 REFUSED = {
@@ -98,9 +168,19 @@ REFUSED = {
     "no rows of data": "a,b\n\n",
     "more than one column is called 'a'": "a,b,a\n1,2,3\n",
     "data row 3 .* more cells than the header": "a,b\n1,2\n1,2\n1,2,3\n1,2\n",
-    "75002.*Columns": LONG + "1,2,3,4\n",
+    "data row 75001 .* '4' is one too many": LONG + "1,2,,4\n",
     "quote.* never closes": 'a,b\n1,2\n"x,2\n1,2\n',
-    "never closes, near line 75002": LONG + '"x,2\n1,2\n',
+    "line 75002 .* never closes": LONG + '"x,2\n1,2\n',
+    "line 3 .* never closes": 'a,b\n1,2\n1,"cut sho',
+    "line 1 .* never closes": '"' + LONG,
+    "joins lines 3 to 6 ": 'a,b,c\n1,x,2\n1,"big,2\n1,x,2\n1,x,2\n1,pipe 3",2\n1,x,2\n',
+    "joins lines 2 to 3 ": 'a,b,c\n1,"big,x\n2,y,pipe 3"\n1,x,2\n',
+    "joins lines 75002 to 75004 ": LONG + '"big,1\nx,2\n"a, b",3\n',
+    "a row of 5,001 cells among rows of 2": "a,b\n1,2\n" + "1," * 5000 + "\n1,2\n",
+    "is ARFF": "% Votes\n\n@RELATION vote\n@attribute a {n,y}\n@data\nn,y\n",
+    "is JSON": '{"a": 1, "b": 2}\n{"a": 3, "b": 4}\n',
+    "is LIBSVM": "1 1:0.5 3:2\n-1 2:1 3:1e-3\n",
+    "'1', '1', 'a', which look like data.*header=False": "1,1,a\n2,3,b\n",
     "not utf-8 text": CLEAN.encode("latin-1"),
     "the limit is 10,000": ("x," * 10_000 + "x\n") * 2,
 }
@@ -156,6 +236,21 @@ def test_pieces_end_where_rows_end(read, small_pieces):
     expected = ['5" pipe' if i % 7 == 5 else 'one\n"two"\nthree' for i in range(40)]
     assert table.columns["b"].tolist()[4:] == expected
     assert table.row_numbers.tolist() == list(range(1, 45))
+
+
+ROW = st.lists(st.just("") | CELL, min_size=1, max_size=3).map(lambda row: ["x", *row[1:]])
+
+
+@settings(max_examples=60)
+@given(st.lists(ROW, max_size=20), st.integers(1, 60))
+def test_short_rows_and_line_breaks_in_pieces_of_any_size(tmp_path_factory, rows, size):
+    rows, text = [["x", "y", "z"]] * 4 + rows, io.StringIO()
+    csv.writer(text).writerows([("a", "b", "c"), *rows])
+    path = tmp_path_factory.getbasetemp() / "short.csv"
+    path.write_bytes(text.getvalue().encode())
+    with mock.patch.multiple(delimited, FIRST_PIECE=size, PIECE=size, ROWS_SEARCHED_FOR_HEADER=4):
+        columns = cells_of(read_table(path))
+    assert list(zip(*columns.values(), strict=True)) == [(*row, "", "")[:3] for row in rows]
 
 
 def meaning(path):

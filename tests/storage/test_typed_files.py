@@ -130,3 +130,34 @@ def test_arrays_that_are_no_table(tmp_path, arrays, message):
     np.savez(tmp_path / "t.npz", **arrays)
     with pytest.raises(ValueError, match=message):
         read_table(tmp_path / "t.npz")
+
+
+def test_parquet_as_spark_and_databases_write_it(tmp_path):
+    columns = {
+        "until": [datetime(9999, 12, 31), None, datetime(1, 1, 1)],
+        "code": pa.array([10**30, 10**30 + 1, None], pa.decimal128(38, 0)),
+        "padded": pa.array([2**60, 2**60 + 1, None], pa.decimal128(38, 18)),
+        "count": pa.array([7, None, -1], pa.decimal128(38, 0)),
+    }
+    path = tmp_path / "t.parquet"
+    pq.write_table(pa.table(columns), path, use_deprecated_int96_timestamps=True)
+    read = read_table(path).columns
+    assert read["until"].tolist() == columns["until"]
+    assert read["code"].tolist() == [str(10**30), str(10**30 + 1), ""]
+    assert read["padded"].tolist() == [str(2**60), str(2**60 + 1), ""]
+    np.testing.assert_array_equal(read["count"], [7, np.nan, -1])
+
+
+def test_parquet_with_the_most_columns(tmp_path):
+    names = [f"c{place}" for place in range(10_000)]
+    pq.write_table(pa.table([pa.array([0.5])] * 10_000, names), tmp_path / "t.parquet")
+    assert list(read_table(tmp_path / "t.parquet").columns) == names
+
+
+def test_a_sheet_with_a_row_of_units_keeps_its_numbers(tmp_path):
+    book, notes = openpyxl.Workbook(), []
+    for row in [["mass", "kind"], ["kg"], [1.234, "a"], [2, "b"]]:
+        book.active.append(row)
+    book.save(path := tmp_path / "t.xlsx")
+    assert read_table(path, ReadOptions(note=notes.append)).columns["mass"].tolist() == [1.234, 2]
+    assert "units: 'kg'" in notes[0]

@@ -7,7 +7,6 @@ import re
 from ranvier.cli.options import OPTION_FOR
 from ranvier.engines.interface import NonFiniteInputError
 from ranvier.messages import spelled
-from ranvier.storage.source import EncodingError
 from ranvier.training.checkpoint import CheckpointError
 
 DIVERGED = "training diverged: try a lower --learning-rate"
@@ -24,8 +23,6 @@ def explain(error: Exception, is_training: bool) -> str:
 def _cause(error: Exception, is_training: bool) -> str:
     if isinstance(error, ImportError) and (extra := _EXTRAS.get(str(error.name).split(".")[0])):
         return f'this needs a package that is not installed: pip install "ranvier[{extra}]"'
-    if isinstance(error, EncodingError):
-        return f"{error}: save it as UTF-8, or name its --encoding, such as cp1252 or utf-16"
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     if (bad := _BAD_ARGUMENT.fullmatch(str(error))) and bad[1] in OPTION_FOR:

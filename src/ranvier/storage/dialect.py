@@ -1,147 +1,118 @@
-"""Splitting a piece of delimited text into cells, with DuckDB."""
+"""How a file of text separates and quotes its cells."""
 
 from __future__ import annotations
 
 import re
-import secrets
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
 
-import duckdb
-import numpy as np
-from numpy.typing import NDArray
+from ranvier.features.numbers import parse_number
+from ranvier.messages import Argument, InvalidArgumentError, Message, quote
 
-from ranvier.features.table import Cells
-from ranvier.features.text import MISSING_QUANTITY
-from ranvier.storage.database import file_literal, literal, run
-from ranvier.storage.layout import ROWS_SEARCHED_FOR_HEADER
-from ranvier.storage.source import check_width
+SPACES = " "
+"""As a delimiter, any run of spaces and tabs."""
 
-# Titles have fewer cells than the table, so short rows are padded. No line is a comment, since a
-# row may start with #N/A; and an apostrophe is not a quote.
-_RULES = """null_padding = true, parallel = false, hive_partitioning = false, comment = '',
-    quote = '"'"""
-_LAST_LINE = "end of the piece"
-"""Added to each piece: after a quote that is left open, DuckDB may drop the rest without a word."""
-
-_BUFFER = 1 << 23
-_MISREAD = ("_", "+-", "(")
-"""DuckDB takes 1_2, +-1 and nan(1) for numbers."""
-
-
-class Piece(NamedTuple):
-    columns: list[Cells]
-    blank: NDArray[np.bool_]
+_DELIMITERS = "\t;|,"
+"""Of two that fit equally well, the earlier is the less likely to stand within cells."""
+_NAMED = {"tab": "\t", "\\t": "\t", "space": SPACES}
+_QUOTED = re.compile(r'"[^"]*"')
 
 
 @dataclass(frozen=True)
 class Dialect:
-    database: duckdb.DuckDBPyConnection
-    scratch: Path
     delimiter: str
-    escape: str
     width: int
+    """The usual number of cells in a row."""
+    quoting: Literal["doubled", "backslash", "none"] | None = None
+    """How a quote is written within a quoted cell, or that no cell is quoted. None until a quote
+    has been seen."""
 
     @classmethod
-    def sniff(
-        cls, database: duckdb.DuckDBPyConnection, scratch: Path, text: str, origin: str
-    ) -> Dialect:
-        lines = text.split("\n", ROWS_SEARCHED_FOR_HEADER)[:-1]
-        usual_line = sorted(lines or [text], key=len)[len(lines) // 2]
-        # Sniffing a vast number of columns would take minutes.
-        check_width(max(map(re.sub(r'"[^"]*"', "", usual_line).count, ",;\t|")) + 1, origin)
-        other = _delimiter_between_decimal_commas(lines)
-        with _as_file(text, scratch) as file:
-            found = run(
-                database,
-                f"SELECT Delimiter, Escape, len(Columns) FROM sniff_csv({file}, {_RULES}, "
-                "all_varchar = true, ignore_errors = true"
-                + (f", delim = {literal(other)})" if other else ")"),
-            )
-        delimiter, escape, width = (column[0] for column in found)
-        check_width(width, origin)
-        # One more column, since later rows may end in a delimiter.
-        return cls(database, scratch, delimiter, escape if len(escape) == 1 else '"', width + 1)
+    def of(cls, text: str, most_lines: int, delimiter: str | None) -> Dialect:
+        lines = [line for line in masked(text).split("\n") if line.strip()][:most_lines]
+        lines = [line for line in lines if not line.startswith("# ")] or lines
+        delimiter = _find_delimiter(lines) if delimiter is None else _delimiter_named(delimiter)
+        rows = (line.split(None if delimiter == SPACES else delimiter) for line in lines)
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        return cls(delimiter, max(widths, key=widths.__getitem__, default=1))
 
-    def split(self, text: str, numbers: Collection[int] = ()) -> Piece | None:
-        """None if the text ends within quotes.
-
-        The columns at the places in `numbers` come as floats, unless they have an odd cell.
-        """
-        if self.width == 2:  # In a lone column an empty line is a cell, but DuckDB would skip it.
-            text = re.sub(r"(?m)^\n", " \n", text)
-        texts = [place for place in range(self.width) if place not in numbers]
-        cells = ", ".join(f"c{place}" for place in range(self.width))
-        is_blank = f"CASE WHEN trim(c0) <> '' THEN false ELSE trim(concat({cells})) = '' END"
-        marks = [f"c0 IS NOT DISTINCT FROM '{_LAST_LINE}'", is_blank]
-        casts = _as_numbers(numbers, text)
-        with _as_file(text, self.scratch) as file:
-            try:
-                is_last, blank, *found = self._select(marks + casts + _as_text(texts), file)
-            except duckdb.Error as error:
-                if "unterminated quote" in str(error):
-                    return None
-                raise
-            if not len(is_last) or not is_last[-1]:
-                return None
-            columns = {p: c[:-1] for p, c in zip([*numbers, *texts], found, strict=True)}
-            if odd := [place for place in numbers if np.ma.is_masked(columns[place])]:
-                for place, written in zip(odd, self._select(_as_text(odd), file), strict=True):
-                    columns[place] = _with_missing(columns[place], written[:-1])
-        return Piece([np.asarray(columns[place]) for place in range(self.width)], blank[:-1])
-
-    def _select(self, expressions: list[str], file: str) -> list[Cells]:
-        named = ", ".join(f"{each} AS r{place}" for place, each in enumerate(expressions))
-        columns = ", ".join(f"c{place}: 'VARCHAR'" for place in range(self.width))
-        return run(
-            self.database,
-            # The optimiser gains nothing here, and takes seconds over a thousand columns.
-            "PRAGMA disable_optimizer;"
-            f"SELECT {named} FROM read_csv({file}, {_RULES}, auto_detect = false, header = false, "
-            f"delim = {literal(self.delimiter)}, escape = {literal(self.escape)}, "
-            f"columns = {{{columns}}}, buffer_size = {_BUFFER})",
+    def quoted_as(self, text: str) -> Dialect:
+        """The standard way, unless text follows closing quotes and another way explains that."""
+        if '"' not in text or (self.quoting and '\\"' not in text):
+            return self
+        doubled, backslash = replace(self, quoting="doubled"), replace(self, quoting="backslash")
+        faults = doubled._faults(text)
+        if '\\"' in text and sum(backslash._faults(text)) < sum(faults):
+            return backslash
+        bare = replace(self, quoting="none")
+        is_bare = (
+            2 * sum(faults) >= len(faults)
+            and any(cell["after"].strip() for cell in self.quoted_cells(text))
+            and all(x.count(self.delimiter) < self.width for x in bare.standard(text).split("\n"))
         )
+        return bare if is_bare else doubled
+
+    def _faults(self, text: str) -> list[bool]:
+        cells = self.quoted_cells(self.standard(text))
+        return [not cell["close"] or bool(cell["after"].strip()) for cell in cells]
+
+    def quoted_cells(self, text: str) -> Iterator[re.Match[str]]:
+        """`close` is empty if the text ends first, and `after` is the rest of the cell."""
+        other = rf"[^{re.escape(self.delimiter)}\n]"
+        return re.finditer(rf'"(?<!{other}")(?:[^"]++|"")*+(?P<close>"?)(?P<after>{other}*)', text)
+
+    def standard(self, text: str) -> str:
+        """The same lines without what pyarrow does not know: runs of spaces, padding before an
+        opening quote, and Spark's backslashes (its own option would also eat those of `\\N`)."""
+        if self.delimiter == SPACES:
+            text = "\n".join(map(self._single_spaced, text.split("\n")))
+        elif self.quoting in ("doubled", "backslash") and ' "' in text:
+            edge = rf"[{re.escape(self.delimiter)}\n]"
+            text = re.sub(rf'({edge}) +"(?!"(?! *{edge}))', r'\1"', "\n" + text)[1:]
+        if self.quoting == "backslash":
+            text = re.sub(r'\\([\\"])', lambda pair: pair[1].replace('"', '""'), text)
+        return text
+
+    def _single_spaced(self, line: str) -> str:
+        if (words := line.split())[:1] != ["#"]:
+            return " ".join(words)
+        # NumPy writes its header as a comment. Any other comment is one cell, as a title is.
+        is_header = len(words) == self.width + 1
+        return " ".join(words[1:]) if is_header else "\N{NO-BREAK SPACE}".join(words)
 
 
-def _as_numbers(places: Collection[int], text: str) -> list[str]:
-    """NaN for an empty cell, and NULL for any other that is no plain number, such as 007."""
-    # Each test takes time, and so is made only if this text could fail it.
-    tests = [f"contains({{0}}, '{part}')" for part in _MISREAD if part[0] in text]
-    tests.append(("ltrim({0})" if " " in text else "{0}") + " BETWEEN '00' AND '0:'")
-    cast = "TRY_CAST(coalesce({0}, 'nan') AS DOUBLE)"
-    expression = f"CASE WHEN {' OR '.join(tests)} THEN NULL ELSE {cast} END"
-    return [expression.format(f"c{place}") for place in places]
+def masked(text: str) -> str:
+    """With a letter in place of each quoted part."""
+    return _QUOTED.sub("q", text)
 
 
-def _with_missing(numbers: Any, written: Cells) -> Cells:
-    """The numbers, if each cell that DuckDB could not read marks a missing one; or the text."""
-    is_sound = MISSING_QUANTITY.issuperset(written[numbers.mask])
-    return np.asarray(numbers.filled(np.nan)) if is_sound else written
+def _delimiter_named(name: str) -> str:
+    delimiter = _NAMED.get(name, name)
+    if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
+        wanted = f" must be one ASCII character, 'tab' or 'space', not {quote(name)}"
+        raise InvalidArgumentError(Message(Argument("delimiter"), wanted))
+    return delimiter
 
 
-def _as_text(places: list[int]) -> list[str]:
-    return [f"coalesce(trim(c{place}), '')" for place in places]
+def _find_delimiter(lines: Sequence[str]) -> str:
+    """The one that splits most lines, and most of them alike.
 
+    The sniffers of DuckDB and CleverCSV split a TSV file at the commas in its text, and the
+    standard library's gives up on short rows.
+    """
 
-@contextmanager
-def _as_file(text: str, scratch: Path) -> Iterator[str]:
-    path = scratch / f"{secrets.token_hex(8)}.csv"
-    try:
-        with path.open("w", encoding="utf-8", newline="") as file:
-            file.writelines([text, "" if text.endswith("\n") else "\n", _LAST_LINE, "\n"])
-        yield file_literal(path)
-    except OSError as error:  # A failed write names no file.
-        remedy = "Pieces of CSV pass through this folder, or through the one that TMPDIR names"
-        raise OSError(error.errno, f"{error.strerror}. {remedy}", str(scratch.parent)) from error
-    finally:
-        path.unlink(missing_ok=True)
+    def fit(delimiter: str) -> int:
+        widths = Counter(line.count(delimiter) for line in lines if delimiter in line)
+        return widths.total() + max(widths.values(), default=0)
 
-
-def _delimiter_between_decimal_commas(lines: list[str]) -> str | None:
-    """Below a title, DuckDB takes rows like 1,5;2,5 for three cells, since that gives it more."""
-    lines = [line for line in lines if "," in line]
-    numeric = [line for line in lines if not re.search(r"(?<!\d),|,(?!\d)", line)]
-    return next((d for d in ";\t" if 2 * sum(d in line for line in numeric) > len(lines)), None)
+    best, last = max(_DELIMITERS, key=fit), lines[-1].strip()
+    numbers = sum(parse_number(word) is not None for word in last.split())
+    is_even = len({len(line.split()) for line in lines}) == 1
+    if fit(best) > len(lines):
+        return SPACES if best == "\t" and is_even and numbers > last.count("\t") + 1 else best
+    # One column of names or of dates has spaces too, but not between numbers, nor in runs.
+    if is_even and (numbers > 1 or "  " in last):
+        return SPACES
+    return best if best in lines[0] or all(best in line for line in lines[-2:]) else ","

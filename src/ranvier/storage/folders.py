@@ -14,12 +14,14 @@ import numpy as np
 
 from ranvier.features.numbers import are_plain, read_numbers
 from ranvier.features.table import TEXT, Cells, Table
-from ranvier.messages import quote
-from ranvier.storage.source import Block, Source
+from ranvier.messages import Note, counted, quote
+from ranvier.storage.source import Block, ReadOptions, Source
 
 PARQUET = (".parquet", ".parq", ".pq")
 _TEXT_FILE = re.compile(r".*\.(csv|tsv)(\.gz)?", re.IGNORECASE)
 _NO_VALUE = ("__HIVE_DEFAULT_PARTITION__", "NULL")
+_LOGS = {"Delta Lake": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json"}
+"""These formats keep the Parquet files of old versions, and only a log says which ones count."""
 
 
 def is_table_file(path: Path) -> bool:
@@ -38,10 +40,14 @@ def files_under(folder: Path, is_hidden: Callable[[str], bool]) -> Iterator[Path
 
 
 def table_files(folder: Path) -> list[Path]:
-    """With part-2 before part-10. Names like _temporary and .crc are no data."""
-    visible = files_under(folder, lambda name: name[0] in "._" and "=" not in name)
-    files = filter(is_table_file, visible)
+    """With part-2 before part-10."""
+    files = filter(is_table_file, files_under(folder, _is_hidden))
     return sorted(files, key=lambda file: (_with_padded_numbers(file.relative_to(folder)), file))
+
+
+def _is_hidden(name: str) -> bool:
+    """Names like _temporary and .crc are no data."""
+    return name[0] in "._" and "=" not in name
 
 
 def _with_padded_numbers(path: Path) -> str:
@@ -50,10 +56,22 @@ def _with_padded_numbers(path: Path) -> str:
 
 @contextmanager
 def open_files(
-    paths: Sequence[Path], open_file: Callable[[Path], AbstractContextManager[Source]]
+    paths: Sequence[Path],
+    open_table: Callable[[Path, ReadOptions], AbstractContextManager[Source]],
+    options: ReadOptions,
 ) -> Iterator[Source]:
     """Each path is a file or a folder. A subfolder called like year=2024 adds a column."""
-    files = [each for path in paths for each in _files_in(path)]
+    heard: set[str] = set()
+
+    def open_file(path: Path) -> AbstractContextManager[Source]:
+        def note(remark: str) -> None:  # A thousand files may have the same title.
+            if (gist := remark.replace(str(path), "")) not in heard:
+                heard.add(gist)
+                options.note(remark)
+
+        return open_table(path, replace(options, note=note))
+
+    files = [each for path in paths for each in _files_in(path, options.note)]
     if not files:
         raise ValueError("the list of files is empty")
     is_parquet = {file.suffix.lower() in PARQUET: file for file, _ in reversed(files)}
@@ -75,11 +93,22 @@ def open_files(
         yield Source(first, rest)
 
 
-def _files_in(path: Path) -> list[tuple[Path, dict[str, str]]]:
+def _files_in(path: Path, note: Note) -> list[tuple[Path, dict[str, str]]]:
     if not path.is_dir():
         return [(path, {})]
     if not (files := table_files(path)):
         raise ValueError(f"{path} has no Parquet, CSV or TSV file")
+    if others := sorted(set(files_under(path, _is_hidden)) - set(files)):
+        count = counted(len(others), "file")
+        note(f"skipped {count} named like neither Parquet nor CSV, starting with {others[0]}")
+    parquet_folders = {file.parent.resolve() for file in files if file.suffix.lower() in PARQUET}
+    for folder in sorted({above for each in parquet_folders for above in (each, *each.parents)}):
+        for kind, log in _LOGS.items():
+            if any(folder.glob(log)):
+                raise ValueError(
+                    f"{folder} is a table of {kind}, whose files also hold deleted rows: "
+                    "export its present rows to Parquet"
+                )
     return [(file, _values_in(file.parent.relative_to(path))) for file in files]
 
 

@@ -9,57 +9,59 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ranvier.features.numbers import parse_number
 from ranvier.features.table import Cells, Table, check_distinct
 from ranvier.features.text import tidy
-from ranvier.messages import Argument, Message, quote
+from ranvier.messages import counted, quote
+from ranvier.storage.row_checks import RowChecks
 from ranvier.storage.source import Block
 
 ROWS_SEARCHED_FOR_HEADER = 100
+_COLUMNS_COMPARED = 50
 
 
 @dataclass(frozen=True)
 class Layout:
-    origin: str
-    """What to call the file in a message."""
     start: int
     """The grid's first row of data."""
     places: dict[str, int]
     """The grid's column for each name."""
+    checks: RowChecks
     delimiter: str | None
 
     @classmethod
     def find(
-        cls, grid: NDArray[Any], origin: str, has_header: bool, delimiter: str | None = None
+        cls, grid: NDArray[Any], has_header: bool, checks: RowChecks, delimiter: str | None = None
     ) -> Layout:
         filled = grid != ""
         top = np.flatnonzero(filled.any(axis=1))[:ROWS_SEARCHED_FOR_HEADER]
         if not len(top):
-            raise ValueError(f"{origin} is empty")
+            raise ValueError(f"{checks.origin} is empty")
         first = int(top[_first_to_span(filled[top])])
+        if len(titles := top[top < first]):
+            above = f"{counted(len(titles), 'line')} above the table in {checks.origin}"
+            words = quote(grid[top[0], np.argmax(filled[top[0]])])
+            checks.note(f"skipped {above}, starting with {words}")
         used = np.flatnonzero(filled[first:].any(axis=0)).tolist()
         if not has_header:
-            places = {f"x{place}": place for place in range(used[-1] + 1)}
-            return cls(origin, first, places, delimiter)
+            return cls(first, {f"x{at}": at for at in range(used[-1] + 1)}, checks, delimiter)
         used = [place for place in used if filled[first, place:].any()]
         # A column without a name is called what pandas calls it.
         names = [tidy(grid[first, place]) or f"Unnamed: {place}" for place in used]
-        if len(set(names)) < len(names) and all(parse_number(n) is not None for n in names[:-1]):
-            cause = f"{origin} starts with numbers, and not with names"
-            raise ValueError(Message(cause, ": pass ", Argument("header", False)))
+        sample = grid[first : first + ROWS_SEARCHED_FOR_HEADER, used[:_COLUMNS_COMPARED]]
+        checks.header(names, sample, delimiter is not None)
         check_distinct(names)
-        return cls(origin, first + 1, dict(zip(names, used, strict=True)), delimiter)
+        start = first + 1 + checks.starts_with_units(sample[1:])
+        return cls(start, dict(zip(names, used, strict=True)), checks, delimiter)
+
+    @property
+    def width(self) -> int:
+        return max(self.places.values()) + 1
 
     def block(self, columns: Sequence[Cells], blank: NDArray[np.bool_], rows_before: int) -> Block:
         """From all of the grid's columns, in some of its rows of data."""
         row_numbers = rows_before + np.arange(1, len(blank) + 1)
         for place in sorted(set(range(len(columns))) - set(self.places.values())):
-            if (filled := columns[place] != "").any():
-                row = np.argmax(filled)
-                raise ValueError(
-                    f"data row {row_numbers[row]} of {self.origin} has more cells than the header "
-                    f"has names: {quote(columns[place][row])} is one too many"
-                )
+            self.checks.unnamed(columns[place], row_numbers)
         named = {name: columns[place] for name, place in self.places.items()}
         return Block(Table(named, row_numbers, delimiter=self.delimiter), blank)
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import types
 from pyarrow.parquet import ParquetFile
 
@@ -30,20 +31,25 @@ def open_parquet(path: Path) -> Iterator[Source]:
     with pa.OSFile(str(path)) as file:  # Given a name, pyarrow would take some for addresses.
         with _explaining(path):
             parquet = ParquetFile(
-                file, pre_buffer=False, buffer_size=1 << 14, page_checksum_verification=True
+                file,
+                pre_buffer=False,
+                buffer_size=1 << 14,
+                page_checksum_verification=True,
+                coerce_int96_timestamp_unit="us",  # Nanoseconds overflow after the year 2262.
             )
             schema = parquet.schema_arrow
             intervals = {each.path for each in parquet.schema if each.converted_type == "INTERVAL"}
         check_width(len(schema), path)
-        places = [at for at, name in enumerate(schema.names) if not _PANDAS_INDEX.fullmatch(name)]
-        names = [tidy(schema.names[place]) for place in places]
-        check_distinct(names)
-        readers = [_seconds if schema.names[place] in intervals else _cells for place in places]
+        fields = {at: f for at, f in enumerate(schema) if not _PANDAS_INDEX.fullmatch(f.name)}
+        names = {at: tidy(field.name) for at, field in fields.items()}
+        check_distinct(list(names.values()))
+        readers = {at: _seconds if f.name in intervals else _cells for at, f in fields.items()}
+        zones = {names[at]: f.type.tz for at, f in fields.items() if getattr(f.type, "tz", None)}
 
         def block_of(batch: Any, before: int) -> Block:
-            cells = (read(batch.column(place)) for read, place in zip(readers, places, strict=True))
-            columns = dict(zip(names, cells, strict=True))
-            return Block.filled(Table(columns, before + np.arange(1, len(batch) + 1)))
+            columns = {names[at]: read(batch.column(at)) for at, read in readers.items()}
+            row_numbers = before + np.arange(1, len(batch) + 1)
+            return Block.filled(Table(columns, row_numbers, has_nulls=True, zones=zones))
 
         def read_blocks() -> Generator[Block, None, None]:
             # Each block costs some Python for every column, so a wide table gets larger ones.
@@ -78,7 +84,9 @@ def _cells(column: Any) -> Cells:
     if types.is_dictionary(kind):
         return _cells(column.dictionary_decode())
     if types.is_decimal(kind):  # By way of text, since a direct cast may miss the nearest float.
-        return _cells(column.cast(pa.string()).cast(pa.float64()))
+        texts = pc.replace_substring_regex(column.cast(pa.string()), r"\.0+$", "")
+        numbers = _cells(texts.cast(pa.float64()))
+        return _cells(texts) if np.any(abs(numbers) >= 2**53) else numbers
     if types.is_integer(kind) or types.is_floating(kind):
         numbers = np.asarray(column.to_numpy(zero_copy_only=False))
         # As floats, which is how a gap makes them come, long identifiers would lose digits.

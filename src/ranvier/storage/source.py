@@ -15,10 +15,6 @@ from ranvier.messages import Note, ignore
 MAX_COLUMNS = 10_000
 
 
-class EncodingError(ValueError):
-    """A file's bytes are not text in the encoding that was given."""
-
-
 @dataclass(frozen=True)
 class ReadOptions:
     encoding: str = "utf-8"

@@ -27,7 +27,7 @@ def open_tables(paths: Sequence[Path], options: ReadOptions) -> AbstractContextM
     """Files and folders, end to end."""
     if len(paths) == 1 and not paths[0].is_dir():
         return open_table(paths[0], options)
-    return open_files(paths, lambda file: open_table(file, options))
+    return open_files(paths, open_table, options)
 
 
 def open_table(path: Path, options: ReadOptions) -> AbstractContextManager[Source]:

@@ -10,13 +10,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from ranvier.features.table import TEXT, Cells
 from ranvier.features.text import MISSING, text_of
 from ranvier.messages import Argument, Message, quote
 from ranvier.storage.layout import Layout
+from ranvier.storage.row_checks import RowChecks
 from ranvier.storage.source import Block, ReadOptions, Source, check_width
+
+try:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+except ModuleNotFoundError as error:
+    raise ImportError('workbooks need python-calamine: pip install "ranvier[excel]"') from error
 
 _ROWS_OF_A_COVER = 10
 
@@ -31,7 +36,7 @@ def open_workbook(path: Path, options: ReadOptions) -> Iterator[Source]:
     except CalamineError as error:
         raise ValueError(f"cannot read {path} as a workbook: {error}") from error
     grid = np.frompyfunc(lambda value: text_of(value).strip(), 1, 1)(values).astype(TEXT)
-    layout = Layout.find(grid, str(path), options.header)
+    layout = Layout.find(grid, options.header, RowChecks(str(path), options.note))
     table, blank = layout.first_block(grid)
     columns = {
         name: _numbers_or_text(values[layout.start :, place], table.columns[name])
