@@ -20,7 +20,9 @@ THIRTY = [str(i * 7 % 31) for i in range(30)]
 
 
 def column_of(cells, name="x", hints=None, **others):
-    return infer_schema(as_table({name: cells, **others}), hints).columns[0]
+    """As if from a file of text."""
+    table = replace(as_table({name: cells, **others}), has_nulls=False)
+    return infer_schema(table, hints).columns[0]
 
 
 @pytest.mark.parametrize(
@@ -120,15 +122,14 @@ MAKES = {
     "pandas": pd.DataFrame,
     "pandas, nullable": lambda columns: pd.DataFrame(columns).convert_dtypes(),
     "pandas, objects": lambda columns: pd.DataFrame(columns, dtype=object),
-    "pandas, zoned": lambda columns: pd.DataFrame(columns).assign(
-        seen=lambda frame: frame.seen.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
-    ),
     "polars": pl.DataFrame,
     "arrow": pa.table,
     "dict": dict,
     "rows": lambda columns: list(zip(*columns.values(), strict=True)),
     "array": lambda columns: np.array(list(columns.values()), dtype=object).T,
-    "text": lambda columns: {name: list(map(str, cells)) for name, cells in columns.items()},
+    "text": lambda columns: replace(
+        as_table({name: list(map(str, cells)) for name, cells in columns.items()}), has_nulls=False
+    ),
 }
 
 

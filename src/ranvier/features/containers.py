@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from datetime import datetime, timedelta
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
+from ranvier.features.dates import zone_named
+from ranvier.features.numbers import EXACT_BELOW
 from ranvier.features.table import TEXT, Cells, Table, check_distinct
+from ranvier.features.text import text_of
+
+_NULLS = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
+"""By name, since pandas need not be installed."""
 
 
 def as_table(data: Any, names: Sequence[str] | None = None) -> Table:
@@ -26,16 +34,16 @@ def as_table(data: Any, names: Sequence[str] | None = None) -> Table:
     if _are_records(data):
         keys = dict.fromkeys(key for record in data for key in record)
         data = {key: [record.get(key) for record in data] for key in keys}
+    if _is_structured(data):
+        data = {name: data[name] for name in data.dtype.names}
     if isinstance(data, Mapping):
-        return _table_of(list(data), [_from_values(values) for values in data.values()])
+        return _table_of(list(data), list(data.values()))
     if not isinstance(data, np.ndarray | Sequence):
         import narwhals as nw  # Only frames need it.
 
         frame = nw.from_native(data, eager_only=True, pass_through=True)
         if isinstance(frame, nw.DataFrame):
-            declared = [str(k) for k, v in frame.schema.items() if v in (nw.Categorical, nw.Enum)]
-            table = _table_of(frame.columns, [_from_series(s) for s in frame.iter_columns()])
-            return replace(table, categorical=declared)
+            return _table_of(frame.columns, list(frame.iter_columns()))
     rows = data if isinstance(data, np.ndarray) else np.array(data, dtype=object)
     if rows.ndim != 2:
         raise ValueError(
@@ -45,13 +53,13 @@ def as_table(data: Any, names: Sequence[str] | None = None) -> Table:
     names = names or [f"x{position}" for position in range(rows.shape[1])]
     if rows.shape[1] != len(names):
         raise ValueError(f"the rows have {rows.shape[1]} columns, and {len(names)} are expected")
-    return _table_of(names, [_from_values(column) for column in np.asarray(rows).T])
+    return _table_of(names, list(np.asarray(rows).T))
 
 
 def has_names(data: Any) -> bool:
     """Whether rows come in a form that names its columns."""
     if isinstance(data, np.ndarray) or hasattr(type(data), "tocsr"):  # A DOK matrix is a dict.
-        return False
+        return _is_structured(data)
     return isinstance(data, Table | Mapping) or _are_records(data) or _is_frame(data)
 
 
@@ -88,45 +96,75 @@ def _is_frame(data: Any) -> bool:
     return bool(kinds.is_pandas_dataframe(data) or kinds.is_into_dataframe(data))
 
 
+def _is_structured(data: Any) -> bool:
+    return isinstance(data, np.ndarray) and data.dtype.names is not None
+
+
 def _are_records(data: Any) -> bool:
     return isinstance(data, list) and bool(data) and all(isinstance(r, Mapping) for r in data)
 
 
 def _is_cell(value: object) -> bool:
-    return isinstance(value, str) or not hasattr(value, "__len__")
+    return isinstance(value, str | bytes) or not hasattr(value, "__len__")
 
 
-def _table_of(names: Sequence[object], columns: Sequence[Cells]) -> Table:
-    check_distinct([str(name) for name in names])
-    shapes = {cells.shape for cells in columns}
-    if len(shapes) != 1 or columns[0].ndim != 1:
+def _table_of(labels: Sequence[object], given: Sequence[Any]) -> Table:
+    check_distinct(names := list(map(str, labels)))
+    columns, categorical, zones = {}, set(), {}
+    for name, values in zip(names, given, strict=True):
+        if not isinstance(values, np.ndarray | Sequence):
+            import narwhals as nw
+
+            values = nw.from_native(values, allow_series=True, pass_through=True)
+            if isinstance(values, nw.Series):
+                dtype = values.dtype
+                if dtype in (nw.Categorical, nw.Enum):
+                    categorical.add(name)
+                if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+                    zones[name] = dtype.time_zone
+                    values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+                values = _values_of(values)
+        columns[name] = cells = _from_values(values)
+        if cells.dtype == TEXT and cells.ndim == 1 and len(cells):
+            first = values[np.argmax(cells != "")]
+            if isinstance(first, datetime) and first.tzinfo:
+                zones[name] = str(first.tzinfo)
+    shapes = {cells.shape for cells in columns.values()}
+    if len(shapes) != 1 or len(shape := shapes.pop()) != 1:
         raise ValueError("a table needs columns, each of one dimension and all of one length")
-    row_numbers = np.arange(1, len(columns[0]) + 1)
-    return Table(dict(zip(map(str, names), columns, strict=True)), row_numbers)
+    zones = {name: _known_zone(zone) for name, zone in zones.items()}
+    return Table(columns, np.arange(1, shape[0] + 1), categorical, has_nulls=True, zones=zones)
 
 
-def _from_series(series: Any) -> Cells:
+def _known_zone(name: str) -> str:
+    """dateutil calls a zone by its file. One that has no name at all counts as UTC."""
+    with contextlib.suppress(ValueError):
+        zone_named(name := re.sub(r"^.*(zoneinfo|dateutil)/|'\)$", "", name))
+        return name
+    return "UTC"
+
+
+def _values_of(series: Any) -> Any:
+    """An array or a list."""
     import narwhals as nw
 
-    if series.dtype.is_integer() and not series.null_count():
-        return np.asarray(series.to_numpy())
-    if series.dtype.is_integer() or series.dtype.is_float():
-        return np.asarray(series.cast(nw.Float64).to_numpy(), np.float64)
-    if series.dtype == nw.Datetime and series.dtype.time_zone:
-        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    if series.dtype in (nw.Datetime, nw.Duration):
-        return _from_values(series.to_numpy())
-    cells = zip(series.to_list(), series.is_null().to_list(), strict=True)
-    return _from_objects([None if missing else value for value, missing in cells])
+    dtype = series.dtype
+    if dtype in (nw.Datetime, nw.Duration) or (dtype.is_integer() and not series.null_count()):
+        return series.to_numpy()
+    if dtype.is_integer() or dtype.is_float():
+        floats = np.asarray(series.cast(nw.Float64).to_numpy(), np.float64)
+        if dtype.is_float() or not np.any(abs(floats) >= EXACT_BELOW):
+            return floats
+    return series.to_list()
 
 
 def _from_values(values: Any) -> Cells:
     cells = np.array(values, dtype=object) if isinstance(values, Sequence) else np.asarray(values)
-    if cells.dtype.kind == "m":
-        return np.asarray(cells / np.timedelta64(1, "s"))
-    if cells.dtype.kind in "iufM" or cells.ndim != 1:
+    if cells.ndim == 1 and np.ma.is_masked(values):
+        return _from_objects(values.tolist())
+    if cells.dtype.kind in "iufmM" or cells.ndim != 1:
         return cells
-    return _from_objects(cells.tolist() if cells.dtype == object else cells.astype(str).tolist())
+    return _from_objects(cells.tolist())
 
 
 def _from_objects(values: list[Any]) -> Cells:
@@ -136,10 +174,33 @@ def _from_objects(values: list[Any]) -> Cells:
             "each cell of a table argument must be a string, a number, a boolean or a date, "
             f"not a {nested.pop().__name__}"
         )
+    if kinds == {str} or kinds == {str, type(None)}:
+        return np.array([value or "" for value in values], TEXT)
+    if kinds - {int, bool}:
+        values = [None if type(v).__name__ in _NULLS or v != v else v for v in values]
+        kinds = set(map(type, values))
+    if (filled := kinds - {type(None)}) and all(
+        issubclass(k, timedelta | np.timedelta64) for k in filled
+    ):
+        return np.array(values, "timedelta64[us]")
     if bool not in kinds:
         if all(issubclass(kind, Integral) for kind in kinds):
             if (whole := np.array(values)).dtype.kind in "iu":
                 return whole
-        elif all(issubclass(kind, Real | Decimal | None) for kind in kinds):
-            return np.array(values, np.float64)
-    return np.array(["" if value is None else str(value) for value in values], TEXT)
+        elif all(issubclass(kind, Real | Decimal) for kind in filled):
+            with contextlib.suppress(OverflowError):
+                floats = np.array(values, np.float64)
+                if filled <= {float, np.float64} or not np.any(abs(floats) >= EXACT_BELOW):
+                    return floats
+    return np.array(list(map(_text_of, values)), TEXT)
+
+
+def _text_of(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, np.timedelta64):
+        value = value.astype("timedelta64[us]").item()
+    is_fraction = isinstance(value, np.floating) or (
+        isinstance(value, Decimal) and abs(value) < EXACT_BELOW
+    )
+    return text_of(float(value) if is_fraction else value)  # type: ignore[arg-type]

@@ -26,7 +26,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ranvier.features.containers import as_table
+from ranvier.features.inference import note_trimmed
 from ranvier.features.inputs import CYCLES
 from ranvier.features.schema import (
     UNKNOWN,
@@ -38,6 +38,7 @@ from ranvier.features.schema import (
     read_strictly,
 )
 from ranvier.features.table import Table
+from ranvier.messages import Note, ignore
 
 BOUND = 3.0
 FAR = 1e6
@@ -133,7 +134,7 @@ class EmbeddedInputs:
 
     @classmethod
     def fit(
-        cls, schema: Schema, table: Table, groups: NDArray[Any] | None = None
+        cls, schema: Schema, table: Table, groups: NDArray[Any] | None = None, note: Note = ignore
     ) -> EmbeddedInputs:
         """`groups` gives each row a whole number. A value that only one group has is rare."""
         curved: list[Scaled] = []
@@ -158,6 +159,7 @@ class EmbeddedInputs:
                 if len(common):
                     levels.append(Levels(source, tuple(distinct[common].tolist())))
         trimmed = Schema(tuple(_without_rare(column, table, groups) for column in schema.columns))
+        note_trimmed(schema, trimmed, MAX_CATEGORIES, note)
         return cls(
             trimmed, tuple(curved), tuple(phases), tuple(two_valued), tuple(missing), tuple(levels)
         )
@@ -205,7 +207,7 @@ class EmbeddedInputs:
         """A row-major matrix, from raw rows in any form that `Schema.encode` takes."""
         if row := self.schema.encode_lone_row(data):
             return self._expand(row)
-        table = as_table(data, self.schema.names)
+        table = self.schema.match(data)
         rows = np.empty((len(table), self.width), np.float32)
         step = max(BLOCK_VALUES // self.width, 1024)
         for start in range(0, len(table) or 1, step):

@@ -21,7 +21,7 @@ from ranvier.features.inference import (
     refuse_doubtful,
     settled,
 )
-from ranvier.features.numbers import DecimalMark, parse_number
+from ranvier.features.numbers import DecimalMark, has_long_integers
 from ranvier.features.schema import (
     UNKNOWN,
     CategoryColumn,
@@ -32,12 +32,10 @@ from ranvier.features.schema import (
     read_strictly,
 )
 from ranvier.features.table import TEXT, Cells, ColumnError, Table
-from ranvier.features.text import category_of, factorise, holds, sample_of
+from ranvier.features.text import holds, sample_of
 from ranvier.messages import Message
 
 _OTHER: dict[str, DecimalMark] = {".": ",", ",": "."}
-_TRUTHS = {"false": "0", "true": "1"}
-"""A frame's booleans are numbers to a network, and words once they are in a file."""
 _ENOUGH_TO_WARN = 5
 _USUAL_DELIMITER = {".": ",", ",": ";"}
 
@@ -51,6 +49,7 @@ def plain_number_columns(start: Table, hints: Hints | None = None) -> list[str]:
         name
         for name in reader.samples
         if name not in reader.categorical
+        and not has_long_integers(start.columns[name])
         and not (reader.doubts_points and holds(start.columns[name], "."))
     ]
 
@@ -64,7 +63,10 @@ class FileFormat:
 
     @classmethod
     def of(cls, start: Table, columns: Iterable[Column], hints: Hints) -> FileFormat:
-        used = [replace(c, name=start.find(c.name)) for c in columns if c.kind != "ignored"]
+        columns = list(columns)
+        used = [column for column in columns if column.kind != "ignored"]
+        own = start.find_all([c.name for c in used], [c.name for c in columns])
+        used = [replace(column, name=own[column.name]) for column in used]
         samples = {
             column.name: sample_of(start.columns[column.name])
             for column in used
@@ -99,7 +101,13 @@ class FileFormat:
 
     def read(self, table: Table) -> Table:
         """The model's columns, in a form that any model reads alike."""
-        return replace(table, columns={c.name: self._cells(c, table) for c in self.columns})
+        columns = {column.name: self._cells(column, table) for column in self.columns}
+        parsed = [
+            c.name for c in self.columns if c.kind == "date" and table.columns[c.name].dtype == TEXT
+        ]
+        return replace(
+            table, columns=columns, zones={**table.zones, **dict.fromkeys(parsed, "UTC")}
+        )
 
     def _cells(self, column: Column, table: Table) -> Cells:
         cells = table.columns[column.name]
@@ -110,14 +118,11 @@ class FileFormat:
             seconds = _read(column, table, others, ASK_FOR_ORDER)
             return np.asarray(np.round(seconds * 1e6).astype("datetime64[us]"))
         if isinstance(column, NumberColumn):
-            if len(cells) and category_of(cells[0]) in _TRUTHS:
-                truths = np.array([_TRUTHS.get(category_of(cell), cell) for cell in cells], TEXT)
-                table = replace(table, columns={column.name: truths})
             other = replace(column, decimal=_OTHER[column.decimal])
             if column.name in self.assumed and table.delimiter != _USUAL_DELIMITER[column.decimal]:
                 _refuse_doubt(column, other, table)
             return _read(column, table, [other], ASK_FOR_DECIMAL)
-        return _as_known_codes(column, cells) if isinstance(column, CategoryColumn) else cells
+        return cells
 
 
 def _read(
@@ -139,17 +144,3 @@ def _refuse_doubt(column: NumberColumn, other: NumberColumn, table: Table) -> No
         difference = abs(column.read(cells).values - other.read(cells).values)
         doubtful = (difference > 0) & np.array([mark in cell for cell in cells])
         refuse_doubtful(table, column.name, doubtful, mark)
-
-
-def _as_known_codes(column: CategoryColumn, cells: Cells) -> Cells:
-    """Where all categories are numbers, 7.0 is the category 7, and 501 is 00501."""
-    if any(category and parse_number(category) is None for category in column.categories):
-        return cells
-
-    def known(cell: str) -> str:
-        number = parse_number(cell) if column.code_of(cell) == UNKNOWN else None
-        code = UNKNOWN if number is None else column.code_of(number)
-        return cell if code == UNKNOWN else column.categories[code - 1]
-
-    distinct, indices = factorise(cells)
-    return np.array(list(map(known, distinct)), TEXT)[indices]

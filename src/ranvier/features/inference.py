@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,8 +11,25 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ranvier.features.dates import DateOrder, parse_date
-from ranvier.features.numbers import DecimalMark, common_unit, has_leading_zeros, parse_number
+from ranvier.features.dates import (
+    DateOrder,
+    are_dates,
+    has_years_first,
+    parse_date,
+    read_numbers_as_dates,
+    zone_shown,
+)
+from ranvier.features.numbers import (
+    CLOCK,
+    EXACT_BELOW,
+    STOPWATCH,
+    DecimalMark,
+    clock_shown,
+    common_unit,
+    has_leading_zeros,
+    has_long_integers,
+    parse_number,
+)
 from ranvier.features.schema import (
     CategoryColumn,
     Column,
@@ -22,12 +38,19 @@ from ranvier.features.schema import (
     NumberColumn,
     Quantity,
     Schema,
+    meaning_of,
+    read_strictly,
 )
 from ranvier.features.table import TEXT, Cells, ColumnError, Table
-from ranvier.features.text import Parsed, category_of, factorise, holds, sample_of
-from ranvier.messages import Argument, Message, quote
+from ranvier.features.text import MISSING, Parsed, category_of, factorise, holds, sample_of
+from ranvier.messages import Argument, Message, Note, counted, ignore, quote, quote_some
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|row|unnamed: \d+)|.*[a-z]I[Dd]")
+_DATE_WORD = re.compile(
+    r"(?!update|candidate).*dates?|datetime|dt|dob|birthday|timestamp|datum|fecha"
+)
+_TIME_WORD = re.compile(r"day|month|period|time|ts|at|on|created|updated|yyyymm(dd)?")
+"""These suggest dates only where the numbers could hardly be anything else."""
 _ENOUGH_TO_JUDGE = 20
 """With fewer rows than this, values may all differ by chance."""
 
@@ -39,6 +62,13 @@ ASK_FOR_DECIMAL = Message("pass ", Argument("decimal", ","), " or ", Argument("d
 ASK_FOR_ORDER = Message(
     "pass ", Argument("date_order", "day_first"), " or ", Argument("date_order", "month_first")
 )
+
+
+WHY_IGNORED = {
+    "empty": "no values",
+    "constant": "one value in all training rows",
+    "identifier": "values that hardly repeat and are not read as quantities or dates",
+}
 
 
 class MixedColumnError(ColumnError):
@@ -60,7 +90,7 @@ def infer_schema(
     table: Table,
     hints: Hints | None = None,
     rows: NDArray[Any] | slice = slice(None),
-    note: Callable[[str], object] = lambda remark: None,
+    note: Note = ignore,
     without: Collection[str] = (),
 ) -> Schema:
     """All rows show how the columns are spelled, but only `rows` supply the categories.
@@ -68,11 +98,35 @@ def infer_schema(
     `note` is told of each decision that the user might not expect.
     """
     reader = ColumnReader(table, hints or Hints(), note)
-    return Schema(tuple(reader.column(name, rows) for name in table.columns if name not in without))
+    columns = tuple(reader.column(name, rows) for name in table.columns if name not in without)
+    note_ignored(columns, note)
+    return Schema(columns)
+
+
+def note_ignored(columns: Sequence[Column], note: Note) -> None:
+    for reason, words in WHY_IGNORED.items():
+        if names := [c.name for c in columns if c.kind == "ignored" and c.reason == reason]:
+            note(f"ignored {counted(len(names), 'column')} with {words}: {quote_some(names)}")
+
+
+def note_trimmed(whole: Schema, trimmed: Schema, most: int, note: Note) -> None:
+    """Says what an encoder has left out of a schema."""
+    ignored, cuts = [], []
+    for old, new in zip(whole.columns, trimmed.columns, strict=True):
+        if old.kind == "category" and new.kind == "ignored":
+            ignored.append(new)
+        elif old.kind == "category" and new.kind == "category" and old != new:
+            before, after = len(old.categories), len(new.categories)
+            limit = f" (beyond the commonest {most:,})" * (after == most)
+            cuts.append(f"{before - after:,} of {before:,} in {quote(old.name)}{limit}")
+    note_ignored(ignored, note)
+    if cuts:
+        more = f", and some in {counted(len(cuts) - 6, 'more column')}" * (len(cuts) > 6)
+        note(f"categories too rare to learn are read as unseen ones: {', '.join(cuts[:6])}{more}")
 
 
 class ColumnReader:
-    def __init__(self, table: Table, hints: Hints, note: Callable[[str], object]) -> None:
+    def __init__(self, table: Table, hints: Hints, note: Note) -> None:
         self.table, self.hints, self.note = table, hints, note
         self.categorical = {*table.categorical, *map(table.find, hints.categorical)}
         self.samples = {
@@ -89,12 +143,20 @@ class ColumnReader:
 
     def column(self, name: str, rows: NDArray[Any] | slice) -> Column:
         found = self.quantity(name)
+        cells = self.table.columns[name]
         if found is None:
-            return self._categories(name, self.table.columns[name][rows])
+            return self._categories(name, cells[rows])
         column, values = found
         used = values[rows]
         if np.isnan(values).all():
-            return IgnoredColumn(name, "empty")
+            is_text = self.table.has_nulls and cells.dtype == TEXT
+            return self._categories(name, cells[rows]) if is_text else IgnoredColumn(name, "empty")
+        if column.kind == "number" and not column.unit:
+            if np.any(used != used[0]) and _are_dates_as_numbers(name, cells, values):
+                self.note(f"the numbers in column {quote(name)} are read as dates")
+                return DateColumn(name, from_numbers=True)
+            if _are_long_codes(cells, values):
+                return self._categories(name, cells[rows])
         if np.all(used == used[0]):
             return IgnoredColumn(name, "constant")
         if column.kind == "number" and len(values) >= _ENOUGH_TO_JUDGE:
@@ -111,16 +173,20 @@ class ColumnReader:
         if name in self.categorical:
             return None
         if cells.dtype != TEXT:
-            typed = DateColumn(name) if cells.dtype.kind == "M" else NumberColumn(name)
-            return typed, typed.read(cells).values
+            typed: Quantity = NumberColumn(name, ".", CLOCK * (cells.dtype.kind == "m"))
+            if cells.dtype.kind == "M":
+                typed = DateColumn(name, zone=self._zone(name))
+            return typed, read_strictly(typed, self.table)
         sample = self.samples[name]
         column: Quantity
-        if 2 * sum(map(_is_date, sample)) > len(sample):
+        if are_dates(sample):
             column, reading = self._dates(name)
         else:
             unit = common_unit(sample)
             if sample and all(_number_readings(text, unit) == (None, None) for text in sample):
                 return None
+            if unit == CLOCK and (unit := clock_shown(cells)) == STOPWATCH:
+                self.note(f"in column {quote(name)}, two parts as in 59:00 are minutes and seconds")
             column, reading = self._numbers(name, unit)
             if not np.modf(np.nan_to_num(reading.values))[0].any() and has_leading_zeros(cells):
                 return None
@@ -149,9 +215,18 @@ class ColumnReader:
             refuse_doubtful(self.table, name, doubtful, ",")
         return column, reading
 
+    def _zone(self, name: str) -> str | None:
+        zone = self.table.zones.get(name)
+        if zone is None and name in self.samples:
+            return zone_shown(self.samples[name], self.date_order or "day_first")
+        return None if zone == "UTC" else zone
+
     def _dates(self, name: str) -> tuple[DateColumn, Parsed]:
-        cells = self.table.columns[name]
-        plain = DateColumn(name, self.hints.date_order)
+        cells, order = self.table.columns[name], self.hints.date_order
+        if order is None and has_years_first(self.samples[name]):
+            self.note(f"in column {quote(name)}, the year is taken to come first")
+            order = "year_first"
+        plain = DateColumn(name, order, self._zone(name))
         reading = plain.read(cells)
         if plain.order or not reading.invalid.any():
             return plain, reading
@@ -185,7 +260,11 @@ class ColumnReader:
         distinct, indices = factorise(cells)
         counts: Counter[str] = Counter()
         for cell, count in zip(distinct, np.bincount(indices).tolist(), strict=True):
-            counts[category_of(cell)] += count
+            counts[category_of(cell, markers=())] += count
+        if not self.table.has_nulls and (markers := sorted(MISSING.intersection(counts))):
+            counts[""] = sum(map(counts.pop, markers))
+            if len(markers) > 1:
+                self.note(f"column {quote(name)} has {quote_some(markers)}, all read as missing")
         if len(counts) == 1:
             return IgnoredColumn(name, "empty" if "" in counts else "constant")
         hardly_repeat = len(counts) > max(0.9 * len(cells), _ENOUGH_TO_JUDGE)
@@ -206,11 +285,11 @@ def refuse_doubtful(
         )
 
 
-def note_lookalikes(name: str, values: Collection[str], note: Callable[[str], object]) -> None:
+def note_lookalikes(name: str, values: Collection[str], note: Note) -> None:
     """Point out values such as "Yes" and "yes.", which may or may not mean the same."""
-    seen: dict[str, str] = {}
+    seen: dict[object, str] = {}
     for value in values:
-        other = seen.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)
+        other = seen.setdefault(meaning_of(value.rstrip(".")), value)
         if other != value:
             note(f"column {quote(name)} has both {quote(other)} and {quote(value)}, kept apart")
             return
@@ -234,12 +313,6 @@ def _number_readings(text: str, unit: str) -> tuple[float | None, float | None]:
     return parse_number(text, ".", unit), parse_number(text, ",", unit)
 
 
-def _is_date(text: str) -> bool:
-    if len(text) < len("1/1/24"):
-        return False
-    return (parse_date(text, "day_first"), parse_date(text, "month_first")) != (None, None)
-
-
 def decimal_shown(sample: list[str]) -> DecimalMark | None:
     if not {".", ","}.intersection("".join(sample)):
         return None
@@ -248,6 +321,8 @@ def decimal_shown(sample: list[str]) -> DecimalMark | None:
 
 
 def order_shown(sample: list[str]) -> DateOrder | None:
+    if has_years_first(sample):
+        return None
     return _shown(sample, parse_date, "day_first", "month_first")
 
 
@@ -267,6 +342,36 @@ def settled(conventions: Iterable[Convention | None]) -> Convention | None:
 
 def _has_fractions(cells: Cells) -> bool:
     return cells.dtype.kind == "f" and bool(np.any(np.floor(cells) < cells))
+
+
+def words_in(name: str) -> list[str]:
+    """Those of a column's name, in lower case: order_date and orderDate have the same."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
+def _are_dates_as_numbers(name: str, cells: Cells, values: NDArray[np.float64]) -> bool:
+    low, high, words = np.nanmin(values), np.nanmax(values), words_in(name)
+    if not 3000 <= low < high < np.inf:
+        return False
+    if "to" in words[1:-1]:  # As in sales_to_date.
+        return False
+    if not any(map(_DATE_WORD.fullmatch, words)):
+        # Of the numbers with eight digits, few are dates.
+        are_digits = 1.8e7 < low < high - 100 < 2.2e7 and len(np.unique(values)) > _ENOUGH_TO_JUDGE
+        if not are_digits and (low < 100_000 or not any(map(_TIME_WORD.fullmatch, words))):
+            return False
+    return not read_numbers_as_dates(cells).invalid.any()
+
+
+def _are_long_codes(cells: Cells, values: NDArray[np.float64]) -> bool:
+    """Whole numbers too long for a float are codes if they repeat, or if floats merge them."""
+    if cells.dtype.kind == "f" or np.nanmax(abs(values)) < EXACT_BELOW:
+        return False
+    if cells.dtype == TEXT and not has_long_integers(cells):
+        return False
+    filled = cells[~np.isnan(values)]
+    exact = len(set(filled.tolist()))
+    return 2 * exact <= len(filled) or len(np.unique(values[~np.isnan(values)])) < exact
 
 
 def _are_distinct_and_whole(values: NDArray[np.float64]) -> bool:

@@ -9,15 +9,15 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ranvier.features.containers import as_table
+from ranvier.features.inference import note_trimmed
+from ranvier.features.numbers import DAY
 from ranvier.features.schema import UNKNOWN, CategoryColumn, Encoded, Schema
 from ranvier.features.table import ColumnError
-from ranvier.messages import Argument, Message
+from ranvier.messages import Argument, Message, Note, ignore
 
 MAX_CATEGORIES = 250
 """So many of a column's commonest categories get an input each. All others share one."""
 
-DAY = 86_400
 CYCLES = (365.2425 * DAY, 7 * DAY, DAY)
 """A date also gives its phase in the year, the week and the day, each as a sine and a cosine."""
 
@@ -50,7 +50,7 @@ class TableInputs:
             raise ValueError("means must be finite, and scales positive")
 
     @classmethod
-    def fit(cls, schema: Schema, training: Encoded) -> TableInputs:
+    def fit(cls, schema: Schema, training: Encoded, note: Note = ignore) -> TableInputs:
         if not schema.quantities and not schema.categoricals:
             raise ValueError("no column is left to learn from")
         statistics = [mean_and_scale(column) for column in training.numbers.T]
@@ -58,8 +58,10 @@ class TableInputs:
             column.name: _with_common_categories(column, codes)
             for column, codes in zip(schema.categoricals, training.codes.T, strict=True)
         }
+        trimmed = Schema(tuple(common.get(column.name, column) for column in schema.columns))
+        note_trimmed(schema, trimmed, MAX_CATEGORIES, note)
         return cls(
-            Schema(tuple(common.get(column.name, column) for column in schema.columns)),
+            trimmed,
             means=tuple(mean for mean, _ in statistics),
             scales=tuple(scale for _, scale in statistics),
         )
@@ -116,13 +118,13 @@ def _with_common_categories(column: CategoryColumn, codes: NDArray[np.int32]) ->
 
 def encode_complete(schema: Schema, data: Any, training: bool = False) -> Encoded:
     """Encode rows, provided that they lack no number: a plain network has no way to say so."""
-    table = as_table(data, schema.names)
+    table = schema.match(data)
     encoded = schema.encode(table)
     for column, values in zip(schema.quantities, encoded.numbers.T, strict=True):
         if (unusable := ~np.isfinite(values)).any():
             lack = "missing (NaN)" if np.isnan(values[unusable][0]) else "infinite"
             problem = (
-                f"{table.describe(table.find(column.name), unusable)}, and a plain network cannot "
+                f"{table.describe(column.name, unusable)}, and a plain network cannot "
                 f"use a {column.kind} that is {lack}"
             )
             drop = Argument("drop", [column.name])

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+import re
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass, replace
 from datetime import date
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -12,13 +16,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ranvier.features.containers import as_table, lone_row
-from ranvier.features.dates import DateOrder, read_dates
-from ranvier.features.numbers import DecimalMark, parse_number, read_numbers
+from ranvier.features.dates import (
+    DateOrder,
+    parse_date,
+    read_dates,
+    read_numbers_as_dates,
+    zone_named,
+)
+from ranvier.features.numbers import (
+    EXACT_BELOW,
+    DecimalMark,
+    parse_clock,
+    parse_number,
+    read_numbers,
+)
 from ranvier.features.table import TEXT, Cells, ColumnError, Table, check_distinct
-from ranvier.features.text import Parsed, category_of, factorise
+from ranvier.features.text import MISSING, Parsed, category_of, factorise, read_quantities
 
 UNKNOWN = 0
 """The code of every value that is not among a column's categories."""
+
+_BOOLEANS = {"false": 0, "true": 1}
 
 
 @dataclass(frozen=True)
@@ -32,16 +50,37 @@ class NumberColumn:
     def read(self, cells: Cells) -> Parsed:
         return read_numbers(cells, self.decimal, self.unit)
 
+    def read_other_forms(self, cells: Cells) -> Parsed:
+        """For cells that `read` refuses. These forms do not show that a column holds numbers."""
+        return read_quantities(cells, lambda text: _BOOLEANS.get(text.lower()))
+
 
 @dataclass(frozen=True)
 class DateColumn:
     name: str
     order: DateOrder | None = None
     """How to read 01/02/2024, if the column has shown it."""
+    zone: str | None = None
+    """That of times which name none. Without one, they are in UTC."""
+    from_numbers: bool = False
+    """Whether the training rows had numbers such as 20220127, which an export then takes too."""
     kind: Literal["date"] = "date"
 
+    def __post_init__(self) -> None:
+        if self.zone is not None:
+            zone_named(self.zone)
+
     def read(self, cells: Cells) -> Parsed:
-        return read_dates(cells, self.order)
+        return read_dates(cells, self.order, self.zone)
+
+    def read_other_forms(self, cells: Cells) -> Parsed:
+        """For cells that `read` refuses: numbers, and dates that only one order makes sense of."""
+        values, invalid = read_numbers_as_dates(cells, self.zone)
+        if self.order or not invalid.any():
+            return Parsed(values, invalid)
+        one, other = (read_dates(cells, o, self.zone).values for o in ("day_first", "month_first"))
+        is_clear = np.fmin(one, other) == np.fmax(one, other)
+        return Parsed(np.where(is_clear, np.fmin(one, other), values), invalid & ~is_clear)
 
 
 @dataclass(frozen=True)
@@ -56,24 +95,40 @@ class CategoryColumn:
         return np.array([self.code_of(cell) for cell in distinct], np.int32)[indices]
 
     def code_of(self, cell: object) -> int:
-        code = self._codes.get(category_of(cell), UNKNOWN)
-        if code == UNKNOWN and (type(cell) is int or type(cell) is float):
-            # A frame's reader makes the number 501 of the code 00501.
-            return self._codes_by_value.get(cell, UNKNOWN)
-        return code
+        """That of the category written just so, or else of the only one that means the same."""
+        text = category_of(cell, markers=())
+        if code := self._codes.get(text):
+            return code
+        if text in MISSING and "" in self._codes:
+            return self._codes[""]
+        return self._codes_by_meaning.get(meaning_of(text), UNKNOWN)
 
     @cached_property
     def _codes(self) -> dict[str, int]:
         return {category: code for code, category in enumerate(self.categories, 1)}
 
     @cached_property
-    def _codes_by_value(self) -> dict[float | None, int]:
-        # An array of numbers holds booleans as 0 and 1.
-        booleans = {"false": 0.0, "true": 1.0}
-        return {
-            booleans.get(category, parse_number(category)): code
-            for category, code in reversed(self._codes.items())
-        }
+    def _codes_by_meaning(self) -> dict[object, int]:
+        counts = Counter(meanings := list(map(meaning_of, self.categories)))
+        return {each: code for code, each in enumerate(meanings, 1) if counts[each] == 1}
+
+
+def meaning_of(category: str) -> object:
+    """What stays the same when a category passes through another program or another hand: 00501
+    and 501.0, 0.1 in float32 and float64, true and 1, a date in two forms, or words in another
+    case or spacing."""
+    text = " ".join(unicodedata.normalize("NFKC", category).split())
+    if text[:1] in "+-." or text[0].isdecimal():
+        if (number := parse_number(text)) is not None or (number := parse_number(text, ",")):
+            if abs(number) >= EXACT_BELOW:
+                return Decimal(text) if re.fullmatch(r"-?\d+(\.\d*)?", text) else text
+            is_float32 = number % 1 and float(np.float32(number)) == number
+            return float(str(np.float32(number))) if is_float32 else number
+        if (seconds := parse_clock(text)) is not None:
+            return seconds
+        if (seconds := parse_date(text)) is not None:
+            return round(seconds * 1e6) * 1000  # Format version 1 may have these nanoseconds.
+    return _BOOLEANS.get(text, text.casefold())
 
 
 @dataclass(frozen=True)
@@ -113,18 +168,26 @@ class Schema:
     def categoricals(self) -> list[CategoryColumn]:
         return [column for column in self.columns if isinstance(column, CategoryColumn)]
 
-    def encode(self, data: Any) -> Encoded:
-        """Read a frame by its columns' names, or an array by their positions.
+    @cached_property
+    def used_names(self) -> list[str]:
+        return [column.name for column in self.columns if column.kind != "ignored"]
 
-        No row's result depends on any other row.
-        """
+    def match(self, data: Any) -> Table:
+        """The columns that are read: a frame's by their names, or an array's by their positions."""
         table = as_table(data, self.names)
+        if all(map(table.columns.__contains__, self.used_names)):
+            return table
+        return table.select(table.find_all(self.used_names, self.names))
+
+    def encode(self, data: Any) -> Encoded:
+        """No row's result depends on any other row."""
+        table = self.match(data)
         numbers = np.empty((len(table), len(self.quantities)), order="F")
         for place, quantity in enumerate(self.quantities):
             numbers[:, place] = read_strictly(quantity, table)
         codes = np.empty((len(table), len(self.categoricals)), np.int32, order="F")
         for place, column in enumerate(self.categoricals):
-            codes[:, place] = column.read(table.columns[table.find(column.name)])
+            codes[:, place] = column.read(table.columns[column.name])
         return Encoded(numbers, codes)
 
     def encode_lone_row(self, data: Any) -> Encoded | None:
@@ -155,7 +218,7 @@ def _code_in(column: CategoryColumn, cell: Any) -> int | None:
     if type(cell) in _INTEGERS:
         return column.code_of(int(cell))
     if type(cell) in _NUMBERS:  # A float this large may be an integer that has been rounded.
-        return None if abs(float(cell)) >= 2**53 else column.code_of(float(cell))
+        return None if abs(float(cell)) >= EXACT_BELOW else column.code_of(float(cell))
     return column.code_of(cell) if cell is None or isinstance(cell, bool | np.bool_) else None
 
 
@@ -164,7 +227,7 @@ def _number_in(column: Quantity, cell: Any) -> float | None:
         return float(cell)
     if cell is None:
         return math.nan
-    if not isinstance(cell, str | date):
+    if not isinstance(cell, str | date) or cell != cell:
         return None
     values, invalid = column.read(np.array([str(cell)], TEXT))
     return None if invalid[0] else float(values[0])
@@ -173,7 +236,12 @@ def _number_in(column: Quantity, cell: Any) -> float | None:
 def read_strictly(column: Quantity, table: Table) -> NDArray[np.float64]:
     """A column's values, provided that each cell is either one of them or missing."""
     name = table.find(column.name)
-    values, invalid = column.read(table.columns[name])
+    cells = table.columns[name]
+    if column.kind == "date" and column.zone and name in table.zones and cells.dtype.kind == "M":
+        column = replace(column, zone=None)
+    values, invalid = column.read(cells)
+    if invalid.any():
+        values[invalid], invalid[invalid] = column.read_other_forms(cells[invalid])
     if invalid.any():
         raise ColumnError(
             f"{table.describe(name, invalid)}, where a {column.kind} is expected", name

@@ -13,13 +13,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ranvier.messages import quote
+from ranvier.messages import quote, quote_some
 
 TEXT = np.dtype(object)
 """Python's own strings. NumPy's StringDType is slower here, and unsound in NumPy 2.2."""
 
 Cells: TypeAlias = NDArray[Any]
-"""One column: text (empty where missing), integers, floats (NaN) or `datetime64` (NaT)."""
+"""One column: text (empty if missing), integers, floats (NaN), `datetime64` or `timedelta64`."""
 
 
 class ColumnError(ValueError):
@@ -79,6 +79,21 @@ class Table:
                 found[name] = alike[0]
         return found
 
+    def find_all(self, names: Collection[str], among: Collection[str] = ()) -> dict[str, str]:
+        """`match`, for names that must all be there. Those `among` keep their own columns."""
+        found = self.match(names)
+        if len(found) < len(names) or any(name != own for name, own in found.items()):
+            found = self.match({*names, *among})
+            if len(absent := [name for name in names if name not in found]) > 1:
+                count = f"{len(absent):,} columns"
+                raise ColumnError(f"the model needs {count} that are absent: {quote_some(absent)}")
+            if absent:
+                own = quote(self.find(absent[0]))
+                raise ColumnError(
+                    f"there is no column {quote(absent[0])}, but only {own}", absent[0]
+                )
+        return {name: found[name] for name in names}
+
     def has(self, name: str) -> bool:
         """Whether `find` would succeed."""
         return bool(self.match([name]))
@@ -106,6 +121,7 @@ class Table:
         """Words for the first of the marked cells of a column: its value and its place."""
         row, others = int(np.argmax(marked)), int(np.count_nonzero(marked)) - 1
         cell = self.columns[name][row]
+        cell = str(cell) if isinstance(cell, np.datetime64 | np.timedelta64 | str) else cell
         value = "an empty cell" if isinstance(cell, str) and not cell.strip() else quote(cell)
         more = f" (and {others:,} more)" if others else ""
         return f"column {quote(name)} has {value} in {self.place_of(row)}{more}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +38,12 @@ class Parsed(NamedTuple):
     """The cells that hold something else."""
 
 
+class FloatText(str):
+    """A float in a column of text. Its point marks decimals, whatever the other cells' does."""
+
+    __slots__ = ()
+
+
 def tidy(text: str) -> str:
     """Without padding, and with each space and accented letter spelled one way."""
     return unicodedata.normalize("NFC", text).replace(NO_BREAK_SPACE, " ").strip().strip("\0")
@@ -45,23 +51,25 @@ def tidy(text: str) -> str:
 
 def text_of(cell: object) -> str:
     """A cell of any type, as a CSV file would have it."""
-    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
-        return ""
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+    if isinstance(cell, float):
+        return "" if math.isnan(cell) else str(int(cell)) if cell.is_integer() else FloatText(cell)
+    return "" if cell is None else str(cell)
 
 
-def category_of(cell: object) -> str:
+def category_of(cell: object, markers: Collection[str] = MISSING) -> str:
     """The category for which a cell stands. All missing values share the empty one."""
     text = tidy(text_of(cell))
     if text.lower() in ("true", "false"):
         return text.lower()
-    return "" if text in MISSING else text
+    return "" if text in markers else text
 
 
 def factorise(cells: Cells) -> tuple[list[Any], NDArray[np.intp]]:
     """The distinct cells, and for each row the index of its own among them."""
     if cells.dtype != TEXT:
         distinct, indices = np.unique(cells, return_inverse=True)
+        if cells.dtype.kind in "mM":  # Finer units would come as bare counts.
+            distinct = distinct.astype(f"{cells.dtype.kind}8[us]")
         return distinct.tolist(), indices
     texts = cells.tolist()  # Hashing text is several times faster than sorting it.
     places = dict(zip(dict.fromkeys(texts), itertools.count(), strict=False))
