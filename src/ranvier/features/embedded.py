@@ -26,7 +26,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ranvier.features.containers import as_table
+from ranvier.features.inference import note_trimmed
 from ranvier.features.inputs import CYCLES
 from ranvier.features.schema import (
     UNKNOWN,
@@ -39,6 +39,7 @@ from ranvier.features.schema import (
 )
 from ranvier.features.table import Table
 from ranvier.formulas.vocabulary import look_up
+from ranvier.messages import Note, ignore
 
 BOUND = 3.0
 FAR = 1e6
@@ -135,7 +136,7 @@ class EmbeddedInputs:
 
     @classmethod
     def fit(
-        cls, schema: Schema, table: Table, groups: NDArray[Any] | None = None
+        cls, schema: Schema, table: Table, groups: NDArray[Any] | None = None, note: Note = ignore
     ) -> EmbeddedInputs:
         """`groups` gives each row a whole number. A value that only one group has is rare."""
         curved: list[Scaled] = []
@@ -160,6 +161,7 @@ class EmbeddedInputs:
                 if len(common):
                     levels.append(Levels(source, tuple(distinct[common].tolist())))
         trimmed = Schema(tuple(_without_rare(column, table, groups) for column in schema.columns))
+        note_trimmed(schema, trimmed, MAX_CATEGORIES, note)
         return cls(
             trimmed, tuple(curved), tuple(phases), tuple(two_valued), tuple(missing), tuple(levels)
         )
@@ -207,7 +209,7 @@ class EmbeddedInputs:
         """A row-major matrix, from raw rows in any form that `Schema.encode` takes."""
         if row := self.schema.encode_lone_row(data):
             return self.expand(row)
-        table = as_table(data, self.schema.names)
+        table = self.schema.match(data)
         rows = np.empty((len(table), self.width), np.float32)
         step = max(BLOCK_VALUES // self.width, 1024)
         for start in range(0, len(table) or 1, step):
