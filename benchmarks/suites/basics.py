@@ -51,7 +51,7 @@ def default(options: Options) -> Iterator[Row]:
 
 
 def compiling(options: Options) -> Iterator[Row]:
-    report = "from ranvier.engines.cpu import jit; print(jit.compile_seconds())"
+    report = "from ranvier.engines.cpu.runtime import jit; print(jit.compile_seconds())"
     script = IRIS.format(module="ranvier") + report
     seconds = statistics.median(run_fresh(script) for _ in range(options.repeats))
     yield {"what": "compiling for a first fit and prediction", **at_most(0.5, Seconds(seconds))}

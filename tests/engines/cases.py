@@ -6,11 +6,12 @@ from itertools import pairwise
 import numpy as np
 
 from ranvier.engines.codegen.target import host_target, host_targets
-from ranvier.engines.interface import Examples, Recipe, State
+from ranvier.engines.interface import Examples, Pace, Recipe, State
 from ranvier.engines.reference import ReferenceEngine
 from ranvier.formulas.activations import ACTIVATIONS
+from ranvier.formulas.distortion import Distortion
 from ranvier.formulas.losses import LOSSES
-from ranvier.formulas.optimizers import Adam
+from ranvier.formulas.optimizers import Adam, Nesterov
 from ranvier.network import Layer, Network, Parameters
 from ranvier.network.embedding import Curves, Lookups
 
@@ -111,3 +112,76 @@ def make_case(
     examples = Examples(X.astype(dtype), random.integers(sizes[-1], size=rows))
     recipe = Recipe(loss, optimizer, batch_size, alpha, **recipe)
     return Case(parameters, recipe, examples, random.permutation(rows), rate)
+
+
+AWKWARD = {
+    "ones": {"sizes": (1, 1, 1), "rows": 1, "loss": LOSSES["squared_error"]},
+    "no hidden layer": {"sizes": (17, 2), "biases": False},
+    "narrow, clipped": {
+        "sizes": (19, 5, 1, 9),
+        "activation": "silu",
+        "rows": 173,
+        "batch_size": 67,
+        "max_gradient_norm": 0.05,
+    },
+    "primes": {"sizes": (131, 67, 29, 37), "rows": 101, "batch_size": 47},
+    "skipped zeros": {
+        "sizes": (197, 131, 113, 3),
+        "activation": "relu",
+        "rows": 211,
+        "batch_size": 137,
+        "density": 0.3,
+    },
+    "chunks, dropped and clipped": {
+        "sizes": (9, 33, 3),
+        "rows": 1501,
+        "batch_size": 1103,
+        "dropout": 0.25,
+        "max_gradient_norm": 0.05,
+    },
+    "slices, some empty": {"sizes": (31, 67, 3), "rows": 1409, "batch_size": 703},
+    "embedded": {
+        "sizes": (None, 67, 3),
+        "embedding": EMBEDDING,
+        "rows": 1301,
+        "batch_size": 601,
+        "rate": np.array([0.01, 0.03, 0.02]),
+        "weight_decay": 0.5,
+        "paces": ((("line", 0), Pace(3, 2)), (("weights", 1), Pace(0.1, 0))),
+    },
+    "an empty table, clipped": {"embedding": EMBEDDING[2:], "max_gradient_norm": 0.05},
+    "distorted": {"sizes": (77, 9, 3), "distortion": Distortion(7, 11, 0.2, 0.3, 0.1, 0.1)},
+    "one row at a time": {
+        "sizes": (71, 19, 23, 3),
+        "optimizer": Nesterov(),
+        "batch_size": 1,
+        "density": 0.3,
+    },
+    "transposed bands": {"sizes": (1901, 19, 77), "activation": "relu", "rows": 8, "batch_size": 3},
+    "zeros in the deltas": {
+        "sizes": (211, 101, 3),
+        "activation": "relu",
+        "rows": 150,
+        "batch_size": 101,
+    },
+}
+
+
+LARGE = {
+    "data-parallel, shared": {
+        "sizes": (97, 203, 111, 5),
+        "rows": 500,
+        "batch_size": 190,
+        "dropout": 0.1,
+    },
+    "data-parallel": {"sizes": (31, 67, 5), "rows": 1409, "batch_size": 703},
+    "tensor-parallel": {"sizes": (601, 509, 70, 5), "rows": 30, "batch_size": 7, "dropout": 0.1},
+    "tensor-parallel, shared": {"sizes": (601, 309, 170, 45), "rows": 90, "batch_size": 37},
+    "tensor-parallel, transposed": {
+        "sizes": (1901, 19, 77),
+        "rows": 30,
+        "batch_size": 9,
+        "max_gradient_norm": 1,
+    },
+    "in chunks": {"sizes": (61, 203, 5), "rows": 1500, "batch_size": 1200, "max_gradient_norm": 1},
+}

@@ -29,7 +29,7 @@ COUNT_KERNELS = """
 from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV
 from ranvier import MLPClassifier
-from ranvier.engines.cpu import jit
+from ranvier.engines.cpu.runtime import jit
 
 X, y = load_digits(return_X_y=True)
 GridSearchCV(MLPClassifier(max_iter=1), {grid}, refit=False).fit(X.astype("float32") / 16, y)

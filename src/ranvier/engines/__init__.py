@@ -42,7 +42,7 @@ def networks_at_once(name: str, threads: int) -> int:
         return threads
     from ranvier.engines.cuda import CudaEngine
 
-    return CudaEngine.on(name).share.gpu.hardware_queues
+    return CudaEngine.on(name).partition.gpu.hardware_queues
 
 
 def name_for_predicting(name: str, work: int) -> str:

@@ -1,4 +1,4 @@
-"""The engine's face."""
+"""`CpuEngine`, which makes trainers and predictors for one processor and thread count."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.codegen.target import Target, host_target
-from ranvier.engines.cpu import jit, predictor
+from ranvier.engines.cpu import predictor
+from ranvier.engines.cpu.runtime import jit
 from ranvier.engines.cpu.trainer import CpuTrainer
 from ranvier.engines.interface import Array, Predictor, Recipe, Rows, State, one_by_one
 from ranvier.formulas.outputs import Output
@@ -41,7 +42,9 @@ class CpuEngine:
         )
 
     def chorus(self, members: Sequence[Parameters]) -> Predictor:
-        return predictor.Chorus(self._vectors(members[0]), members, one_by_one(self, members))
+        return predictor.EnsemblePredictor(
+            self._vectors(members[0]), members, one_by_one(self, members)
+        )
 
     def input_gradient(
         self, parameters: Parameters, output: Output, X: Rows, upstream: Array

@@ -1,4 +1,4 @@
-"""Training: one program for each kind of input, run a stretch at a time."""
+"""Training: a whole step as one program for each kind of input, and the trainer that runs them."""
 
 from __future__ import annotations
 
@@ -7,17 +7,24 @@ from contextlib import contextmanager
 from ctypes import c_void_p, cast
 from dataclasses import replace
 from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import RandomState
 
 from ranvier.engines.checks import check_recipe
 from ranvier.engines.codegen.function import Vectors
-from ranvier.engines.cpu import sources
-from ranvier.engines.cpu.kernels import shuffling
-from ranvier.engines.cpu.kernels.job import Job
-from ranvier.engines.cpu.online import basis_for, can_defer
-from ranvier.engines.cpu.step_plan import MOST_EPOCHS, Purpose, StepPlan
+from ranvier.engines.cpu.fast_paths.lazy_update import LazyPasses, basis_for, can_be_lazy
+from ranvier.engines.cpu.fast_paths.narrow import NarrowPasses, is_narrow
+from ranvier.engines.cpu.kernels import batches, sweeps
+from ranvier.engines.cpu.parallel.planning import Planner
+from ranvier.engines.cpu.runtime import job as jobs
+from ranvier.engines.cpu.runtime.job import InputFormat, Job
+from ranvier.engines.cpu.runtime.runner import When
+from ranvier.engines.cpu.runtime.workspace import PaddedParameters
+from ranvier.engines.cpu.step.inputs import Embedding, augment
+from ranvier.engines.cpu.step.passes import Passes
+from ranvier.engines.cpu.step.updates import Updates
 from ranvier.engines.interface import (
     Array,
     Cost,
@@ -30,7 +37,142 @@ from ranvier.engines.interface import (
 )
 from ranvier.engines.shuffling import bits_of, shuffle
 from ranvier.engines.sizes import count_chunks, pieces
-from ranvier.network import Parameters
+from ranvier.formulas.optimizers import Optimizer
+from ranvier.network import Network, Parameters
+from ranvier.network.parameters import aligned_zeros
+
+MOST_EPOCHS = 1024
+
+
+class Signature(NamedTuple):
+    """Everything about a call that changes its program."""
+
+    form: InputFormat
+    target_type: np.dtype[Any]
+    one_hot: bool
+    weight_type: np.dtype[Any] | None
+    order_type: str
+    batch_size: int
+    lazy: bool
+    gradient_only: bool
+
+
+class StepPlan:
+    def __init__(
+        self,
+        v: Vectors,
+        threads: int,
+        network: Network,
+        recipe: Recipe,
+        signature: Signature,
+        zeros_likely: bool,
+    ) -> None:
+        self.network, self.recipe, self.signature = network, recipe, signature
+        self._zeros_likely = zeros_likely
+        self._narrow = is_narrow(network, recipe, signature.form, signature.batch_size)
+        n_planes = 1 if signature.gradient_only else 1 + recipe.optimizer.n_moments
+        planner = Planner(v, network, signature.batch_size, signature.form.room, n_planes)
+        if signature.lazy or self._narrow:
+            program, self.layout = planner.for_one_thread()
+        else:
+            program, self.layout = planner.for_threads(threads, bool(recipe.distortion))
+        self.program = program
+        self.lazy: LazyPasses | None = None
+        self.gradients: list[PaddedParameters] = []
+        """Room for the whole gradient, which most steps never hold."""
+        self.costs = np.zeros((MOST_EPOCHS, 2))
+        """Each epoch of a job adds its loss and its squared weights to a row."""
+
+        for listing in program.listings:
+            listing.barrier(When.EPOCH_START)
+            if listing is program.listings[0] and not signature.gradient_only:
+                listing.add(batches.shuffle, signature.order_type)
+            listing.barrier()
+        stages = [self._add_passes(part) for part in range(len(program.listings))]
+        most_slots = max(updates.n_slots for updates, _ in stages)
+        lengths = aligned_zeros(len(stages) * most_slots, np.float64).reshape(len(stages), -1)
+        for part, (updates, _) in enumerate(stages):
+            self._add_updates(part, updates, lengths)
+        for updates, losses in stages:
+            counts = {"n_losses": len(losses), "n_squares": updates.n_penalised}
+            program.listings[0].add(
+                sweeps.add_up_costs,
+                losses=losses,
+                squares=updates.squares,
+                costs=self.costs,
+                **counts,
+            )
+        program.seal()
+        self._steady: tuple[float, int] | None = None
+
+    def _add_passes(self, part: int) -> tuple[Updates, Array]:
+        """Gives what will add the listing's updates, and the array of its losses."""
+        network, recipe, signature, loss = (
+            self.network,
+            self.recipe,
+            self.signature,
+            self.recipe.loss,
+        )
+        listing, state = self.program.listings[part], self.layout.states[part]
+        seed = None if signature.gradient_only else recipe.dropout_seed
+        passes: Passes
+        if self._narrow:
+            passes = NarrowPasses(listing, network.layers, state.first)
+        elif signature.lazy:
+            passes = self.lazy = LazyPasses(listing, network.layers, state, seed)
+        else:
+            passes = self.layout.passes(part, seed)
+            passes.bfloat16 = recipe.bfloat16 and not signature.gradient_only
+
+        passes.fetch_rows(signature.form, network.inputs, signature.order_type, self._zeros_likely)
+        if recipe.distortion and seed is not None:
+            if signature.form.index_type or len(recipe.distortion.places) != 2 * network.inputs:
+                raise ValueError("distortion needs dense rows that each hold one image")
+            augment(passes, recipe.distortion, seed)
+        embedding = Embedding(passes, network.embedding) if network.embedding else None
+        passes.forward()
+        losses = passes.compute_loss(
+            (loss.value, loss.slope),
+            [setting for _, setting in loss.settings],
+            signature.target_type,
+            signature.one_hot,
+            signature.weight_type,
+        )
+        passes.backward()
+        if embedding:
+            embedding.backward()
+
+        learning = [
+            (kind, i)
+            for kind, i in sorted(network.shapes, key=lambda key: key[0] != "weights")
+            if (kind != "bias" or network.layers[i].has_bias)
+            and not (kind == "weights" and self.lazy and i in self.lazy.held)
+        ]
+        return self.layout.updates(part, passes, embedding, recipe, learning), losses
+
+    def _add_updates(self, part: int, updates: Updates, lengths: Array) -> None:
+        limit = self.recipe.max_gradient_norm
+        if self.signature.gradient_only or limit is not None:
+            self.gradients.append(self.layout.room(part, 1))
+        if self.signature.gradient_only:
+            updates.descend(self.gradients[part])
+        elif limit is not None:
+            updates.descend_clipped(self.gradients[part], limit, lengths, part)
+        else:
+            updates.descend()
+        if self.lazy:
+            self.lazy.descend(updates.squares)
+        updates.listing.barrier(When.EPOCH_END)
+
+    def set_rates(self, optimizer: Optimizer, rates: float | Array, done: int, stop: int) -> None:
+        """For the steps after number `done`, up to number `stop`."""
+        steady = None if isinstance(rates, np.ndarray) else (rates, stop - done)
+        if steady is None or steady != self._steady:
+            sizes = optimizer.step_size(rates, np.arange(done + 1, stop + 1))
+            table = self.program.step_sizes[: stop - done]
+            table[:, 0], table[:, 1] = sizes, rates
+            self._steady = None if isinstance(sizes, np.ndarray) else steady
+
 
 PLANS_KEPT, MOST_PARAMETERS_IN_PLANS = 4, 1 << 22
 """Each plan has a copy of the state, so a large network keeps only the plan in use."""
@@ -63,8 +205,8 @@ class CpuTrainer(TrainsEpochs):
             recipe = replace(recipe, bfloat16=False)
         self.v, self.threads, self.state, self.recipe = v, threads, state, recipe
         self.network, self._arrays = parameters.network, [parameters, *state.moments]
-        self._can_defer = can_defer(self.network, recipe)
-        self._plans: dict[Purpose, StepPlan] = {}
+        self._can_be_lazy = can_be_lazy(self.network, recipe)
+        self._plans: dict[Signature, StepPlan] = {}
         self._holder: StepPlan | None = None
         """Each plan lays the state out in its own way. This one has it, once one has loaded it."""
         self._last: tuple[Examples, Order, tuple[int, bool, bool], StepPlan] | None = None
@@ -80,17 +222,17 @@ class CpuTrainer(TrainsEpochs):
 
     def train(self, examples: Examples, order: Order, rate: float | Array) -> Cost:
         rows, recipe = len(order), self.recipe
-        basis = basis_for(recipe, examples, rows, rate) if self._can_defer else None
+        basis = basis_for(recipe, examples, rows, rate) if self._can_be_lazy else None
         plan = self._prepare(examples, order, (min(recipe.batch_size, rows), bool(basis), False))
-        if basis and plan.deferred:
-            plan.deferred.use(basis)
+        if basis and plan.lazy:
+            plan.lazy.use(basis)
         return Cost(*self._run(plan, rate)[0].tolist())
 
     def train_epochs(
         self, examples: Examples, order: Order, rates: Iterator[float], random: RandomState | None
     ) -> Sequence[tuple[float, float]] | Array:
         rows = len(order)
-        if self._can_defer or rows > shuffling.MOST_ROWS or not order.flags.writeable:
+        if self._can_be_lazy or rows > batches.MOST_SHUFFLED_ROWS or not order.flags.writeable:
             if random:
                 shuffle(order, random)
             return [self.train(examples, order, next(rates))]
@@ -98,7 +240,7 @@ class CpuTrainer(TrainsEpochs):
         program, job = plan.program, plan.program.job
         chunks, _ = count_chunks(rows, job.batch_size, program.chunk_rows)
         chosen = list(
-            islice(rates, min(max(program.pacer.chunks_in_run // chunks, 1), MOST_EPOCHS))
+            islice(rates, min(max(program.autotuner.chunks_in_run // chunks, 1), MOST_EPOCHS))
         )
         rate = (
             chosen[0] if len(set(chosen)) == 1 else np.repeat(chosen, pieces(rows, job.batch_size))
@@ -133,7 +275,7 @@ class CpuTrainer(TrainsEpochs):
             state.steps = before + steps_ended(stop)
 
         try:
-            program.run(chunks, None if plan.purpose.gradient_only else set_rates, epochs)
+            program.run(chunks, None if plan.signature.gradient_only else set_rates, epochs)
         except BaseException:
             self._forget_plans()
             raise
@@ -141,7 +283,7 @@ class CpuTrainer(TrainsEpochs):
             return np.asarray(costs * (1, self.recipe.alpha / 2) / job.mean_weight)
 
     def _put_back(self) -> None:
-        if self._holder and not self._holder.purpose.gradient_only:
+        if self._holder and not self._holder.signature.gradient_only:
             for piece in self._holder.layout.states:
                 piece.store(self._arrays)
 
@@ -168,39 +310,39 @@ class CpuTrainer(TrainsEpochs):
         if last and last[0] is examples and last[1] is order and last[2] == manner:
             return self._with_state(last[3])
         del last
-        form, X = sources.describe_rows(examples.X, self.network)
+        form, X = jobs.describe_rows(examples.X, self.network)
         available, weights = examples.X.shape[0], examples.weights
-        targets = sources.describe_targets(examples.targets, available, self.network.outputs)
+        targets = jobs.describe_targets(examples.targets, available, self.network.outputs)
         if not len(order) or not available:
             raise ValueError("there are no rows to train on")
-        purpose = Purpose(
+        signature = Signature(
             form,
             examples.targets.dtype,
             examples.targets.ndim == 1,
             None if weights is None else weights.dtype,
-            sources.index_type(order, "the order"),
+            jobs.index_type(order, "the order"),
             *manner,
         )
-        if purpose not in self._plans:
+        if signature not in self._plans:
             if self.network.n_parameters > MOST_PARAMETERS_IN_PLANS:
                 self._release()
                 self._forget_plans()
             elif len(self._plans) >= PLANS_KEPT:
                 del self._plans[next(iter(self._plans))]
-            self._plans[purpose] = StepPlan(
+            self._plans[signature] = StepPlan(
                 self.v,
                 self.threads,
                 self.network,
                 self.recipe,
-                purpose,
-                sources.has_many_zeros(examples.X),
+                signature,
+                jobs.has_many_zeros(examples.X),
             )
-        plan = self._plans[purpose]
+        plan = self._plans[signature]
         job: Job = plan.program.job
         job.X, job.targets, job.available = X, targets, available
         if weights is not None:
-            job.weights = sources.describe(weights, (available,), "the weight array")
+            job.weights = jobs.describe(weights, (available,), "the weight array")
         job.order, job.rows = order.ctypes.data, len(order)
-        job.batch_size, job.mean_weight = purpose.batch_size, examples.mean_weight
+        job.batch_size, job.mean_weight = signature.batch_size, examples.mean_weight
         self._last = examples, order, manner, plan
         return self._with_state(plan)

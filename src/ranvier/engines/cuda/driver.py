@@ -113,7 +113,7 @@ class Gpu:
             self.pool = _call("cuMemPoolCreate", properties)
             threshold = cuda.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
             _call("cuMemPoolSetAttribute", self.pool, threshold, cuda.cuuint64_t(KEPT_BYTES))
-            # The driver deals streams out to its queues in turn, so these have one each.
+            # The driver assigns streams to its queues in turn, so these have one each.
             self._streams = itertools.cycle([_new_stream() for _ in range(hardware_queues)])
         self.hardware_queues, self._of_thread = hardware_queues, threading.local()
 
@@ -141,9 +141,9 @@ class Gpu:
         memory = (ctypes.c_uint8 * size).from_address(_call("cuMemAllocHost", size))
         return np.ctypeslib.as_array(memory)
 
-    def queue(self, in_crowd: bool) -> Queue:
-        """In a crowd, each thread keeps to a hardware queue of its own, and sleeps as it waits."""
-        if in_crowd:
+    def queue(self, concurrent: bool) -> Queue:
+        """If `concurrent`, each thread has a hardware queue of its own, and sleeps as it waits."""
+        if concurrent:
             if not hasattr(self._of_thread, "stream"):
                 self._of_thread.stream = next(self._streams)
             return Queue(self, self._of_thread.stream, sleeps=True)
@@ -206,11 +206,11 @@ class Queue:
         blocks: int,
         shared_bytes: int,
         arguments: ctypes.Array[Any],
-        meets: bool,
+        cooperative: bool,
     ) -> None:
         """If the blocks wait for one another, the driver starts them all together."""
         shape, pointers = (blocks, 1, 1, THREADS, 1, 1, shared_bytes), ctypes.addressof(arguments)
-        if meets:
+        if cooperative:
             _call("cuLaunchCooperativeKernel", function, *shape, self._stream, pointers)
         else:
             _call("cuLaunchKernel", function, *shape, self._stream, pointers, 0)

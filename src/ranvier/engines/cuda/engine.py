@@ -1,11 +1,11 @@
-"""The engine's face."""
+"""`CudaEngine`, which makes trainers and predictors for one partition of a GPU."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 from ranvier.engines.cuda import driver
-from ranvier.engines.cuda.launching import Share
+from ranvier.engines.cuda.launching import Partition
 from ranvier.engines.cuda.predictor import CudaPredictor
 from ranvier.engines.cuda.trainer import CudaTrainer
 from ranvier.engines.interface import Array, Recipe, Rows, State, one_by_one, warn_of_no_bfloat16
@@ -15,30 +15,30 @@ from ranvier.network import Parameters
 
 @dataclass(frozen=True)
 class CudaEngine:
-    share: Share
+    partition: Partition
 
     chorus = one_by_one
 
     @property
     def work_in_a_moment(self) -> int:
-        return 5 * 10**8 * self.share.blocks
+        return 5 * 10**8 * self.partition.blocks
 
     @classmethod
     def on(cls, device: str, ways: int = 1, threads: int = 1) -> CudaEngine:
         """For one of `ways` networks on "cuda" or "cuda:N". Raises `DeviceError`."""
-        return cls(Share(driver.open_gpu(int(device.partition(":")[2] or 0)), ways, threads))
+        return cls(Partition(driver.open_gpu(int(device.partition(":")[2] or 0)), ways, threads))
 
     def trainer(self, state: State, recipe: Recipe) -> CudaTrainer:
         if recipe.bfloat16:
             warn_of_no_bfloat16("the GPU engine has no kernels for it")
-        return CudaTrainer(self.share, state, recipe)
+        return CudaTrainer(self.partition, state, recipe)
 
     def predictor(
         self, parameters: Parameters, output: Output, depth: int | None = None
     ) -> CudaPredictor:
-        return CudaPredictor(self.share, parameters, output.value, depth)
+        return CudaPredictor(self.partition, parameters, output.value, depth)
 
     def input_gradient(
         self, parameters: Parameters, output: Output, X: Rows, upstream: Array
     ) -> Array:
-        return CudaPredictor(self.share, parameters, output.backward)(X, upstream)
+        return CudaPredictor(self.partition, parameters, output.backward)(X, upstream)

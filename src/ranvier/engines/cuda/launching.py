@@ -12,8 +12,8 @@ import numpy as np
 
 from ranvier.engines.cuda import compiler
 from ranvier.engines.cuda.driver import Gpu, Memory, Queue
-from ranvier.engines.cuda.kernels.product import HIGH_BITS
-from ranvier.engines.cuda.kernels.turn import TALLIES
+from ranvier.engines.cuda.kernels.gemm import HIGH_BITS
+from ranvier.engines.cuda.kernels.iteration import TALLIES
 from ranvier.engines.cuda.programs import Program
 from ranvier.engines.interface import OUT_OF_RANGE, NonFiniteInputError
 
@@ -33,7 +33,7 @@ class Specification(Protocol):
 
 
 @dataclass(frozen=True)
-class Share:
+class Partition:
     """The part of a GPU that one network may use."""
 
     gpu: Gpu
@@ -46,7 +46,7 @@ class Share:
         return max(self.gpu.multiprocessors // min(self.ways, self.gpu.hardware_queues), 1)
 
     def queue(self) -> Queue:
-        return self.gpu.queue(in_crowd=self.ways > 1)
+        return self.gpu.queue(concurrent=self.ways > 1)
 
 
 class _Compiled:
@@ -61,27 +61,31 @@ _compiled: dict[tuple[Any, ...], _Compiled] = {}
 
 
 def _compile(
-    share: Share, wanted: Specification, itemsize: int
+    partition: Partition, wanted: Specification, itemsize: int
 ) -> tuple[Program, dict[str, str], Any]:
-    entry = _compiled.setdefault((share.gpu, wanted, itemsize, share.blocks), _Compiled())
+    entry = _compiled.setdefault((partition.gpu, wanted, itemsize, partition.blocks), _Compiled())
     with entry.lock:
         if entry.kernel is None:
-            program = wanted.program(itemsize, share.blocks)
+            program = wanted.program(itemsize, partition.blocks)
             source = compiler.emit(program.emit, itemsize)
-            entry.kernel = program, source.parameters, share.gpu.load(source, program.shared_bytes)
+            entry.kernel = (
+                program,
+                source.parameters,
+                partition.gpu.load(source, program.shared_bytes),
+            )
     return entry.kernel
 
 
 class Launcher:
     def __init__(
-        self, share: Share, queue: Queue, wanted: Specification, dtype: np.dtype[Any]
+        self, partition: Partition, queue: Queue, wanted: Specification, dtype: np.dtype[Any]
     ) -> None:
-        self.program, parameters, self._function = _compile(share, wanted, dtype.itemsize)
+        self.program, parameters, self._function = _compile(partition, wanted, dtype.itemsize)
         self.queue, self.dtype = queue, dtype
         self._slots: dict[str, Any] = {name: _C_TYPES[kind]() for name, kind in parameters.items()}
         addresses = map(ctypes.addressof, self._slots.values())
         self._arguments = (ctypes.c_void_p * len(parameters))(*addresses)
-        self._tallies = np.zeros((self.program.team, len(TALLIES)))
+        self._tallies = np.zeros((self.program.grid, len(TALLIES)))
         self._memory = self._make_room()
         self.set({"high_bits": HIGH_BITS})
 
@@ -113,7 +117,7 @@ class Launcher:
         self.set(arguments)
         program = self.program
         self.queue.launch(
-            self._function, program.team, program.shared_bytes, self._arguments, program.meets
+            self._function, program.grid, program.shared_bytes, self._arguments, program.cooperative
         )
 
     def tallies(self) -> tuple[float, float]:

@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 from ranvier.engines.codegen.control import Variable, loop, when
 from ranvier.engines.codegen.values import Value, spread
+from ranvier.engines.cuda.kernels.gemm import SIDE
+from ranvier.engines.cuda.kernels.iteration import TALLIES, Iteration
 from ranvier.engines.cuda.kernels.machine import (
     WARPS,
-    TeamBarrier,
+    GridBarrier,
     address,
     argument,
     block,
@@ -21,12 +23,9 @@ from ranvier.engines.cuda.kernels.machine import (
     thread,
 )
 from ranvier.engines.cuda.kernels.matrix import Matrix
-from ranvier.engines.cuda.kernels.product import SIDE
-from ranvier.engines.cuda.kernels.turn import TALLIES, Turn
-from ranvier.engines.cuda.layout import Layout
-from ranvier.engines.cuda.operations import Way
-from ranvier.engines.cuda.passes import Form, Passes
-from ranvier.engines.cuda.schedule import Errand, Phase, chained
+from ranvier.engines.cuda.operations import Strategy
+from ranvier.engines.cuda.passes import InputFormat, Layout, Passes
+from ranvier.engines.cuda.schedule import Phase, SideWork, chained
 from ranvier.engines.cuda.updates import Goal, with_updates
 from ranvier.engines.sizes import round_up
 from ranvier.formulas.activations import ACTIVATIONS
@@ -45,13 +44,13 @@ TALLEST_SLAB = 128
 class Program:
     emit: Callable[[], None]
     layout: Layout
-    team: int
+    grid: int
     shared_bytes: int
     capacity: int
     """Rows in a chunk."""
     cycles: float
     """A guess, for a chunk."""
-    meets: bool = False
+    cooperative: bool = False
     """Whether the blocks wait for one another."""
     settings: Matrix | None = None
     """Where the loss's settings belong."""
@@ -72,7 +71,7 @@ class Training(NamedTuple):
     """All that a training kernel is specialised for."""
 
     network: Network
-    form: Form
+    form: InputFormat
     value_and_slope: tuple[Expression, Expression]
     n_settings: int
     optimizer: type[Optimizer]
@@ -83,47 +82,56 @@ class Training(NamedTuple):
     def program(self, itemsize: int, blocks: int) -> Program:
         passes = Passes(self.network, self.capacity, itemsize, self.form, is_ordered=True)
         if self.distortion:
-            passes.distort(self.distortion)
+            passes.augment(self.distortion)
         passes.forward(learning=True)
-        settings = passes.score(self.value_and_slope, self.n_settings)
+        settings = passes.compute_loss(self.value_and_slope, self.n_settings)
         passes.backward(to_inputs=bool(self.network.embedding))
 
-        def turn_of(chunk: Value, tallies: dict[str, Variable]) -> Turn:
+        def iteration_of(chunk: Value, tallies: dict[str, Variable]) -> Iteration:
             return self._turn(chunk, tallies, passes.layout.sizes["batch"])
 
-        def next_chunk(way: Way, turn: Turn, task: Value) -> None:
-            with when(turn.chunk + 1 < argument("stop", "i64")):
-                way.emit(turn_of(turn.chunk + 1, turn.tallies), task)
+        def next_chunk(strategy: Strategy, iteration: Iteration, task: Value) -> None:
+            with when(iteration.chunk + 1 < argument("stop", "i64")):
+                strategy.emit(iteration_of(iteration.chunk + 1, iteration.tallies), task)
 
         # The next chunk's rows are on their way while this one is worked on.
         ahead = [
-            Errand([way._replace(emit=partial(next_chunk, way)) for way in gather.ways()], 0)
+            SideWork(
+                [
+                    strategy._replace(emit=partial(next_chunk, strategy))
+                    for strategy in gather.strategies()
+                ],
+                0,
+            )
             for gather in passes.gathers
         ]
         phases = with_updates(passes, self.optimizer, self.goal, blocks, ahead)
-        team = min(blocks, max(sum(way.tasks for way in phase.every_way) for phase in phases))
+        grid = min(
+            blocks,
+            max(sum(strategy.tasks for strategy in phase.every_strategy) for phase in phases),
+        )
         gathers = Phase(tuple(gather.by_slabs(SIDE) for gather in passes.gathers))
 
         def emit() -> None:
-            barrier, start = TeamBarrier(team), argument("start", "i64")
+            barrier, start = GridBarrier(grid), argument("start", "i64")
             with _tallying() as totals:
-                gathers.emit(turn_of(start, {}), barrier)
+                gathers.emit(iteration_of(start, {}), barrier)
                 for chunk in loop(start, argument("stop", "i64")):
                     with _adding_to(totals) as tallies:
-                        turn = turn_of(chunk, tallies)
+                        iteration = iteration_of(chunk, tallies)
                         for phase in phases:
-                            phase.emit(turn, barrier)
+                            phase.emit(iteration, barrier)
 
-        shared, cycles = _shared_bytes(phases, itemsize), sum(each.time(team) for each in phases)
-        return Program(emit, passes.layout, team, shared, self.capacity, cycles, True, settings)
+        shared, cycles = _shared_bytes(phases, itemsize), sum(each.time(grid) for each in phases)
+        return Program(emit, passes.layout, grid, shared, self.capacity, cycles, True, settings)
 
-    def _turn(self, chunk: Value, tallies: dict[str, Variable], batch_region: int) -> Turn:
+    def _turn(self, chunk: Value, tallies: dict[str, Variable], batch_region: int) -> Iteration:
         in_batch = 1 if self.goal is Goal.STEP else argument("chunks_in_batch", "i64")
         step, before = chunk // in_batch, chunk % in_batch * self.capacity
         batch_size = argument("batch_size", "i64")
         rows = minimum(argument("rows", "i64") - step * batch_size, batch_size)
         rates, weight = address("rates"), argument("mean_weight")
-        return Turn(
+        return Iteration(
             chunk,
             step * batch_size + before,
             minimum(rows - before, self.capacity).to("i32"),
@@ -142,7 +150,7 @@ class Predicting(NamedTuple):
     """Each block takes its own slabs of rows through the whole network, and waits for no other."""
 
     network: Network
-    form: Form
+    form: InputFormat
     output: Expression
     depth: int | None = None
     backward: bool = False
@@ -151,14 +159,16 @@ class Predicting(NamedTuple):
     def program(self, itemsize: int, blocks: int) -> Program:
         room = most_rows(self.network)
         height = min(max(room // blocks // SIDE, 1) * SIDE, TALLEST_SLAB)
-        team = min(blocks, room // height)
-        passes = Passes(self.network, team * height, itemsize, self.form, is_ordered=False)
+        grid = min(blocks, room // height)
+        passes = Passes(self.network, grid * height, itemsize, self.form, is_ordered=False)
         passes.forward(self.backward, self.depth)
         if self.backward:
-            passes.score((self.output, self.output), 0)
+            passes.compute_loss((self.output, self.output), 0)
             passes.backward(to_inputs=True)
-        passes.answer(ACTIVATIONS["identity"].value if self.backward else self.output)
-        way = chained([each.by_slabs(height) for each in (*passes.gathers, *passes.operations)])
+        passes.write_predictions(ACTIVATIONS["identity"].value if self.backward else self.output)
+        strategy = chained(
+            [each.by_slabs(height) for each in (*passes.gathers, *passes.operations)]
+        )
 
         def emit() -> None:
             rows = argument("rows", "i64")
@@ -166,10 +176,12 @@ class Predicting(NamedTuple):
                 for first in loop(0, rows - (block() * height).to("i64"), passes.capacity):
                     with _adding_to(totals) as tallies:
                         count = minimum(rows - first, passes.capacity).to("i32")
-                        way.emit(Turn(first // passes.capacity, first, count, tallies), block())
+                        strategy.emit(
+                            Iteration(first // passes.capacity, first, count, tallies), block()
+                        )
 
-        shared = _shared_bytes([Phase((way,))], itemsize)
-        return Program(emit, passes.layout, team, shared, passes.capacity, way.cycles)
+        shared = _shared_bytes([Phase((strategy,))], itemsize)
+        return Program(emit, passes.layout, grid, shared, passes.capacity, strategy.cycles)
 
 
 def chunk_capacity(network: Network, batch_size: int) -> int:
@@ -177,7 +189,10 @@ def chunk_capacity(network: Network, batch_size: int) -> int:
 
 
 def _shared_bytes(phases: Sequence[Phase], itemsize: int) -> int:
-    return max(8 * WARPS, *(way.shared * itemsize for phase in phases for way in phase.every_way))
+    return max(
+        8 * WARPS,
+        *(strategy.shared * itemsize for phase in phases for strategy in phase.every_strategy),
+    )
 
 
 @contextmanager
@@ -193,7 +208,7 @@ def _tallying() -> Iterator[dict[str, Variable]]:
 
 @contextmanager
 def _adding_to(totals: dict[str, Variable]) -> Iterator[dict[str, Variable]]:
-    """A turn adds up real numbers, and only then doubles, at which most GPUs are slow."""
+    """An iteration adds up real numbers, and only then doubles, at which most GPUs are slow."""
     tallies = {name: Variable(real(0)) for name in (*TALLIES, "length", "clipping")}
     yield tallies
     for name, total in totals.items():

@@ -14,12 +14,12 @@ from numpy.random import RandomState
 
 from ranvier.engines.checks import check_indices, check_recipe
 from ranvier.engines.cuda.driver import Memory
-from ranvier.engines.cuda.launching import Launcher, Share
-from ranvier.engines.cuda.passes import Form
-from ranvier.engines.cuda.planes import Planes
+from ranvier.engines.cuda.launching import Launcher, Partition
+from ranvier.engines.cuda.parameters import DeviceParameters
+from ranvier.engines.cuda.passes import InputFormat
 from ranvier.engines.cuda.programs import Training, chunk_capacity, without_rates
-from ranvier.engines.cuda.sources import Uploaded, upload_rows
 from ranvier.engines.cuda.updates import Goal
+from ranvier.engines.cuda.uploading import Uploaded, upload_rows
 from ranvier.engines.interface import (
     OUT_OF_RANGE,
     Array,
@@ -40,38 +40,38 @@ CYCLES_IN_A_LAUNCH = 10**8
 SECONDS_IN_A_CALL = 0.25
 """After this, the epochs so far go to the caller's history."""
 
-Errand = Callable[[], None]
-
 
 class CudaTrainer(TrainsEpochs):
     """It copies each `Examples` once, and drops the copy when the `Examples` is gone."""
 
-    def __init__(self, share: Share, state: State, recipe: Recipe) -> None:
+    def __init__(self, partition: Partition, state: State, recipe: Recipe) -> None:
         check_recipe(state, recipe)
-        self.share, self.state, self.recipe = share, state, recipe
+        self.partition, self.state, self.recipe = partition, state, recipe
         self.network, self.dtype = state.parameters.network, state.parameters.dtype
         self._arrays = [state.parameters, *state.moments]
         self._uploaded: WeakKeyDictionary[Examples, Uploaded] = WeakKeyDictionary()
-        self._launchers: dict[tuple[Form, int | None], Launcher] = {}
-        self._agenda: tuple[int, Memory] | None = None
-        with share.gpu.active():
-            self._queue = share.queue()
-            self._planes = Planes(share, self._queue, state.parameters, len(self._arrays))
-            self._planes.load(self._arrays)
+        self._launchers: dict[tuple[InputFormat, int | None], Launcher] = {}
+        self._order_and_rates: tuple[int, Memory] | None = None
+        with partition.gpu.active():
+            self._queue = partition.queue()
+            self._parameters = DeviceParameters(
+                partition, self._queue, state.parameters, len(self._arrays)
+            )
+            self._parameters.load(self._arrays)
 
     def load(self) -> None:
-        with self.share.gpu.active():
-            self._planes.clear()
-            self._planes.load(self._arrays)
+        with self.partition.gpu.active():
+            self._parameters.clear()
+            self._parameters.load(self._arrays)
 
     def store(self) -> None:
-        with self.share.gpu.active():
-            for plane, array in zip(self._planes.addresses.values(), self._arrays, strict=True):
-                self._planes.store(plane, array)
+        with self.partition.gpu.active():
+            for plane, array in zip(self._parameters.addresses.values(), self._arrays, strict=True):
+                self._parameters.store(plane, array)
 
     def store_values(self) -> None:
-        with self.share.gpu.active():
-            self._planes.store(self._planes.addresses["values"], self.state.parameters)
+        with self.partition.gpu.active():
+            self._parameters.store(self._parameters.addresses["values"], self.state.parameters)
 
     def train_epochs(
         self, examples: Examples, order: Order, rates: Iterator[float], random: RandomState | None
@@ -86,18 +86,18 @@ class CudaTrainer(TrainsEpochs):
                     shuffle(order, random)
                 ready.append(self._prepare(examples, order, self._rates(rate, steps_before, steps)))
 
-        with self.share.gpu.active():
+        with self.partition.gpu.active():
             prepare_next(self.state.steps)
             costs = []
             while ready:
-                errand = (
+                meanwhile = (
                     partial(prepare_next, self.state.steps + steps)
                     if perf_counter() < due
                     else None
                 )
                 costs.append(
                     self._run(
-                        ready.pop(), examples, len(order), self.recipe.batch_size, True, errand
+                        ready.pop(), examples, len(order), self.recipe.batch_size, True, meanwhile
                     )
                 )
         return costs
@@ -105,7 +105,7 @@ class CudaTrainer(TrainsEpochs):
     def train(self, examples: Examples, order: Order, rate: float | Array) -> Cost:
         batch_size = self.recipe.batch_size
         rates = self._rates(rate, self.state.steps, pieces(len(order), batch_size))
-        with self.share.gpu.active():
+        with self.partition.gpu.active():
             launcher = self._prepare(examples, order, rates)
             return self._run(launcher, examples, len(order), batch_size, takes_steps=True)
 
@@ -117,12 +117,12 @@ class CudaTrainer(TrainsEpochs):
 
     def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
         rows = len(order)
-        with self.share.gpu.active():
+        with self.partition.gpu.active():
             # Powers of two, so that a few kernels serve every number of rows.
             room = 1 << (rows - 1).bit_length()
             launcher = self._prepare(examples, order, np.zeros((1, 2), self.dtype), room)
             cost = self._run(launcher, examples, rows, rows, takes_steps=False)
-            self._planes.store(launcher["gradient"], out)
+            self._parameters.store(launcher["gradient"], out)
         return cost
 
     def _run(
@@ -132,16 +132,16 @@ class CudaTrainer(TrainsEpochs):
         rows: int,
         batch_size: int,
         takes_steps: bool,
-        meanwhile: Errand | None = None,
+        meanwhile: Callable[[], None] | None = None,
     ) -> Cost:
         program, before, mean_weight = launcher.program, self.state.steps, examples.mean_weight
         chunks, in_batch = count_chunks(rows, batch_size, program.capacity)
         launcher.set({"rows": rows, "batch_size": batch_size, "chunks_in_batch": in_batch})
         launcher.set({"steps_before": before, "mean_weight": mean_weight})
-        stretch, loss, squares = int(CYCLES_IN_A_LAUNCH / program.cycles) + 1, 0.0, 0.0
+        at_once, loss, squares = int(CYCLES_IN_A_LAUNCH / program.cycles) + 1, 0.0, 0.0
         try:
-            for start in range(0, chunks, stretch):
-                stop = min(start + stretch, chunks)
+            for start in range(0, chunks, at_once):
+                stop = min(start + at_once, chunks)
                 if takes_steps:  # Count first: Ctrl-C does not stop a launch.
                     taken = stop // in_batch if stop < chunks else pieces(rows, batch_size)
                     self.state.steps = before + taken
@@ -164,17 +164,26 @@ class CudaTrainer(TrainsEpochs):
         if examples not in self._uploaded:
             self._uploaded.clear()
             self._uploaded[examples] = upload_rows(
-                self.share, queue, X, self.network, self.dtype, examples.targets, examples.weights
+                self.partition,
+                queue,
+                X,
+                self.network,
+                self.dtype,
+                examples.targets,
+                examples.weights,
             )
         if not len(order) or not X.shape[0]:
             raise ValueError("there are no rows to train on")
-        agenda = np.concatenate([order, rates.view(np.int64).ravel()])
-        if agenda[: len(order)].view(np.uint64).max() >= X.shape[0]:
+        order_and_rates = np.concatenate([order, rates.view(np.int64).ravel()])
+        if order_and_rates[: len(order)].view(np.uint64).max() >= X.shape[0]:
             raise ValueError(OUT_OF_RANGE)
-        if not self._agenda or self._agenda[0] < agenda.nbytes:
-            self._agenda = agenda.nbytes, queue.allocate(agenda.nbytes, "the order of the rows")
-        address, uploaded = self._agenda[1].address, self._uploaded[examples]
-        queue.upload(address, agenda)
+        if not self._order_and_rates or self._order_and_rates[0] < order_and_rates.nbytes:
+            self._order_and_rates = (
+                order_and_rates.nbytes,
+                queue.allocate(order_and_rates.nbytes, "the order of the rows"),
+            )
+        address, uploaded = self._order_and_rates[1].address, self._uploaded[examples]
+        queue.upload(address, order_and_rates)
         key = uploaded.form, gradient_rows
         if key not in self._launchers:
             self._launchers[key] = self._launcher(*key)
@@ -182,7 +191,7 @@ class CudaTrainer(TrainsEpochs):
         launcher.set(uploaded.addresses | {"order": address, "rates": address + 8 * len(order)})
         return launcher
 
-    def _launcher(self, form: Form, gradient_rows: int | None) -> Launcher:
+    def _launcher(self, form: InputFormat, gradient_rows: int | None) -> Launcher:
         recipe, loss, noisy = self.recipe, self.recipe.loss, gradient_rows is None
         capacity = chunk_capacity(self.network, gradient_rows or recipe.batch_size)
         if gradient_rows:
@@ -201,8 +210,8 @@ class CudaTrainer(TrainsEpochs):
             goal,
             capacity,
         )
-        launcher = Launcher(self.share, self._queue, wanted, self.dtype)
-        launcher.set(self._planes.addresses | self._hyperparameters())
+        launcher = Launcher(self.partition, self._queue, wanted, self.dtype)
+        launcher.set(self._parameters.addresses | self._hyperparameters())
         if loss.settings and (place := launcher.program.settings):
             each = [np.broadcast_to(setting, place.columns) for _, setting in loss.settings]
             address = launcher["work"] + place.start * self.dtype.itemsize

@@ -50,12 +50,12 @@ def embed(parameters: Parameters, inputs: Array) -> Array:
 
 
 def embedding_gradient(
-    parameters: Parameters, inputs: Array, blame: Array, total: Parameters
+    parameters: Parameters, inputs: Array, upstream: Array, total: Parameters
 ) -> None:
     """Fill in the tables of `total`, from the gradient by the embedding's outputs."""
     for i, (block, tables, x) in enumerate(_blocks(parameters, inputs)):
         out = tables_of(block, i, total.arrays)
-        delta, blame = blame[:, : block.outputs], blame[:, block.outputs :]
+        delta, upstream = upstream[:, : block.outputs], upstream[:, block.outputs :]
         if isinstance(block, Lookups):
             np.add.at(out["vectors"], _rows_of(block, x), delta.reshape(len(x), -1, block.size))
             continue

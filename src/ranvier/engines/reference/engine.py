@@ -105,17 +105,17 @@ class ReferenceTrainer:
             factors.append((kept / (1 - layer.dropout)).astype(self.state.parameters.dtype))
         return factors
 
-    def _distorted(self, pictures: Array, warps: distortion.Distortion) -> Array:
-        draws = self._draws(distortion.STREAM, len(pictures), len(warps.fields))
+    def _distorted(self, images: Array, warps: distortion.Distortion) -> Array:
+        draws = self._draws(distortion.STREAM, len(images), len(warps.fields))
         places = warps.places + distortion.coefficient(draws) @ warps.fields
         distorted: Array = distortion.resample(
-            lambda index: np.take_along_axis(pictures, index.astype(int), axis=1),
+            lambda index: np.take_along_axis(images, index.astype(int), axis=1),
             np.floor,
             *np.hsplit(places, 2),
             height=warps.height,
             width=warps.width,
         )
-        return distorted.astype(pictures.dtype)
+        return distorted.astype(images.dtype)
 
     def _draws(self, stream: int, rows: int, columns: int) -> Array:
         seed, step = np.array([[self.recipe.dropout_seed], [self.state.steps]]).astype(np.uint32)

@@ -1,4 +1,4 @@
-"""An embedding's passes. Curves run on many columns at a time, with a column in each lane.
+"""The passes of numerical and categorical embeddings. A numerical one has a column in each lane.
 
 Blocks lie side by side with no padding, so a block's last vector spills over its end. Blocks are
 written from left to right, and each covers the spill of the one before.
@@ -12,13 +12,13 @@ from ranvier.engines.codegen.control import Variable, loop, when
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.codegen.memory import Matrix, Pointer
 from ranvier.engines.codegen.values import Value, lanes_within, spread
-from ranvier.engines.cpu.kernels.gather import checked_index
-from ranvier.engines.cpu.kernels.job import Step, share
+from ranvier.engines.cpu.kernels.batches import checked_index
+from ranvier.engines.cpu.runtime.job import Step, share
 from ranvier.formulas.activations import Activation
 from ranvier.formulas.vocabulary import where
 
 
-class CurveTables(NamedTuple):
+class NumericalTables(NamedTuple):
     line: Any
     mix: Any
     gain: Any
@@ -26,13 +26,13 @@ class CurveTables(NamedTuple):
 
 
 def _unit(
-    activation: Activation, tables: CurveTables, unit: Value, column: Value, x: Value
+    activation: Activation, tables: NumericalTables, unit: Value, column: Value, x: Value
 ) -> tuple[Value, Value]:
     z = x * tables.gain.row(unit).vector(column) + tables.offset.row(unit).vector(column)
     return z, activation.value(z)
 
 
-def draw_curves(
+def embed_numerical(
     v: Vectors,
     activation: Activation,
     size: int,
@@ -40,7 +40,7 @@ def draw_curves(
     step: Step,
     *,
     x: Matrix,
-    tables: CurveTables,
+    tables: NumericalTables,
     columns: Value,
     units: Value,
     out: Matrix,
@@ -62,7 +62,7 @@ def draw_curves(
                 place[0] = curve.value
 
 
-def blame_curves(
+def numerical_gradient(
     v: Vectors,
     activation: Activation,
     size: int,
@@ -70,11 +70,11 @@ def blame_curves(
     step: Step,
     *,
     x: Matrix,
-    tables: CurveTables,
+    tables: NumericalTables,
     columns: Value,
     units: Value,
     deltas: Matrix,
-    sums: CurveTables,
+    sums: NumericalTables,
 ) -> None:
     """Sum the gradient over the chunk. Parts share out the vectors of columns."""
     for column in loop(*share(step, columns, v.lanes), v.lanes):
@@ -106,8 +106,8 @@ def blame_curves(
             ) -> list[Value]:
                 z, a = _unit(activation, tables, unit, column, number)
                 mixes = [tables.mix.row(unit * size + d).vector(column) for d in range(size)]
-                blame = sum(mix * each for mix, each in zip(mixes, delta, strict=True))
-                unit_delta = blame * activation.slope(z, a)
+                upstream = sum(mix * each for mix, each in zip(mixes, delta, strict=True))
+                unit_delta = upstream * activation.slope(z, a)
                 return [number * unit_delta, unit_delta, *(a * each for each in delta)]
 
             mix_rows = [sums.mix.row(unit * size + d) for d in range(size)]
@@ -121,7 +121,7 @@ def _row_in_table(step: Step, code: Value, starts: Pointer, column: Value) -> Va
     return row
 
 
-def look_up(
+def embed_categorical(
     v: Vectors,
     /,
     step: Step,
@@ -140,7 +140,7 @@ def look_up(
                 out.row(row)[column * size + d] = found.vector(d)
 
 
-def blame_lookups(
+def categorical_gradient(
     v: Vectors,
     /,
     step: Step,

@@ -1,4 +1,4 @@
-"""The left operand of a product, in three forms. Each can walk the terms of its rows.
+"""The left operand of a GEMM, in three forms. Each can walk the terms of its rows.
 
 In Python their fields are arrays; in a kernel, pointers and matrices.
 """
@@ -12,14 +12,13 @@ from ranvier.engines.codegen.control import Variable, as_long_as, loop, when
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.codegen.values import Number, Value, intrinsic, spread
 from ranvier.engines.cpu.kernels.bfloat16 import PAIR
-from ranvier.engines.cpu.kernels.job import Step, share
+from ranvier.engines.cpu.runtime.job import Step, share
+from ranvier.engines.cpu.runtime.workspace import WORD
 from ranvier.formulas.vocabulary import minimum, where
 
 Terms: TypeAlias = Iterator[tuple[Value, list[Value]]]
 """A loop that gives a column, counted from the start of the range, and each row's number there.
 Only a dense operand walks more than one row at a time."""
-
-WORD = 64
 
 
 class Dense(NamedTuple):
@@ -33,7 +32,7 @@ class Dense(NamedTuple):
             yield column, [each[offset] for each in starts]
 
 
-class Marked(NamedTuple):
+class Bitmapped(NamedTuple):
     """A dense matrix with a bit for each number that is not zero.
 
     Half of what ReLU gives is zero, as are most images. Leaving those terms out changes no sum.
@@ -67,7 +66,7 @@ def _set_bits(word: Variable) -> Iterator[Value]:
         yield bit
 
 
-class Listed(NamedTuple):
+class SparseRows(NamedTuple):
     """A sparse matrix: each row is a range of entries. It is walked whole, in one range."""
 
     starts: Any
@@ -85,7 +84,7 @@ class Listed(NamedTuple):
             yield self.indices[last - back].to("i64"), [self.values[last - back]]
 
 
-Operand: TypeAlias = Dense | Marked | Listed
+Operand: TypeAlias = Dense | Bitmapped | SparseRows
 
 
 def _is_nonzero(numbers: Value) -> Value:
@@ -94,7 +93,7 @@ def _is_nonzero(numbers: Value) -> Value:
     return nonzero
 
 
-def mark_along(v: Vectors, /, begin: Value, end: Value, depth: Value, *, a: Marked) -> None:
+def mark_along(v: Vectors, /, begin: Value, end: Value, depth: Value, *, a: Bitmapped) -> None:
     """Mark some rows of a matrix whose rows are contiguous."""
     for row in loop(begin, end):
         for base in loop(0, depth, WORD):
@@ -103,7 +102,7 @@ def mark_along(v: Vectors, /, begin: Value, end: Value, depth: Value, *, a: Mark
             a.marks.row(base // WORD)[row] = word & inside
 
 
-def mark_across(v: Vectors, /, begin: Value, end: Value, depth: Value, *, a: Marked) -> None:
+def mark_across(v: Vectors, /, begin: Value, end: Value, depth: Value, *, a: Bitmapped) -> None:
     """Mark some rows of a transposed matrix, many rows at a time."""
     lanes = 2 * v.lanes
     for base in loop(0, depth, WORD):
@@ -121,7 +120,9 @@ def mark_across(v: Vectors, /, begin: Value, end: Value, depth: Value, *, a: Mar
             marks[row] = halves[0] | halves[1] << WORD // 2
 
 
-def transpose_lists(v: Vectors, /, step: Step, *, a: Listed, out: Listed, width: Value) -> None:
+def transpose_sparse(
+    v: Vectors, /, step: Step, *, a: SparseRows, out: SparseRows, width: Value
+) -> None:
     """List a chunk's entries by column, for this part's columns: a counting sort."""
     begin, end = share(step, width)
     for column in loop(begin, end):

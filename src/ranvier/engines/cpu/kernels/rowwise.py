@@ -1,6 +1,6 @@
-"""Formulas of a whole row of scores: losses and output functions.
+"""Formulas of a whole row of logits: losses and output functions.
 
-Most of these kernels turn a few rows on their side, so that each lane holds one row. A row's sum or
+Most of these kernels transpose a few rows, so that each lane holds one row. A row's sum or
 maximum is then plain arithmetic between vectors, and no lane is idle however few the outputs.
 """
 
@@ -14,8 +14,8 @@ from ranvier.engines.codegen.control import Variable, loop
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.codegen.memory import Matrix, Pointer
 from ranvier.engines.codegen.values import Value, lane_numbers, lanes_within, spread
-from ranvier.engines.cpu.kernels.job import Step
-from ranvier.engines.cpu.routines import Callee
+from ranvier.engines.cpu.runtime.binding import Callee
+from ranvier.engines.cpu.runtime.job import Step
 from ranvier.formulas.expression import Expression, merge, operands_of
 from ranvier.formulas.vocabulary import REDUCTIONS, Element, maximum, minimum, where
 
@@ -74,7 +74,7 @@ class _Strips:
     def __init__(self, v: Vectors, step: Step, width: Value, transpose: Callee) -> None:
         self.v, self.width, self.transpose = v, width, transpose
         self.padded = (width + (v.lanes - 1)) & -v.lanes
-        self.scores, self.targets, self.spare = (
+        self.logits, self.targets, self.spare = (
             step.scratch.to(v.real) + self.padded * (strip * v.lanes)
             for strip in range(SCRATCH_STRIPS)
         )
@@ -83,23 +83,23 @@ class _Strips:
         self.transpose(matrix.row(top), matrix.row_stride, strip, self.v.lanes, self.width, 1)
 
     def write(self, out: Pointer, stride: Value, rows: Value, columns: Value) -> None:
-        """Put what has replaced the scores in exactly `rows` by `columns` of a matrix."""
+        """Put what has replaced the logits in exactly `rows` by `columns` of a matrix."""
         lanes = self.v.lanes
-        self.transpose(self.scores, lanes, self.spare, self.padded, 1, self.width)
+        self.transpose(self.logits, lanes, self.spare, self.padded, 1, self.width)
         for start, stop, count in ((0, columns & -lanes, lanes), (columns & -lanes, columns, 1)):
             for column in loop(start, stop, count):
                 for row in loop(0, rows):
                     out[row * stride + column] = self.spare.load(row * self.padded + column, count)
 
 
-def score(
+def compute_loss(
     v: Vectors,
     value_and_slope: tuple[Expression, Expression],
     one_hot: bool,
     /,
     step: Step,
     *,
-    scores: Matrix,
+    logits: Matrix,
     targets: Matrix,
     weights: Pointer,
     settings: Sequence[Pointer],
@@ -111,7 +111,7 @@ def score(
     """Add each row's loss to `losses`, and write its slopes to `deltas`."""
     strips, end = _Strips(v, step, width, transpose), step.end
     for top in loop(step.begin, end, v.lanes):
-        strips.read(scores, top, strips.scores)
+        strips.read(logits, top, strips.logits)
         if not one_hot:
             strips.read(targets, top, strips.targets)
 
@@ -120,29 +120,29 @@ def score(
                 y = where(targets.data.vector(top) == column.to(v.real), 1, 0)
             else:
                 y = strips.targets.vector(column * v.lanes)
-            return [strips.scores.vector(column * v.lanes), y, *(each[column] for each in settings)]
+            return [strips.logits.vector(column * v.lanes), y, *(each[column] for each in settings)]
 
         weight, loss = weights.vector(top), Variable(spread(0, v.real, v.lanes))
         for column, (value, slope) in evaluate(v, value_and_slope, width, strips.spare, arguments):
             loss.value += value
-            strips.scores[column * v.lanes] = slope * weight
+            strips.logits[column * v.lanes] = slope * weight
         rows = minimum(end - top, v.lanes)
         strips.targets[0] = loss.value * weight
         for row in loop(0, rows):
             losses[top + row] += strips.targets[row].to("double")
         for column in loop(width, strips.padded):
-            strips.scores[column * v.lanes] = spread(0, v.real, v.lanes)
+            strips.logits[column * v.lanes] = spread(0, v.real, v.lanes)
         strips.write(deltas.row(top), deltas.row_stride, rows, strips.padded)
 
 
-def score_along(
+def compute_loss_along(
     v: Vectors,
     value_and_slope: tuple[Expression, Expression],
     one_hot: bool,
     /,
     step: Step,
     *,
-    scores: Matrix,
+    logits: Matrix,
     targets: Matrix,
     weights: Pointer,
     settings: Sequence[Pointer],
@@ -159,7 +159,7 @@ def score_along(
                 y = where(numbers == targets.data[row], 1, 0)
             else:
                 y = targets.row(row).vector(column)
-            return [scores.row(row).vector(column), y, *(each.vector(column) for each in settings)]
+            return [logits.row(row).vector(column), y, *(each.vector(column) for each in settings)]
 
         weight, loss = weights[row], Variable(spread(0, v.real, v.lanes))
         spare, out = step.scratch.to(v.real), deltas.row(row)
@@ -169,13 +169,13 @@ def score_along(
         losses[row] += (loss.value.sum() * weight).to("double")
 
 
-def answer(
+def write_predictions(
     v: Vectors,
     output: Expression,
     /,
     step: Step,
     *,
-    scores: Matrix,
+    logits: Matrix,
     width: Value,
     transpose: Callee,
 ) -> None:
@@ -183,13 +183,13 @@ def answer(
     strips, end = _Strips(v, step, width, transpose), step.end
     result = step.job.result.data.to(v.real) + step.first * width
     for top in loop(step.begin, end, v.lanes):
-        strips.read(scores, top, strips.scores)
+        strips.read(logits, top, strips.logits)
         for column, (prediction,) in evaluate(
             v,
             [output],
             width,
             strips.spare,
-            lambda column: [strips.scores.vector(column * v.lanes)],
+            lambda column: [strips.logits.vector(column * v.lanes)],
         ):
-            strips.scores[column * v.lanes] = prediction
+            strips.logits[column * v.lanes] = prediction
         strips.write(result + top * width, width, minimum(end - top, v.lanes), width)

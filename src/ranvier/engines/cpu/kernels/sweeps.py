@@ -6,8 +6,8 @@ from ranvier.engines.codegen.control import Variable, loop, when
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.codegen.memory import Matrix, Pointer
 from ranvier.engines.codegen.values import Value, spread
-from ranvier.engines.cpu.kernels.job import Step, share
-from ranvier.engines.cpu.routines import Callee
+from ranvier.engines.cpu.runtime.binding import Callee
+from ranvier.engines.cpu.runtime.job import Step, share
 from ranvier.formulas.optimizers import clipping_factor
 from ranvier.formulas.vocabulary import minimum, where
 
@@ -29,15 +29,15 @@ def clip(v: Vectors, /, step: Step, *, squares: Pointer, count: Value, limit: Va
 
 
 def sweep(
-    v: Vectors, /, step: Step, *, sums: Matrix, rows: Value, width: Value, finish: Callee
+    v: Vectors, /, step: Step, *, sums: Matrix, rows: Value, width: Value, epilogue: Callee
 ) -> None:
     """Finish this part's rows of a matrix that is already summed."""
     top, bottom = share(step, rows)
-    finish(step, sums.row(top), sums.row_stride, top, bottom, 0, width)
+    epilogue(step, sums.row(top), sums.row_stride, top, bottom, 0, width)
 
 
 def sum_columns(
-    v: Vectors, /, step: Step, *, deltas: Matrix, width: Value, sums: Pointer, finish: Callee
+    v: Vectors, /, step: Step, *, deltas: Matrix, width: Value, sums: Pointer, epilogue: Callee
 ) -> None:
     """A bias's gradient. Four vectors at a time keep the adders busy, and run on past `width`."""
     lanes = 4 * v.lanes
@@ -48,10 +48,10 @@ def sum_columns(
                 total.value += deltas.row(row).load(column, lanes)
             sums[column] = total.value
         with when(step.ends_batch != 0):
-            finish(step, sums, 0, 0, 1, 0, width)
+            epilogue(step, sums, 0, 0, 1, 0, width)
 
 
-def turn_back(
+def transpose_back(
     v: Vectors,
     /,
     step: Step,
@@ -61,7 +61,7 @@ def turn_back(
     rows: Value,
     width: Value,
     transpose: Callee,
-    finish: Callee,
+    epilogue: Callee,
 ) -> None:
     """Finish a matrix that was summed as its transpose."""
     with when(step.ends_batch != 0):
@@ -69,7 +69,7 @@ def turn_back(
             bottom = minimum(top + 4 * v.lanes, rows)
             block = sums.row(top), sums.row_stride
             transpose(source.data + top, source.row_stride, *block, bottom - top, width)
-            finish(step, *block, top, bottom, 0, width)
+            epilogue(step, *block, top, bottom, 0, width)
 
 
 def _total_of(numbers: Pointer, count: Value) -> Value:
@@ -79,7 +79,7 @@ def _total_of(numbers: Pointer, count: Value) -> Value:
     return total.value
 
 
-def tally(
+def add_up_costs(
     v: Vectors,
     /,
     step: Step,

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from ranvier.engines.codegen.control import Variable, when
 from ranvier.engines.codegen.values import Value, join, split
+from ranvier.engines.cuda.kernels.batches import each_cell
+from ranvier.engines.cuda.kernels.iteration import Iteration
 from ranvier.engines.cuda.kernels.machine import (
     THREADS,
     across_lanes,
@@ -19,8 +21,6 @@ from ranvier.engines.cuda.kernels.machine import (
     unrolled,
 )
 from ranvier.engines.cuda.kernels.matrix import Matrix, View
-from ranvier.engines.cuda.kernels.rows import each_cell
-from ranvier.engines.cuda.kernels.turn import Turn
 from ranvier.engines.sizes import pieces
 from ranvier.formulas.vocabulary import Element, minimum, where
 from ranvier.network.embedding import Curves, Lookups
@@ -37,8 +37,8 @@ class Wiring:
     first_output: int
     tables: Mapping[str, Matrix]
 
-    def open(self, turn: Turn, region: str = "values") -> dict[str, View]:
-        return {name: turn.open(table.within(region)) for name, table in self.tables.items()}
+    def open(self, iteration: Iteration, region: str = "values") -> dict[str, View]:
+        return {name: iteration.open(table.within(region)) for name, table in self.tables.items()}
 
 
 def _unit(
@@ -53,12 +53,12 @@ def _outputs(block: Curves, wiring: Wiring, column: Value) -> list[Value]:
     return [wiring.first_output + d * block.columns + column for d in range(block.size)]
 
 
-def curves(
-    block: Curves, wiring: Wiring, out: Matrix, turn: Turn, top: Value, height: Element
+def embed_numerical(
+    block: Curves, wiring: Wiring, out: Matrix, iteration: Iteration, top: Value, height: Element
 ) -> None:
-    tables = wiring.open(turn)
+    tables = wiring.open(iteration)
     for row, column in each_cell(top, height, block.columns):
-        x = turn.open(wiring.inputs).at(row, wiring.first_input + column)[0]
+        x = iteration.open(wiring.inputs).at(row, wiring.first_input + column)[0]
         totals = [Variable(x * tables["line"].at(d, column)[0]) for d in range(block.size)]
         for unit in unrolled(block.units, pieces(LOADS_TOGETHER, block.size + 2)):
             gain, offset, mix = _unit(block, tables, unit, column)
@@ -66,15 +66,19 @@ def curves(
             for total, share in zip(totals, mix, strict=True):
                 total.value += share * a
         for output, total in zip(_outputs(block, wiring, column), totals, strict=True):
-            turn.open(out).at(row, output)[0] = total.value
+            iteration.open(out).at(row, output)[0] = total.value
 
 
-def curves_gradient(
-    block: Curves, wiring: Wiring, blame: Matrix, lanes: int, turn: Turn, task: Value
+def numerical_gradient(
+    block: Curves, wiring: Wiring, upstream: Matrix, lanes: int, iteration: Iteration, task: Value
 ) -> None:
     """A group of lanes sums over the rows, for one unit of one column. The first unit's group
     does the column's lines too."""
-    tables, sums, units = wiring.open(turn), wiring.open(turn, "sums"), max(block.units, 1)
+    tables, sums, units = (
+        wiring.open(iteration),
+        wiring.open(iteration, "sums"),
+        max(block.units, 1),
+    )
     first, groups = task * (THREADS // lanes), THREADS // lanes
     for item, lane, is_real in in_groups(minimum(units * block.columns - first, groups), lanes):
         column, unit = (first + item) // units, (first + item) % units
@@ -84,7 +88,7 @@ def curves_gradient(
             places += [sums["mix"].at(unit * block.size + d, column) for d in range(block.size)]
             places += [sums[name].at(unit, column) for name in ("gain", "offset")]
         totals = Variable(real(0, max(len(places), 2)))
-        for x, deltas in _rows(block, wiring, blame, lanes, turn, lane, column):
+        for x, deltas in _rows(block, wiring, upstream, lanes, iteration, lane, column):
             terms = [x * delta for delta in deltas]
             if block.units:
                 z = gain * x + offset
@@ -101,19 +105,27 @@ def curves_gradient(
 
 
 def _rows(
-    block: Curves, wiring: Wiring, blame: Matrix, lanes: int, turn: Turn, lane: Value, column: Value
+    block: Curves,
+    wiring: Wiring,
+    upstream: Matrix,
+    lanes: int,
+    iteration: Iteration,
+    lane: Value,
+    column: Value,
 ) -> Iterator[tuple[Value, list[Value]]]:
     """One lane's rows. They are whole patches apart, so that each is a constant further on."""
-    x = turn.open(wiring.inputs).at(lane, wiring.first_input + column)
-    deltas = [turn.open(blame).at(lane, output) for output in _outputs(block, wiring, column)]
-    for step in unrolled(pieces(blame.rows, lanes), pieces(LOADS_TOGETHER // 2, block.size + 1)):
+    x = iteration.open(wiring.inputs).at(lane, wiring.first_input + column)
+    deltas = [
+        iteration.open(upstream).at(lane, output) for output in _outputs(block, wiring, column)
+    ]
+    for step in unrolled(pieces(upstream.rows, lanes), pieces(LOADS_TOGETHER // 2, block.size + 1)):
         row = step * lanes
-        yield x[row * wiring.inputs.stride], [each[row * blame.stride] for each in deltas]
+        yield x[row * wiring.inputs.stride], [each[row * upstream.stride] for each in deltas]
 
 
-def _code_range(turn: Turn, ranges: Matrix, column: Value) -> list[Value]:
+def _code_range(iteration: Iteration, ranges: Matrix, column: Value) -> list[Value]:
     """`ranges` has each column's first row in the table, and its number of codes."""
-    return [turn.open(ranges).at(i, column)[0] for i in range(2)]
+    return [iteration.open(ranges).at(i, column)[0] for i in range(2)]
 
 
 def _table_row(code: Value, start: Value, count: Value) -> tuple[Value, Value]:
@@ -122,39 +134,44 @@ def _table_row(code: Value, start: Value, count: Value) -> tuple[Value, Value]:
     return start.to("i32") + where(is_known, code, 0).to("i32"), is_known
 
 
-def lookups(
+def embed_categorical(
     block: Lookups,
     wiring: Wiring,
     ranges: Matrix,
     out: Matrix,
-    turn: Turn,
+    iteration: Iteration,
     top: Value,
     height: Element,
 ) -> None:
     for row, column in each_cell(top, height, block.inputs):
-        code = turn.open(wiring.inputs).at(row, wiring.first_input + column)[0]
-        found, is_known = _table_row(code, *_code_range(turn, ranges, column))
-        turn.count("bad_codes", where(is_known, 0, 1))
-        vector = [wiring.open(turn)["vectors"].at(found, d)[0] for d in range(block.size)]
+        code = iteration.open(wiring.inputs).at(row, wiring.first_input + column)[0]
+        found, is_known = _table_row(code, *_code_range(iteration, ranges, column))
+        iteration.count("bad_codes", where(is_known, 0, 1))
+        vector = [wiring.open(iteration)["vectors"].at(found, d)[0] for d in range(block.size)]
         for d, number in enumerate(vector):
-            turn.open(out).at(row, wiring.first_output + column * block.size + d)[0] = number
+            iteration.open(out).at(row, wiring.first_output + column * block.size + d)[0] = number
 
 
-def lookups_gradient(
-    block: Lookups, wiring: Wiring, ranges: Matrix, blame: Matrix, turn: Turn, task: Value
+def categorical_gradient(
+    block: Lookups,
+    wiring: Wiring,
+    ranges: Matrix,
+    upstream: Matrix,
+    iteration: Iteration,
+    task: Value,
 ) -> None:
     """One thread adds up all the rows of an output, so that they are always added in order."""
     output = task * THREADS + thread()
     with when(output < block.outputs):
         column, d = output // block.size, output % block.size
-        start, count = _code_range(turn, ranges, column)
+        start, count = _code_range(iteration, ranges, column)
 
         def fetch(row: Value) -> Sequence[Value]:
-            code = turn.open(wiring.inputs).at(row, wiring.first_input + column)[0]
-            return code, turn.open(blame).at(row, wiring.first_output + output)[0]
+            code = iteration.open(wiring.inputs).at(row, wiring.first_input + column)[0]
+            return code, iteration.open(upstream).at(row, wiring.first_output + output)[0]
 
         def finish(row: Value, code: Value, delta: Value) -> None:
             found, _ = _table_row(code, start, count)
-            add_later(wiring.open(turn, "sums")["vectors"].at(found, d), delta)
+            add_later(wiring.open(iteration, "sums")["vectors"].at(found, d), delta)
 
-        fetch_then_finish((index(0), blame.rows, 1), 16, fetch, finish)
+        fetch_then_finish((index(0), upstream.rows, 1), 16, fetch, finish)

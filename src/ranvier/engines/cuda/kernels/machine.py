@@ -1,6 +1,6 @@
-"""A thread's view of the GPU: who it is, its arguments, and how it meets other threads.
+"""A thread's view of the GPU: who it is, its arguments, and its barriers.
 
-A *warp* is 32 *lanes* that run in step. A *block* is the warps of one multiprocessor. The *team* is
+A *warp* is 32 *lanes* that run in step. A *block* is the warps of one multiprocessor. The *grid* is
 all the blocks that work on one network. `compiler.PRIMITIVES` defines the functions called here.
 """
 
@@ -65,13 +65,13 @@ def add_later(place: Pointer, amount: Value) -> None:
     call(f"gpu.add.{amount.element}", "void", Value(place.name, "ptr"), amount)
 
 
-class TeamBarrier:
+class GridBarrier:
     """All the blocks must be running at once, which a cooperative launch makes sure of."""
 
-    def __init__(self, team: int) -> None:
-        self.team, self._counter = team, argument("arrivals", "ptr")
+    def __init__(self, grid: int) -> None:
+        self.grid, self._counter = grid, argument("arrivals", "ptr")
         # The counter only ever grows. Until this block arrives, it cannot reach the next multiple.
-        self._expected = Variable(self._arrivals() // team * team)
+        self._expected = Variable(self._arrivals() // grid * grid)
 
     def _arrivals(self) -> Value:
         return Value(call("gpu.arrivals", "i64", self._counter), "i64")
@@ -81,12 +81,12 @@ class TeamBarrier:
         """Arrive, do the body while the news travels, and wait. All may then read what any block
         wrote before it arrived. What the body writes must wait for the next crossing."""
         wait_for_block()
-        if self.team > 1:
+        if self.grid > 1:
             with when(thread() == 0):
                 call("gpu.arrive", "void", self._counter)
         yield
-        if self.team > 1:
-            self._expected.value += self.team
+        if self.grid > 1:
+            self._expected.value += self.grid
             with when(thread() == 0), as_long_as(lambda: self._arrivals() < self._expected.value):
                 call("gpu.keep_waiting", "void")
             wait_for_block()
@@ -147,7 +147,7 @@ def fetch_then_finish(
     several items are fetched before the first is finished."""
     start, stop, step = items
     for first in loop(start, stop, together * step):
-        some = [first + turn * step for turn in range(together)]
+        some = [first + k * step for k in range(together)]
         fetched = [fetch(minimum(item, stop - 1)) for item in some]
         load_now()
         for item, values in zip(some, fetched, strict=True):

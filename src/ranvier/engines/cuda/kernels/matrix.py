@@ -34,7 +34,7 @@ class Matrix:
     rows: int
     columns: int
     in_patches: bool = True
-    """Otherwise it lies row by row, and no product reads it."""
+    """Otherwise it lies row by row, and no GEMM reads it."""
 
     def __post_init__(self) -> None:
         if self.size > MOST_ELEMENTS:

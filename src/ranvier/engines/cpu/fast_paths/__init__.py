@@ -1,0 +1,1 @@
+"""Passes for shapes at which the general ones waste most of their time."""

@@ -1,0 +1,1 @@
+"""A training step or a prediction, put together from kernels."""
