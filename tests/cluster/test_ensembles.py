@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from ranvier.auto.design import Design
+from ranvier.auto.portfolio import Portfolio, Round
 from typer.testing import CliRunner
 
 from ranvier import AutoClassifier, AutoRegressor, load
 from ranvier.auto import portfolio
-from ranvier.auto.design import Design
 from ranvier.auto.listening import Listener
-from ranvier.auto.portfolio import Portfolio, Round
 from ranvier.cli.commands import app
 from ranvier.dask import DaskAutoClassifier, DaskAutoRegressor
 from ranvier.dask.crew import ClusterCrew

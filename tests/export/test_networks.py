@@ -16,7 +16,7 @@ from ranvier.formulas.outputs import OUTPUTS
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
-SAVED = Path(__file__).parents[1] / "storage/models/1"
+SAVED = Path(__file__).parents[1] / "model/file/models/1"
 X = np.random.default_rng(0).normal(size=(80, 3))
 SMALL = {"hidden_layer_sizes": (6, 5), "max_iter": 10, "learning_rate_init": 0.02}
 SMALL |= {"random_state": 0, "engine": "reference"}

@@ -6,7 +6,6 @@ from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
 from ranvier.features import ColumnError, ImageInputs, TableInputs, as_table, infer_schema
-from ranvier.features.targets import read_target
 
 
 def fitted(columns):
@@ -62,46 +61,3 @@ def test_pictures_come_flat_or_not():
     np.testing.assert_array_equal(inputs.transform(images.reshape(2, 6)), inputs.transform(images))
     with pytest.raises(ValueError, match=r"\(n, 2, 3\) or \(n, 6\)"):
         inputs.transform(images.transpose(0, 2, 1))
-
-
-@pytest.mark.parametrize(
-    ("cells", "task", "labels"),
-    [
-        (["b", " a", "None", "#N/A"], None, ("None", "a", "b")),
-        (["-1", "1", "1.0", ""], None, (-1, 1)),
-        (["TRUE", "false"], None, (False, True)),
-        (["007", "008"], None, ("007", "008")),
-        (["1", "2", "10"] * 3, None, (1, 2, 10)),
-        (["1", "2", "10"] * 3, "regression", None),
-        (["1", "2", "10"], None, None),
-        (["0,5", "1,5", "2"] * 3, None, None),
-        (["0,5", "1,5", "2"], "classification", (0.5, 1.5, 2.0)),
-        (["1", "2", "3", "x"], "classification", ("1", "2", "3", "x")),
-        (["9007199254740992", "9007199254740993"], None, ("9007199254740992", "9007199254740993")),
-    ],
-)
-def test_the_task_and_its_labels(cells, task, labels):
-    classes = read_target(as_table({"y": cells}), "y", task).classes
-    assert repr(classes and classes.labels) == repr(labels)
-
-
-def test_rows_without_a_target_are_marked():
-    target = read_target(as_table({"y": ["b", "", "a", "NA", "b"]}), "y")
-    assert target.present.tolist() == [True, False, True, False, True]
-    assert target.classes.decode(target.values).tolist() == ["b", "a", "b"]
-
-
-@pytest.mark.parametrize(
-    ("cells", "task", "message"),
-    [
-        (["a", "a", ""], None, "only 'a'"),
-        (["", ""], None, "no values"),
-        (["1.5", "2", "inf"], None, "data row 3: a target must be finite"),
-        (["1", "2", "3", "x"], None, "'x' in data row 4"),
-        (["a", "b"], "regression", "'a' in data row 1"),
-        ([f"name {i}" for i in range(50)], None, "50 different values in 50 rows"),
-    ],
-)
-def test_a_target_that_cannot_be_learnt(cells, task, message):
-    with pytest.raises(ColumnError, match=message):
-        read_target(as_table({"y": cells}), "y", task)

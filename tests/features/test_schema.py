@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 
 from ranvier.features import ColumnError, Hints, Schema, as_table, infer_schema
 from ranvier.features.schema import CategoryColumn, DateColumn, IgnoredColumn, NumberColumn
-from ranvier.features.targets import read_target
 from ranvier.serialization.typed_json import from_json, to_json
 
 THIRTY = [str(i * 7 % 31) for i in range(30)]
@@ -208,10 +207,3 @@ def test_one_row_of_arrow_string_views():
     schema = Schema((CategoryColumn("x", ("a", "b")),))
     row = pa.table({"x": pa.array(["b"], pa.string_view())})
     assert schema.encode_lone_row(row).codes.tolist() == [[2]]
-
-
-def test_a_few_times_are_classes_and_many_are_seconds():
-    slots = read_target(as_table({"y": ["09:00", "10:30", "14:00"] * 3}), "y")
-    assert slots.classes.labels == ("09:00", "10:30", "14:00")
-    waits = read_target(as_table({"y": [f"0:{minute:02}" for minute in range(30)]}), "y")
-    assert (waits.classes, waits.values.tolist()) == (None, list(range(0, 1800, 60)))

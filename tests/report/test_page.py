@@ -10,14 +10,14 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from ranvier.estimators.presenting import subject_of
 from scipy import sparse
 from sklearn import metrics
 
 from ranvier import AutoClassifier, AutoRegressor, MLPClassifier, MLPRegressor, load
-from ranvier.estimators.presenting import subject_of
 from ranvier.report.mistakes import table_of_mistakes
 
-SAVED = Path(__file__).parents[1] / "storage/models/1"
+SAVED = Path(__file__).parents[1] / "model/file/models/1"
 OF_CLASSES = ["confusion", "roc", "calibration"]
 OF_TABLES = ["importances", "learning", "network", "model", "mistakes"]
 

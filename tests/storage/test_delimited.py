@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from ranvier.features import ColumnError, Hints, infer_schema
 from ranvier.storage import delimited
 from ranvier.storage.source import ReadOptions
-from ranvier.storage.tables import read_table
+from tests.storage.reading import read_table
 
 CLEAN = 'size,zip,town\n1.5,00501,"Ås, N"\n2.25,98178,Bø\n,00501,Bø\n'
 GERMAN = "size;zip;town\n1,5;00501;Ås, N\n2,25;98178;Bø\n#N/A;00501;Bø\n"

@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from ranvier.storage.source import ReadOptions
-from ranvier.storage.tables import read_table
+from tests.storage.reading import read_table
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ import pytest
 from ranvier.features import infer_schema
 from ranvier.storage import parquet
 from ranvier.storage.source import ReadOptions
-from ranvier.storage.tables import read_table
+from tests.storage.reading import read_table
 
 FRAME = pd.DataFrame(
     {

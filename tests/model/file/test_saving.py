@@ -73,14 +73,14 @@ def test_a_loaded_model_predicts_and_learns_as_if_never_saved(reloaded, case):
 
 
 def test_no_part_of_a_run_is_forgotten(reloaded):
-    """Fails when `Run` gains a field that the file does not store."""
+    """Fails when `TrainingState` gains a field that the file does not store."""
     model = small(early_stopping=True).fit(X, X[:, 0])
-    run = model._run
+    run = model.model_.state
     plain = [f.name for f in fields(run) if f.name not in ("state", "optimizer", "history")]
     plain = [name for name in plain if "random" not in name]
     for number, name in enumerate(plain, 7):
         setattr(run, name, number)
-    copy = reloaded(model)._run
+    copy = reloaded(model).model_.state
     assert [getattr(copy, name) for name in plain] == [getattr(run, name) for name in plain]
     assert copy.history == run.history
 

@@ -14,13 +14,12 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from ranvier import load
+from ranvier import ModelFileError, load
 from ranvier.formulas.activations import ACTIVATIONS
 from ranvier.formulas.losses import LOSSES
 from ranvier.serialization import container
 from ranvier.serialization.records import ActivationRecord, LossRecord, checked_expression
 from ranvier.serialization.typed_json import from_json, to_json
-from ranvier.storage.model_file import ModelFileError
 
 MODELS = Path(__file__).parent / "models/1"
 SOUND = (MODELS / "classifier.ranvier").read_bytes()

@@ -12,11 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from ranvier.data.scan import sample
 from ranvier.data.stream import DiskCache, Stream
 from ranvier.engines.interface import Examples
 from ranvier.features import Table
 from ranvier.resources import bytes_in
-from ranvier.storage.surveys import sample
 
 
 @contextmanager

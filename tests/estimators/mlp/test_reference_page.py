@@ -8,7 +8,7 @@ import pytest
 
 from ranvier import MLPClassifier, MLPRegressor
 
-PAGE = (Path(__file__).parents[2] / "docs/api.md").read_text("utf-8")
+PAGE = (Path(__file__).parents[3] / "docs/api.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize("kind", [MLPClassifier, MLPRegressor])

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from ranvier import load
 from ranvier.auto import configurations
 from ranvier.cli.commands import app
-from ranvier.storage.tables import read_table
+from tests.storage.reading import read_table
 
 NETWORK = "--hidden 16 --epochs 4 --learning-rate 0.01"
 

@@ -1,6 +1,6 @@
 """Write a small model of each kind, with rows and their answers, for later releases to open.
 
-Usage: python tests/storage/make_models.py tests/storage/models/<format version>
+Usage: python tests/model/file/make_models.py tests/model/file/models/<format version>
 
 Run it once for each new format version or kind of model. It replaces no file.
 """
@@ -23,8 +23,7 @@ from ranvier import (
     MLPRegressor,
     load,
 )
-from ranvier.auto.configurations import MemberConfig
-from ranvier.auto.configurations import Portfolio
+from ranvier.auto.configurations import MemberConfig, Portfolio
 from ranvier.cli.commands import app
 from ranvier.formulas import log1p, sqrt
 
@@ -86,7 +85,9 @@ def images():
 
 
 def ensemble(model, rows, y):
-    designs = [MemberConfig(width=3, depth=1, epochs=4, curve=c, curve_units=2) for c in ("ramp", "wave")]
+    designs = [
+        MemberConfig(width=3, depth=1, epochs=4, curve=c, curve_units=2) for c in ("ramp", "wave")
+    ]
     with patch("ranvier.auto.configurations.choose", return_value=Portfolio(tuple(designs), 3, 1)):
         return model.fit(rows, y), rows
 

@@ -14,7 +14,7 @@ from ranvier import load
 from ranvier.model.file import ModelFileError
 from ranvier.serialization import container
 
-MODELS = Path(__file__).parents[1] / "storage/models/1"
+MODELS = Path(__file__).parents[1] / "model/file/models/1"
 TARGETS = {
     "text": lambda amount: np.where(amount > 10, "much", "some"),
     "labels": lambda amount: np.c_[amount > 9, amount > 11],

@@ -11,9 +11,8 @@ from sklearn.base import clone
 
 from ranvier import AutoClassifier, AutoRegressor, MLPClassifier, MLPRegressor
 from ranvier.auto import configurations
-from ranvier.data import stream
+from ranvier.data import loading, stream
 from ranvier.data.stream import DiskCache
-from ranvier.estimators import mapped
 from ranvier.storage import parquet
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -27,7 +26,7 @@ ENSEMBLE = {"effort": "fast", "random_state": 0, "max_memory": LITTLE}
 @pytest.fixture(autouse=True)
 def small_blocks_and_few_epochs(monkeypatch):
     monkeypatch.setattr(parquet, "CELLS_IN_A_BLOCK", 10_000)
-    monkeypatch.setattr(mapped, "BYTES_IN_A_PART", 50_000)
+    monkeypatch.setattr(loading, "BYTES_IN_A_MAPPED_BLOCK", 50_000)
     monkeypatch.setattr(configurations, "QUICK_ROWS", 0)
 
 
