@@ -43,6 +43,10 @@ class Argument(NamedTuple):
         return _OWNERS.get(self.name, "{}").format(f"{self.name}={value}")
 
 
+class PythonOnly(str):
+    """A part of a `Message` that other interfaces leave out, such as "None, or"."""
+
+
 class Message(str):
     """Text for an error or a note. As a string it is in Python's terms.
 
@@ -63,6 +67,8 @@ def spelled(part: object, spell: Callable[[Argument], str]) -> str:
         part = part.args[0]
     if isinstance(part, Message):
         return "".join(spelled(each, spell) for each in part.parts)
+    if isinstance(part, PythonOnly):
+        return ""
     return spell(part) if isinstance(part, Argument) else str(part)
 
 

@@ -1,18 +1,20 @@
 """Signals, and readers that leave, in real processes."""
 
 import errno
+import io
 import os
 import re
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import ranvier
+from ranvier.cli.commands import app
 
 COMMAND = [sys.executable, "-m", "ranvier"]
 TRAIN = "train iris.csv --target species --out m.ranvier"
@@ -110,18 +112,12 @@ def test_ctrl_c_while_the_command_starts(module):
 
 @pytest.mark.parametrize("words", ["predict m.ranvier iris.csv", "inspect m.ranvier"])
 @pytest.mark.parametrize(("number", "status"), [(errno.EINVAL, 141), (errno.ENOSPC, 1)])
-def test_a_closed_pipe_on_windows_is_told_from_a_full_disk(run, monkeypatch, words, number, status):
-    def fail():
-        raise OSError(number, os.strerror(number))
-
-    def open_with_a_failing_stream(path):
-        patch.setattr(sys.stdout, "flush", fail)
-        return ranvier.model.file.read_model(path)
+def test_a_closed_pipe_on_windows_is_told_from_a_full_disk(run, capsys, words, number, status):
+    class Failing(io.BytesIO):
+        def write(self, content):
+            raise OSError(number, os.strerror(number))
 
     run(f"{TRAIN} --epochs 1")
-    module = f"ranvier.cli.{words.split()[0]}"
-    with monkeypatch.context() as patch:
-        patch.setattr(f"{module}.read_model", open_with_a_failing_stream)
-        patch.setattr("ranvier.cli.console._discard", lambda stream: vars(stream).pop("flush"))
-        result = run(words)
-    assert (result.exit_code, bool(result.stderr)) == (status, status == 1)
+    with redirect_stdout(io.TextIOWrapper(Failing())):
+        assert app(words.split(), standalone_mode=False) == status
+    assert bool(capsys.readouterr().err) == (status == 1)

@@ -12,7 +12,7 @@ from tests.cli.conftest import write_iris
 
 TRAIN = "train iris.csv --target species --hidden 4 --epochs 2"
 WRITERS = {
-    "model.ranvier": f"{TRAIN} --out",
+    "model": f"{TRAIN} --out",
     "fit.checkpoint": f"{TRAIN} --out spare --checkpoint",
     "predictions.csv": "predict m iris.csv --keep a --out",
     "report.html": "evaluate m iris.csv --report",

@@ -115,9 +115,10 @@ def test_a_messy_file_gives_the_same_model_and_scores_everywhere(run, is_ensembl
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
-@pytest.mark.parametrize("targets", [("a", "b"), ("species", "is_long")])
+@pytest.mark.parametrize("targets", [("a", "b"), ("is_wide", "is_long")])
 def test_several_targets(run, recipe, targets):
-    frame = pd.read_csv("iris.csv").assign(is_long=lambda f: np.where(f.c > 4, "yes", "no"))
+    frame = pd.read_csv("iris.csv")
+    frame = frame.assign(is_long=np.where(frame.c > 4, "yes", "no"), is_wide=frame.d > 1)
     frame.to_csv("t.csv", index=False)
     words = " ".join(f"--target {name}" for name in targets)
     result = json.loads(run(f"train t.csv {words} {recipe} --test t.csv --out m --json").stdout)

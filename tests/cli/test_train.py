@@ -31,7 +31,7 @@ def test_a_table_of_classes(train):
     result = train("iris.csv --target species --hidden 128,128")
     assert result.exit_code == 0
     assert "Task: classification of 'species' into 3 classes" in result.stderr
-    assert re.search(r"0%  epoch 1  loss \S+  held-out error \S+%", result.stderr)
+    assert re.search(r"0%  epoch 1  loss \S+  validation loss \d", result.stderr)
     assert figure(r"Held-out error ([\d.]+)% on 30 rows", result.stdout) <= 10
     assert "(baseline, always the commonest class: 66.67%)" in result.stdout
 
@@ -85,7 +85,7 @@ def test_held_out_rows_leave_no_trace_in_the_preprocessing(train):
     train("t.csv --target y --epochs 1")
     model = ranvier.load("m.ranvier")
     # Each row is one bit of the sum, so the mean shows exactly which rows went into it.
-    for mean in (model.inputs.means[0], model.target.mean):
+    for mean in (model.inputs.means[0], model.model_.target.means[0]):
         assert 16 * mean == pytest.approx(round(16 * mean), abs=1e-6)
         assert round(16 * mean).bit_count() == 16
 
@@ -193,7 +193,7 @@ def test_folders_of_png_files(train, run, tmp_path, digit_pictures):
         )
         Image.fromarray(image).save(folder / f"{place}.png")
     result = train("png --effort fast")
-    assert "Read 250 pictures of 8x8 pixels, and 50 more" in result.stderr
+    assert "Read 250 images of 8x8 pixels, and 50 more" in result.stderr
     answers = run("predict m.ranvier png").frame()
     wrong = answers.prediction != answers.file.str.extract(r"(d\d)")[0]
     assert figure(r"Test error ([\d.]+)% on 50 rows", result.stdout) == 2 * wrong.sum() < 30
@@ -205,13 +205,13 @@ MISTAKES = {
     "iris.csv": "--target: the header has 'a', 'b'",
     "iris.csv --target specie": "no column 'specie': did you mean 'species'",
     "iris.csv --target a --drop z": "no column 'z'",
-    "iris.csv --target a --target b": "takes one column",
+    "iris.csv --target a --target species": "'species' holds classes and 'a' numbers.*--task",
     "iris.csv --target a --hidden 4 --effort best": "--hidden describes one network, but --effort",
-    "iris.csv --target a --group b --time c": "only one",
-    "iris.csv --target a --time species": "times must hold numbers or dates",
+    "iris.csv --target a --group b --time c": "--group and --time each say",
+    "iris.csv --target a --time species": "--time must hold numbers or dates",
     "iris.csv --target a --metric accuracy": "--metric must be",
-    "iris.csv --target a --augment": "--augment needs grey pictures",
-    "iris.csv --target a --time-limit 0": "--time-limit must be above 0",
+    "iris.csv --target a --augment": "--augment needs grey images",
+    "iris.csv --target a --time-limit 0": "--time-limit must be a number above 0",
     "iris.csv --target a --sheet 1": "not a workbook",
     "iris.csv --target a --test word.csv": "in word.csv, there is no column 'a'",
     "iris.csv --target a --test word.csv --report word.csv": "would overwrite an input",
@@ -220,10 +220,10 @@ MISTAKES = {
     "iris.csv --target species --task regression": "'setosa' in data row 1",
     "iris.csv --target a --drop b --drop c --drop d --drop species": "no column is left",
     "iris.csv --target a --hidden 0": "--hidden takes widths",
-    "iris.csv --target a --activation rely": "--activation must be 'identity', 'relu'",
+    "iris.csv --target a --activation rely": r"--activation must be 'identity', 'relu'.*'\. Got",
     "iris.csv --target a --learning-rate -1": "--learning-rate must be a number above 0",
     "iris.csv --target a --holdout 1": "--holdout must be",
-    "iris.csv --target a --holdout 0.001": "too few",
+    "iris.csv --target a --holdout 0.001": "too few.*--holdout 0",
     "iris.csv --target a --encoding klingon": "not a known encoding",
     "iris.csv --target a --out ./iris.csv": "would overwrite an input",
     "iris.csv --target a --out digits": "digits: It is a folder",

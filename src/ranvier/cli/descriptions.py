@@ -12,6 +12,7 @@ from ranvier.features.schema import CategoryColumn, Column, DateColumn, NumberCo
 from ranvier.messages import counted, quote
 from ranvier.model.metrics import METRICS, Scores
 from ranvier.model.model import HeldOut
+from ranvier.training.state import Epoch
 
 _MOST_LISTED = 60
 """In a table with more columns, the plain numbers share a line."""
@@ -84,6 +85,12 @@ def of_shape(shape: Sequence[int]) -> str:
     """Width first, as people say it."""
     size = "x".join(map(str, shape[:2][::-1])) + " pixels"
     return size + (f" in {counted(shape[2], 'channel')}" if len(shape) > 2 else "")
+
+
+def of_epoch(epoch: Epoch) -> str:
+    """The score by which the command's network stops is its validation loss, negated."""
+    figures, score = f"epoch {epoch.number}  loss {epoch.loss:.4g}", epoch.validation_score
+    return figures if score is None else f"{figures}  validation loss {-score:.4g}"
 
 
 def of_scores(title: str, found: Scores | HeldOut) -> Iterator[str]:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ranvier.serialization.container import is_ours
 from ranvier.storage.files import STANDARD_INPUT, check_writable
 from ranvier.storage.images import is_part_of
 
@@ -74,6 +75,8 @@ def may_replace(path: Path, kind: Kind) -> bool:
         return True
     with path.open("rb") as file:
         start = file.read(_BYTES_TO_RECOGNISE)
+    if kind is MODEL and path.suffix in kind.suffixes and not is_ours(start):
+        return True  # Nothing else has that suffix, so it is a model whose start is damaged.
     return not start or bool(re.match(kind.start, start, re.DOTALL))
 
 

@@ -55,7 +55,7 @@ def run(options: Train) -> None:
         estimator = _estimator(options, data.task)
         saved = None
         try:
-            with ProgressDisplay(sys.stderr) as display:
+            with ProgressDisplay(sys.stderr, descriptions.of_epoch) as display:
                 listener = Listener(announcer.note, lambda inputs: announcer(data, inputs), display)
                 estimator.fit(data, None, listener=listener)
             saved = options.out
@@ -147,7 +147,8 @@ class _Announcer:
         for remark in waiting:
             note(remark)
         if options.arguments(NetworkOptions):
-            say(f"Training one network: {counted(inputs.width, 'input')}, then {options.widths()}")
+            hidden = ", ".join(map(str, options.widths())) or "none"
+            say(f"Training one network: {counted(inputs.width, 'input')}, hidden layers {hidden}")
         else:
             say(f"Training an ensemble, at effort {options.effort or 'default'}")
 

@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.metrics import get_scorer_names
 
 from ranvier.formulas.activations import ACTIVATIONS, Activation
-from ranvier.messages import Argument, InvalidArgumentError, Message
+from ranvier.messages import Argument, InvalidArgumentError, Message, PythonOnly
 from ranvier.network.initial import INITS
 from ranvier.resources import LEAST_MEMORY, bytes_in
 
@@ -28,7 +28,9 @@ class Rule:
 
     def __or__(self, other: Rule) -> Rule:
         one, another = self.allows, other.allows
-        return Rule(f"{self.wanted}, or {other.wanted}", lambda x: one(x) or another(x))
+        is_optional = any(isinstance(each.wanted, PythonOnly) for each in (self, other))
+        wanted = Message(self.wanted, PythonOnly(", or ") if is_optional else ", or ", other.wanted)
+        return Rule(wanted, lambda x: one(x) or another(x))
 
 
 def is_sequence(value: object) -> bool:
@@ -45,7 +47,7 @@ def one_of(*names: str) -> Rule:
 
 
 def instance_of(kind: type) -> Rule:
-    return Rule(f"an instance of {kind.__name__}", lambda x: isinstance(x, kind))
+    return Rule(PythonOnly(f"an instance of {kind.__name__}"), lambda x: isinstance(x, kind))
 
 
 def number(wanted: str, holds: Callable[[Any], object]) -> Rule:
@@ -53,10 +55,11 @@ def number(wanted: str, holds: Callable[[Any], object]) -> Rule:
 
 
 def one_or_several(rule: Rule) -> Rule:
-    return rule | Rule("a sequence of these", lambda x: is_sequence(x) and all(map(rule.allows, x)))
+    several = PythonOnly("a sequence of these")
+    return rule | Rule(several, lambda x: is_sequence(x) and all(map(rule.allows, x)))
 
 
-NONE = Rule("None", lambda x: x is None)
+NONE = Rule(PythonOnly("None"), lambda x: x is None)
 BOOLEAN = Rule("True or False", lambda x: isinstance(x, (bool, np.bool_)))
 COUNT = Rule("a positive integer", lambda x: isinstance(x, _WHOLE) and x > 0)
 POSITIVE = number("above 0", lambda x: 0 < x < math.inf)
@@ -145,7 +148,7 @@ def check_values(estimator: object, rules: Mapping[str, Rule]) -> None:
                 for each in dict.fromkeys(map(str, as_list(value)))
                 if (ours := _OUR_NAMES.get(each.lower())) and rule.allows(ours)
             ]
-            problem = f" must be {rule.wanted}. Got {value!r} instead."
+            problem = Message(" must be ", rule.wanted, f". Got {value!r} instead.")
             raise InvalidArgumentError(Message(subject, problem, *hints))
 
 

@@ -403,7 +403,8 @@ class MLP(Arguments, Estimator):
                 ".",
             )
         if reason is StopReason.EXHAUSTED and self.learning_rate != "cosine":
-            return f"Stochastic Optimizer: Maximum iterations ({epochs}) reached before converging."
+            text = f"Stochastic Optimizer: Maximum iterations ({epochs})"
+            return Message(Argument("max_iter", epochs, text), " reached before converging.")
         if self.verbose:
             print(f"Stopping: {reason.value}.")
         return None
