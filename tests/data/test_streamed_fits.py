@@ -204,7 +204,6 @@ def test_memory_does_not_grow_with_the_rows(kind, monkeypatch):
 
 MISTAKES = {
     "column 'b' has nan in data row 9001.*AutoClassifier": {"b": np.nan},
-    "column 'label' has an empty cell in data row 9001: each row needs a target": {"label": None},
     "column 'w' has -1.0 in data row 9001": {"w": -1.0},
     "column 'd' has 'tall' in data row 9001, where a number is expected": {"d": "tall"},
 }
@@ -218,6 +217,14 @@ def test_a_bad_cell_far_into_a_file_is_named_and_the_model_stays(frame, cause):
     with pytest.raises(ValueError, match=cause):
         model.fit(write(table, "t.parquet"), "label", "w")
     assert not hasattr(model, "n_features_in_")
+
+
+def test_a_row_without_a_target_is_left_out_and_counted(frame):
+    table = frame.assign(label=frame.label.mask(frame.index == 9000))
+    with pytest.warns(UserWarning, match="left out 1 row without a target"):
+        model = MLPClassifier(**NETWORK).fit(write(table, "t.parquet"), "label")
+    assert model.t_ == model.n_iter_ * (len(frame) - 1)
+    assert model.notes_ == ["left out 1 row without a target"]
 
 
 def test_other_mistakes_are_named(frame):

@@ -95,7 +95,8 @@ class TargetReader:
         indices = np.array(list(map(find, distinct if numbers is None else numbers[first_rows])))
         if (unseen := np.flatnonzero(indices == _UNSEEN)).size:
             found = table.describe(name, np.isin(places, unseen))
-            found += f", which is none of the model's classes{nearest_class(distinct[unseen[0]], labels)}"
+            found += ", which is none of the model's classes"
+            found += nearest_class(distinct[unseen[0]], labels)
             if indices.max() < 0:
                 raise ColumnError(found)
             note(f"{found}: such rows count as wrong")

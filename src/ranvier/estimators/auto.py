@@ -222,7 +222,6 @@ class Auto(Estimator):
         self.baseline_score_ = held_out.baseline[held_out.metric]
         self.held_out_sample_ = model.sample
         self.history_ = [asdict(curve) for curve in model.curves]
-        self.notes_ = list(model.notes)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

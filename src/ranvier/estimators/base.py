@@ -146,7 +146,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return data
 
     def _publish(self, model: Model) -> None:
-        self._model = model
+        self._model, self.notes_ = model, list(model.notes)
         is_matrix = isinstance(model.inputs, ImageInputs | MatrixInputs)
         self.n_features_in_ = model.inputs.width if is_matrix else len(model.columns)
         self.__dict__.pop("feature_names_in_", None)

@@ -188,7 +188,7 @@ class MLPPipeline(Estimator):
 
     def _publish(self, model: Model) -> None:
         super()._publish(model)
-        self.held_out_, self.notes_ = model.held_out, list(model.notes)
+        self.held_out_ = model.held_out
 
     def _outputs_of(self, X: Rows) -> Array:
         return self.network._outputs(X)

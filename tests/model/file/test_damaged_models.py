@@ -60,11 +60,11 @@ def changed(document, place, value):
 @pytest.mark.parametrize(
     ("place", "value", "message"),
     [
-        (["format_version"], 2, "version 2, which is newer"),
+        (["format_version"], 3, "version 3, which is newer"),
         (["layers", 0, "inputs"], 10**15, "layers.0.weights should be float64 of shape"),
         (["layers", 0, "outputs"], 5, "as many inputs as"),
         (["precision"], "float32", "should be float32"),
-        (["task", "classes"], ["a", "b"], "does not fit the network's 3 outputs"),
+        (["task", "classes"], ["a", "b"], "does not fit .* 3 outputs"),
         (["task", "class_type"], "object", "classes are not distinct values"),
         (["feature_names"], ["a"], "feature names do not fit"),
         (["loss", "settings", "chance"], [1.0, 2.0], "nor one for each output"),
@@ -147,7 +147,7 @@ def test_a_mutated_document_with_a_right_checksum_is_refused_or_usable(opened, k
 
 def test_reading_a_model_and_a_table_needs_no_scikit_learn():
     code = (
-        "import sys, ranvier.storage.tables, ranvier.storage.model_file as file;"
+        "import sys, ranvier.model.evaluation, ranvier.model.file as file;"
         "file.read_model(sys.argv[1]); print('sklearn' in sys.modules)"
     )
     command = [sys.executable, "-c", code, MODELS / "table_classes.ranvier"]

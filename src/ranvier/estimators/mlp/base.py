@@ -29,7 +29,13 @@ from ranvier.engines.interface import (
     State,
     Trainer,
 )
-from ranvier.estimators.base import FEW_ROWS, Estimator, naming_validation, validation_arguments
+from ranvier.estimators.base import (
+    FEW_ROWS,
+    Estimator,
+    naming_validation,
+    validation_arguments,
+    warn,
+)
 from ranvier.estimators.mlp import config, conversion, scoring, weights
 from ranvier.estimators.mlp.arguments import Arguments, check_incremental, check_solver
 from ranvier.estimators.mlp.datasets import read_dataset, read_validation
@@ -177,7 +183,13 @@ class MLP(Arguments, Estimator):
     ) -> KeyboardInterrupt | None:
         """Gives back an interrupt that came during training, once the model is fit to use."""
         fingerprint, checkpointer, stream = self._fingerprint(), None, None
-        data = read_dataset(self, given, previous.target if previous else None)
+        notes: list[str] = []
+
+        def note(remark: str) -> None:
+            notes.append(remark)
+            warn(remark)
+
+        data = read_dataset(self, given, previous.target if previous else None, note)
         target = self._target_for(data, given[1], options, previous)
         targets = target.encode(target.y_true(data.y))
         by_class = self._class_weights(target, targets, data.weights, options.incremental)
@@ -204,6 +216,7 @@ class MLP(Arguments, Estimator):
                     self.checkpoint, self.checkpoint_interval, fingerprint, shape, arrays, stream
                 )
             training = self._start(target, data.X.dtype, options, previous, checkpointer)
+            self.notes_ = notes
 
             if self.early_stopping and not validation and stream:
                 stream = scoring.split_stream(stream, self.validation_fraction)

@@ -131,8 +131,8 @@ def training_config(
     for name, setting in target.loss.settings:
         if np.ndim(setting) and np.shape(setting) != (target.outputs,):
             raise InvalidArgumentError(
-                f"The setting {name} of loss={target.loss!r} must be one number, or one for each of "
-                f"the {target.outputs} outputs; got {setting!r}."
+                f"The setting {name} of loss={target.loss!r} must be one number, or one for each "
+                f"of the {target.outputs} outputs; got {setting!r}."
             )
     recipe = Recipe(
         target.loss,

@@ -17,13 +17,13 @@ from ranvier.estimators.base import warn
 from ranvier.estimators.validation import NAMED_PRECISIONS, check_finite, checked_matrix
 from ranvier.features import ColumnError, Table
 from ranvier.features.encoders import USE_AUTO, MatrixInputs
-from ranvier.messages import Argument, InvalidArgumentError, Message
+from ranvier.messages import Argument, InvalidArgumentError, Message, Note
 from ranvier.model import Target
 from ranvier.model.evaluation import read_labelled
 from ranvier.resources import Budget
 
 
-def read_dataset(estimator: Any, given: Any, previous: Target | None) -> Dataset:
+def read_dataset(estimator: Any, given: Any, previous: Target | None, note: Note) -> Dataset:
     """From X, y and the weights. Unless it resumes, the estimator takes on X's width and names."""
     X, y, weights = given
     needs_all = estimator.solver == "lbfgs" or estimator.batch_size == "full"
@@ -36,7 +36,7 @@ def read_dataset(estimator: Any, given: Any, previous: Target | None) -> Dataset
         # All at once the rows are read in order, which is the best way through a memory map.
         if needs_all or not is_mapped(X):
             return _checked(estimator, from_arrays(X, y, weights), y, previous)
-    data = as_dataset(X, y, weights, task=task, budget=budget, is_encoded=True, note=warn)
+    data = as_dataset(X, y, weights, task=task, budget=budget, is_encoded=True, note=note)
     if data.blocks and needs_all:
         problem = (
             f"solver='lbfgs' and batch_size='full' need all {data.blocks.rows:,} rows in memory"
