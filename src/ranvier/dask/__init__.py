@@ -1,10 +1,9 @@
-"""Training on a Dask cluster. Dask moves the data, and makes again what a dead worker held."""
+"""Training on a Dask cluster. Dask moves the data, and recomputes what a dead worker held."""
 
-from ranvier.estimators.presenting import require_extra
-
-require_extra("dask")
-
-from ranvier.dask.auto import DaskAutoClassifier, DaskAutoRegressor  # noqa: E402
-from ranvier.dask.mlp import DaskMLPClassifier, DaskMLPRegressor  # noqa: E402
+try:
+    from ranvier.dask.auto import DaskAutoClassifier, DaskAutoRegressor
+    from ranvier.dask.mlp import DaskMLPClassifier, DaskMLPRegressor
+except ModuleNotFoundError as error:
+    raise ImportError(f'{error.name} is not installed: pip install "ranvier[dask]"') from error
 
 __all__ = ["DaskAutoClassifier", "DaskAutoRegressor", "DaskMLPClassifier", "DaskMLPRegressor"]

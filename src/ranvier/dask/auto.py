@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from distributed import Client
 
-from ranvier.auto.crew import Brief, Crew
-from ranvier.dask.base import OnCluster, lazily
+from ranvier.auto.executor import Executor, TrialContext
+from ranvier.dask.base import TOO_LARGE_TO_SEND, DaskEstimator, lazily
 from ranvier.dask.chunks import in_memory
-from ranvier.dask.crew import ClusterCrew
-from ranvier.dask.team import Team
+from ranvier.dask.executor import ClusterExecutor
 from ranvier.estimators.auto import Auto, AutoClassifier, AutoRegressor
+from ranvier.model import ClassificationTarget
 
 if TYPE_CHECKING:
     _Ensemble = Auto
@@ -23,7 +23,7 @@ else:  # As a base, Auto would put its own fields in place of the classifier's.
     _Ensemble = object
 
 
-class DaskAuto(OnCluster, _Ensemble):
+class DaskAuto(DaskEstimator, _Ensemble):
     """
     client : distributed.Client, optional
         By default, the current one.
@@ -32,35 +32,29 @@ class DaskAuto(OnCluster, _Ensemble):
     predict = lazily(Auto, "predict")
 
     @wraps(Auto.fit)
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> Self:
         self._check_arguments()
-        with Team(self._client()) as team:
-            given = in_memory(team, {"X": X, "y": y, "sample_weight": sample_weight} | options)
-            self._team = team
+        with self._worker_pool() as pool:
+            given = in_memory(pool, {"X": X, "y": y, "sample_weight": sample_weight} | options)
+            self._pool = pool
             try:
                 return super().fit(**given)
             finally:
-                del self._team
+                del self._pool
 
-    def _crew(self, brief: Brief) -> Crew:
-        if brief.problem.streamed:
-            raise ValueError(
-                "The rows do not fit in max_memory, so they cannot be sent to the cluster, where "
-                "each worker needs them all. Raise it, or let one machine stream them."
-            )
-        return ClusterCrew(brief, self._team, self.n_jobs)
+    def _executor(self, context: TrialContext) -> Executor:
+        if context.problem.stream:
+            raise ValueError(TOO_LARGE_TO_SEND)
+        return ClusterExecutor(context, self._pool, self.n_jobs)
 
-    def _for_workers(self) -> Auto:
-        self._fitted_model()
-        local: Auto = self._as_local()
-        local.n_jobs = 1
-        return local
-
-    def _sample(self, ask: Callable[[Any, Any], Any], X: Any) -> Any:
-        """From scores of zero, since a made-up row need not suit the columns' meanings."""
-        local: Any = self._for_workers()
-        local._scores = lambda X: np.zeros((1, self.model_.target.outputs))
-        return ask(local, None)
+    def _one_result(self, method: str, call: Callable[[Any, Any], Any], X: Any) -> Any:
+        """From logits of zero, since a made-up row need not suit the columns' meanings."""
+        target = self.model_.target
+        outputs = target.activate(np.zeros((1, target.outputs)))
+        if method == "predict_proba" and isinstance(target, ClassificationTarget):
+            return target.probabilities(outputs)
+        values = target.decode(outputs)
+        return np.stack([values, values], axis=-1) if method == "predict_interval" else values
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -73,7 +67,6 @@ class DaskAutoClassifier(DaskAuto, AutoClassifier):
 
     client: Client | None = None
 
-    _LOCAL = AutoClassifier
     predict_proba = lazily(AutoClassifier, "predict_proba")
 
 
@@ -87,7 +80,6 @@ class DaskAutoRegressor(DaskAuto, AutoRegressor):
 
     client: Client | None = None
 
-    _LOCAL = AutoRegressor
     predict_interval = lazily(AutoRegressor, "predict_interval")
 
 

@@ -103,10 +103,8 @@ def check_early(path: str | os.PathLike[str], fingerprint: Fingerprint | None = 
         CheckpointFile(path, fingerprint or Fingerprint({}, {})).read()
 
 
-def named_arrays(
-    training: Examples | None, validation: Examples | None, start_weights: Array | None = None
-) -> NamedArrays:
-    """The arrays that most fits depend on. Only a warm start has `start_weights`."""
+def named_arrays(training: Examples | None, validation: Examples | None) -> NamedArrays:
+    """The arrays that most fits depend on."""
     arrays: NamedArrays = {}
     if training:
         arrays["the values in X"], arrays["the targets in y"] = [training.X], [training.targets]
@@ -114,7 +112,6 @@ def named_arrays(
     arrays["the rows for validation"] = (
         [validation.X, validation.targets, validation.weights] if validation else []
     )
-    arrays["the weights to start from"] = [] if start_weights is None else [start_weights]
     return arrays
 
 

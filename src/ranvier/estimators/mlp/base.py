@@ -49,7 +49,13 @@ from ranvier.model import Ensemble, Model, RegressionTarget, Target
 from ranvier.network import Parameters
 from ranvier.resources import Budget
 from ranvier.training import loop
-from ranvier.training.checkpoint import Checkpointer, named_arrays, open_checkpoint
+from ranvier.training.checkpoint import (
+    Checkpointer,
+    Fingerprint,
+    NamedArrays,
+    named_arrays,
+    open_checkpoint,
+)
 from ranvier.training.loop import StopReason, TrainingConfig
 from ranvier.training.progress import Listener, ProgressDisplay
 from ranvier.training.sources import ArraySource, RowSource, StreamSource
@@ -194,15 +200,10 @@ class MLP(Arguments, Estimator):
             if data.blocks:
                 cache = DiskCache(Budget.of(self.max_memory).block_bytes, bool(self.shuffle))
                 stream = self._stream(data, target, files.enter_context(cache))
-            if fingerprint and self.checkpoint:
-                start = self.model_.ensemble.members[0].flat if previous else None
-                arrays = named_arrays(
-                    None if stream else examples, validation[0] if validation else None, start
-                )
-                shape = len(stream or data), self.n_features_in_
-                checkpointer = open_checkpoint(
-                    self.checkpoint, self.checkpoint_interval, fingerprint, shape, arrays, stream
-                )
+            if fingerprint:
+                arrays = named_arrays(None if stream else examples, validation and validation[0])
+                rows = len(stream or data)
+                checkpointer = self._open_checkpoint(fingerprint, rows, arrays, previous, stream)
             training = self._start(target, data.X.dtype, options, previous, checkpointer)
 
             if self.early_stopping and not validation and stream:
@@ -254,6 +255,21 @@ class MLP(Arguments, Estimator):
         weighs = is_classifier(self) and self.class_weight is not None
         return stream_of(
             data.blocks, cache, encode, target.outputs, weigh_classes if weighs else None
+        )
+
+    def _open_checkpoint(
+        self,
+        fingerprint: Fingerprint,
+        rows: int,
+        arrays: NamedArrays,
+        previous: Model | None,
+        stream: Stream | None = None,
+    ) -> Checkpointer:
+        assert self.checkpoint is not None
+        start = [self.model_.ensemble.members[0].flat] if previous else []
+        arrays, shape = {**arrays, "the weights to start from": start}, (rows, self.n_features_in_)
+        return open_checkpoint(
+            self.checkpoint, self.checkpoint_interval, fingerprint, shape, arrays, stream
         )
 
     def _start(

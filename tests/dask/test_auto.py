@@ -3,23 +3,22 @@
 import pickle
 from dataclasses import replace
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
-from ranvier.auto.design import Design
-from ranvier.auto.portfolio import Portfolio, Round
 from typer.testing import CliRunner
 
+import dask.dataframe as dd
 from ranvier import AutoClassifier, AutoRegressor, load
-from ranvier.auto import portfolio
+from ranvier.auto import configurations
+from ranvier.auto.configurations import MemberConfig, Portfolio, Round
 from ranvier.auto.listening import Listener
 from ranvier.cli.commands import app
 from ranvier.dask import DaskAutoClassifier, DaskAutoRegressor
-from ranvier.dask.crew import ClusterCrew
+from ranvier.dask.executor import ClusterExecutor
 
-TINY = Design(width=16, depth=1, epochs=6, curve_units=4)
+TINY = MemberConfig(width=16, depth=1, epochs=6, curve_units=4)
 
 
 @pytest.fixture(scope="module")
@@ -34,11 +33,11 @@ def table():
 
 @pytest.fixture
 def use(monkeypatch):
-    return lambda chosen: monkeypatch.setattr(portfolio, "choose", lambda *_: chosen)
+    return lambda chosen: monkeypatch.setattr(configurations, "choose", lambda *_: chosen)
 
 
 def test_a_search_gives_the_same_bits_though_a_worker_is_killed(client, table, use, kill_a_worker):
-    candidates = tuple(replace(TINY, rate=rate) for rate in (0.001, 0.01, 0.1))
+    candidates = tuple(replace(TINY, learning_rate=rate) for rate in (0.001, 0.01, 0.1))
     use(Portfolio((TINY,), 3, 3, candidates, (Round(0.5, 1, 2), Round(1.0, 2, 1))))
     X, y, kills = table[["size", "town"]], table.price, [kill_a_worker]
     listener = Listener(progress=lambda news: news.fraction > 0.1 and kills and kills.pop()())
@@ -51,7 +50,7 @@ def test_a_search_gives_the_same_bits_though_a_worker_is_killed(client, table, u
     assert_array_equal(bounds.compute(), local.predict_interval(X, 0.8))
 
 
-def test_dask_frames_in_and_lazy_answers_out(client, table, use, tmp_path):
+def test_dask_frames_in_and_lazy_predictions_out(client, table, use, tmp_path):
     use(Portfolio((TINY,), 3, 2))
     frame, inputs, targets = dd.from_pandas(table, 3), ["size", "price"], ["kind", "town"]
     model = DaskAutoClassifier(client=client, random_state=0).fit(frame[inputs], frame[targets])
@@ -94,7 +93,7 @@ def test_a_checkpoint_keeps_the_finished_members(client, table, use, tmp_path, m
     use(Portfolio((TINY,), 3, 3))
     X, y, saved = table[["size", "town"]], table.price, {"checkpoint": tmp_path / "c"}
     expected = DaskAutoRegressor(random_state=0, **saved).fit(X, y).predict(X)
-    monkeypatch.delattr(ClusterCrew, "_seat")
+    monkeypatch.delattr(ClusterExecutor, "_least_busy_worker")
     for kind in (DaskAutoRegressor, AutoRegressor):
         assert_array_equal(kind(random_state=0, **saved).fit(X, y).predict(X), expected)
 

@@ -10,13 +10,14 @@ from contextlib import suppress
 from threading import Thread
 from unittest.mock import patch
 
-import dask
-import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from distributed.comm import get_address_host_port
 from sklearn.datasets import load_digits
+
+import dask
+import dask.array as da
 
 LOOPBACK = {
     "host": "127.0.0.1",
@@ -30,11 +31,11 @@ LOOPBACK = {
 def pytest_collection_modifyitems(items):
     ignore = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
     for item in items:
-        if item.path.parent.name == "cluster":
+        if item.path.parent.name == "dask":
             item.add_marker(ignore, append=False)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def processes():
     with (
         patch.dict(os.environ),  # Dask limits its workers' threads through this process's own.

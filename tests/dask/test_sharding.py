@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ranvier.dask.dealing import PIECES, Holding, Holdout, hands_of, rehouse
+from ranvier.dask.sharding import PIECES, PlacedShard, ValidationSplit, destinations, rebalance
 
 SIZES = st.lists(st.integers(1, 300), min_size=1, max_size=12)
 
@@ -17,10 +17,10 @@ def spans_of(sizes):
 
 
 @given(SIZES, st.floats(0.001, 0.999), st.integers(0, 2**31))
-def test_the_held_out_rows_are_their_share_whatever_the_chunks(sizes, fraction, seed):
-    holdout = Holdout(fraction, seed)
-    whole = holdout.among(range(sum(sizes)))
-    by_chunk = np.concatenate([span.start + holdout.among(span) for span in spans_of(sizes)])
+def test_the_validation_rows_are_their_fraction_whatever_the_chunks(sizes, fraction, seed):
+    split = ValidationSplit(fraction, seed)
+    whole = split.among(range(sum(sizes)))
+    by_chunk = np.concatenate([span.start + split.among(span) for span in spans_of(sizes)])
     assert by_chunk.tolist() == sorted(set(whole.tolist()))
     assert abs(len(whole) - fraction * sum(sizes)) <= 1.01
 
@@ -28,21 +28,21 @@ def test_the_held_out_rows_are_their_share_whatever_the_chunks(sizes, fraction, 
 @given(SIZES, st.integers(1, 600), st.integers(1, 40))
 def test_shards_are_even_and_their_pieces_few(sizes, shards, repeats):
     spans, loads = spans_of(sizes * repeats), np.zeros(shards)
-    hands = hands_of(spans, shards)
-    for span, hand in zip(spans, hands, strict=True):
-        assert len(set(hand)) == len(hand)
-        loads[hand] += len(span) / len(hand)
+    routes = destinations(spans, shards)
+    for span, route in zip(spans, routes, strict=True):
+        assert len(set(route)) == len(route)
+        loads[route] += len(span) / len(route)
     assert loads.max() < 1.5 * loads.mean()
-    assert sum(map(len, hands)) <= PIECES * (shards + len(spans))
+    assert sum(map(len, routes)) <= PIECES * (shards + len(spans))
 
 
 @given(st.lists(st.sampled_from([*"abcde", None]), min_size=1), st.sets(st.sampled_from("abcde")))
 def test_shards_settle_evenly_on_the_living(homes, living):
-    team = SimpleNamespace(threads=lambda: dict.fromkeys(sorted(living), 1))
-    holdings = [Holding(None, home, 1, 1.0) for home in homes]
-    rehouse(team, holdings)
-    settled = [each.worker for each in holdings]
+    pool = SimpleNamespace(threads=lambda: dict.fromkeys(sorted(living), 1))
+    shards = [PlacedShard(None, home, 1, 1.0) for home in homes]
+    rebalance(pool, shards)
+    settled = [each.worker for each in shards]
     assert set(settled) <= (living or {None})
     assert all(settled.count(worker) < len(homes) / len(living) + 1 for worker in living)
-    rehouse(team, holdings)
-    assert [each.worker for each in holdings] == settled
+    rebalance(pool, shards)
+    assert [each.worker for each in shards] == settled

@@ -7,8 +7,6 @@ import re
 import runpy
 from pathlib import Path
 
-import dask.array as da
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,9 +15,11 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
 
+import dask.array as da
+import dask.dataframe as dd
 from ranvier import Activation, MLPClassifier, MLPRegressor, load
-from ranvier.dask import DaskMLPClassifier, DaskMLPRegressor, fitting
-from ranvier.dask.trainer import ClusterTrainer
+from ranvier.dask import DaskMLPClassifier, DaskMLPRegressor, mlp
+from ranvier.dask.local_sgd import LocalSGD
 from ranvier.engines.codegen.target import host_targets
 
 SMALL = {"hidden_layer_sizes": (16,), "random_state": 0, "max_iter": 3}
@@ -114,7 +114,7 @@ def test_rounds_and_calls_carry_the_whole_state(client, digits, chunked):
     assert model.loss_curve_ == pytest.approx(local.loss_curve_)
 
 
-def test_a_warm_start_carries_on_and_a_failed_one_changes_nothing(client, digits, chunked):
+def test_a_warm_start_resumes_and_a_failed_one_changes_nothing(client, digits, chunked):
     X, y, _, _ = digits
     model = DaskMLPClassifier(warm_start=True, dropout=0.1, **SMALL).fit(*chunked(X, y))
     model.fit(*chunked(X, y))
@@ -131,7 +131,7 @@ def test_validation_rows_are_scored_on_the_workers(
     client, digits, chunked, monkeypatch, most_together
 ):
     X, y, new_X, new_y = digits
-    monkeypatch.setattr(fitting, "MOST_SCORED_TOGETHER", most_together)
+    monkeypatch.setattr(mlp, "MOST_SCORED_TOGETHER", most_together)
     weights, expected = 1 + np.arange(len(new_y)) % 3, []
 
     def score(model, epoch):
@@ -186,7 +186,7 @@ def test_a_rate_that_cannot_be_doubled_is_not(client, monkeypatch):
     model = DaskMLPRegressor(hidden_layer_sizes=(), solver="sgd", momentum=0, max_iter=3)
     model.set_params(learning_rate_init=1.5, random_state=0)
     assert model.fit(X, y).rate_factor_ == 1
-    monkeypatch.setattr(ClusterTrainer, "choose_factor", lambda self, rate: 2.0)
+    monkeypatch.setattr(LocalSGD, "choose_factor", lambda self, rate: 2.0)
     assert model.fit(X, y).rate_factor_ == 1
     assert model.coefs_[0].item() == pytest.approx(3, abs=0.05)
     with pytest.raises(ValueError, match="diverged"):
@@ -201,12 +201,12 @@ def test_predictions_are_lazy_and_of_the_model_as_it_was(client, digits, chunked
     assert type(local) is MLPClassifier
     assert model.predict(rows.map_blocks(lambda _: 1 / 0, meta=X)).shape == (1400,)
     names = ("predict", "predict_proba", "predict_log_proba", "hidden_activations")
-    answers = {name: getattr(model, name)(rows) for name in (*names, "input_gradients")}
+    results = {name: getattr(model, name)(rows) for name in (*names, "input_gradients")}
     model.coefs_[0][:] = 0
-    for name, answer in answers.items():
+    for name, result in results.items():
         expected = getattr(local, name)(X)
-        assert (answer.shape, answer.dtype) == (expected.shape, expected.dtype)
-        assert_allclose(answer.compute(), expected, rtol=1e-5, atol=1e-7)
+        assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
+        assert_allclose(result.compute(), expected, rtol=1e-5, atol=1e-7)
     assert not hasattr(model, "decision_function")
     assert not hasattr(DaskMLPClassifier(loss="hinge"), "predict_proba")
 
@@ -256,7 +256,7 @@ def test_a_checkpoint_resumes_within_an_epoch_and_on_fewer_workers(
     settings = SMALL | {"early_stopping": True, "dropout": 0.2, "rows_per_round": 300}
     whole = DaskMLPClassifier(**settings).fit(X, y)
     model = DaskMLPClassifier(checkpoint=tmp_path / "c", checkpoint_interval=1e-9, **settings)
-    train, rounds = ClusterTrainer._train_round, []
+    train, rounds = LocalSGD._train_round, []
 
     def fail_at_the_fourth(*arguments):
         rounds.append(None)
@@ -264,7 +264,7 @@ def test_a_checkpoint_resumes_within_an_epoch_and_on_fewer_workers(
             raise ConnectionError
         return train(*arguments)
 
-    monkeypatch.setattr(ClusterTrainer, "_train_round", fail_at_the_fourth)
+    monkeypatch.setattr(LocalSGD, "_train_round", fail_at_the_fourth)
     with pytest.raises(ConnectionError):
         model.fit(X, y)
     with pytest.raises(ValueError, match="the chunks of X, y or their weights"):
