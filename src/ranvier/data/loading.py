@@ -130,9 +130,10 @@ def as_dataset(
     if isinstance(X, Dataset):
         return X
     check_one_split(groups=groups, times=times)
-    sampling = budget and Sampling(
-        budget.table_bytes, budget.block_bytes if is_encoded else budget.sample_bytes
-    )
+    sampling = None
+    if budget:
+        sample_bytes = budget.block_bytes if is_encoded else budget.sample_bytes
+        sampling = Sampling(budget.table_bytes, sample_bytes)
     if file := as_file(X):
         roles = {"sample_weight": sample_weight, "groups": groups, "times": times}
         file = replace(file, hints=hints or file.hints)

@@ -34,7 +34,7 @@ def estimator_of(model: Model) -> Any:
     estimator = kinds[model.target.task == "classification"]()
     if unknown := model.settings.keys() - estimator._settings().keys():
         raise InvalidArgumentError(f"its setting {min(unknown)!r} is unknown: upgrade ranvier")
-    vars(estimator).update(model.settings)
+    estimator.__dict__.update(model.settings)
     # These are the settings that predicting reads. Training checks the rest.
     read = model.settings.keys() & {"engine", "device", "n_jobs"}
     check_values(estimator, {name: RULES[name] for name in read})

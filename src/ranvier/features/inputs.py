@@ -157,7 +157,7 @@ class ImageInputs:
     def width(self) -> int:
         return math.prod(self.shape)
 
-    def transform(self, data: ArrayLike) -> NDArray[Any]:
+    def transform(self, data: Any) -> NDArray[Any]:
         """Rows for the network, from raw images, flat or not."""
         return self.expand(self.flatten(data))
 
