@@ -87,3 +87,31 @@ def quote_some(values: Sequence[object], most: int = 12) -> str:
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def shortened(value: object, most: int = 40) -> str:
+    """On one line, with control characters spelled out. Names often differ only in their ends."""
+    text = str(value)
+    if len(text) > most:
+        head = 2 * most // 3 - 1
+        text = text[:head] + "\N{HORIZONTAL ELLIPSIS}" + text[head + 1 - most :]
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def number(value: float, digits: int = 4) -> str:
+    """With so many digits, or all those before the point."""
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e10 else f"{value:,.{digits}g}"
+
+
+def cell_text(value: object) -> str:
+    """A number, a date or some text from a user's table, to be shown."""
+    if isinstance(value, float | np.floating) and value == value:
+        return number(float(value), digits=6)
+    if value is None or value != value or value == "":
+        return "missing"
+    return shortened(str(value).removesuffix(" 00:00:00"), 24)
+
+
+def listed(words: Sequence[object], most: int, between: str = ", ") -> str:
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return between.join(map(str, words[:most])) + rest

@@ -32,14 +32,14 @@ def X():
 
 
 @pytest.fixture(scope="session")
-def amounts(X):
+def values(X):
     """From the third column, then the first, and some noise."""
     return 3 * X[:, 2] + X[:, 0] + np.random.default_rng(1).normal(size=len(X))
 
 
 @pytest.fixture(scope="session")
-def labels(amounts):
-    return np.array(["a", "b", "c"])[np.digitize(amounts, [-1, 2])]
+def labels(values):
+    return np.array(["a", "b", "c"])[np.digitize(values, [-1, 2])]
 
 
 @pytest.fixture(scope="session")
@@ -57,8 +57,8 @@ def classifier(fit, X, labels):
 
 
 @pytest.fixture(scope="session")
-def regressor(fit, X, amounts):
-    return fit(X, amounts, MLPRegressor)
+def regressor(fit, X, values):
+    return fit(X, values, MLPRegressor)
 
 
 @pytest.fixture(scope="session")

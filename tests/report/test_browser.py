@@ -19,7 +19,7 @@ LABELS = ["<script>f()</script>", r"=$\frac{$", '_"a"']
 # The report allows no script, so another page holds it in frames and measures it.
 VIEWER = """
 <iframe src="table.html" width="1200"></iframe><iframe src="table.html" width="390"></iframe>
-<iframe src="pictures.html" width="1200"></iframe><pre></pre>
+<iframe src="images.html" width="1200"></iframe><pre></pre>
 <script>
 onload = async () => {
   const findings = await Promise.all([...document.querySelectorAll("iframe")].map(async frame => {
@@ -41,7 +41,7 @@ onload = async () => {
       links: all("*").flatMap(each => [...each.attributes])
         .filter(each => ["src", "href"].includes(each.localName))
         .map(each => each.value.slice(0, 5)),
-      pictures: await Promise.all(decoded),
+      images: await Promise.all(decoded),
     };
   }));
   document.querySelector("pre").textContent = JSON.stringify(findings);
@@ -51,12 +51,12 @@ onload = async () => {
 
 
 @pytest.fixture(scope="module")
-def seen(tmp_path_factory, fit, X, amounts, digit_pictures):
-    """What the browser found on a table's page, on the same page on a phone, and on pictures'."""
+def seen(tmp_path_factory, fit, X, values, digit_pictures):
+    """What the browser found on a table's page, on the same page on a phone, and on images'."""
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on PATH")
     folder = tmp_path_factory.mktemp("browser")
-    y = pd.Series(np.array(LABELS)[np.digitize(amounts, [-1, 2])], name="</title><i>y")
+    y = pd.Series(np.array(LABELS)[np.digitize(values, [-1, 2])], name="</title><i>y")
     frame = pd.DataFrame(
         {NAMES[0]: X[:, 0], NAMES[1]: X[:, 2], NAMES[2]: np.resize(LABELS, len(X))}
     )
@@ -64,7 +64,7 @@ def seen(tmp_path_factory, fit, X, amounts, digit_pictures):
     model.report(folder / "table.html", frame, y, rows="<u>rows")
     pixels, digits = digit_pictures[0].reshape(-1, 64) / 240, digit_pictures[1]
     fit(pixels, digits, max_iter=2).report(
-        folder / "pictures.html", pixels, digits, image_shape=(8, 8)
+        folder / "images.html", pixels, digits, image_shape=(8, 8)
     )
     (folder / "viewer.html").write_text(VIEWER)
     flags = [
@@ -93,11 +93,11 @@ def test_the_page_refers_to_nothing_outside_itself(seen):
 
 
 def test_plots_are_whole_on_a_wide_screen_and_on_a_phone(seen):
-    assert [len(page["plots"]) for page in seen] == [6, 6, 7]
+    assert [len(page["plots"]) for page in seen] == [11, 11, 10]
     for page in seen:
         assert (page["overflow"], page["cut"]) == (0, [])
         assert min(page["plots"]) > 250
 
 
-def test_the_pictures_load(seen):
-    assert seen[2]["pictures"] == [8] * (21 + 8)
+def test_the_images_load(seen):
+    assert seen[2]["images"] == [8] * (21 + 2 * 12 + 8)

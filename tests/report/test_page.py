@@ -10,16 +10,18 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from ranvier.estimators.presenting import subject_of
 from scipy import sparse
 from sklearn import metrics
 
 from ranvier import AutoClassifier, AutoRegressor, MLPClassifier, MLPRegressor, load
+from ranvier.features import as_table
+from ranvier.report.columns import Importances
 from ranvier.report.mistakes import table_of_mistakes
+from ranvier.report.results import Results
 
 SAVED = Path(__file__).parents[1] / "model/file/models/1"
-OF_CLASSES = ["confusion", "roc", "calibration"]
-OF_TABLES = ["importances", "learning", "network", "model", "mistakes"]
+OF_CLASSES = ["precision-recall", "confusion", "roc", "calibration"]
+OF_TABLES = ["importances", "contributions", "effects", "mistakes", "learning", "network", "model"]
 
 
 class Page:
@@ -28,6 +30,10 @@ class Page:
         self.panels = re.findall(r'<section id="(.*?)"', source)
         self.scores = dict(re.findall(r'<dt>(.*?)</dt><dd class="value">(.*?)</dd>', source))
         self.text = html.unescape(re.sub(r"<.*?>", "", source, flags=re.DOTALL))
+
+    def table(self, key):
+        section = re.search(f'<section id="{key}".*?</section>', self.source, re.DOTALL)[0]
+        return [re.findall("<t[hd]>(.*?)</t[hd]>", line) for line in section.split("<tr")[1:]]
 
 
 @pytest.fixture
@@ -46,27 +52,27 @@ def test_a_classifier(report, classifier, X, labels):
     assert page.scores == {
         "Accuracy": f"{metrics.accuracy_score(labels, predicted):.2%}",
         "Balanced accuracy": f"{metrics.balanced_accuracy_score(labels, predicted):.2%}",
-        "ROC AUC": f"{metrics.roc_auc_score(labels, p, multi_class='ovr'):.4f}",
-        "Log loss": f"{metrics.log_loss(labels, p):.4f}",
+        "ROC AUC": f"{metrics.roc_auc_score(labels, p, multi_class='ovr'):.4g}",
+        "Log loss": f"{metrics.log_loss(labels, p):.4g}",
     }
     assert "Measured on 300 rows. If the model was trained on them" in page.text
 
 
-def test_a_regressor_and_the_same_page_again(report, regressor, X, amounts):
-    page = report(regressor, X, amounts, rows="test rows")
+def test_a_regressor_and_the_same_page_again(report, regressor, X, values):
+    page = report(regressor, X, values, rows="test rows")
     assert page.panels == ["predictions-0", "residuals-0", *OF_TABLES]
-    errors = regressor.predict(X) - amounts
-    expected = [np.sqrt(np.mean(errors**2)), abs(errors).mean(), regressor.score(X, amounts)]
+    errors = regressor.predict(X) - values
+    expected = [np.sqrt(np.mean(errors**2)), abs(errors).mean(), regressor.score(X, values)]
     assert list(map(float, page.scores.values())) == pytest.approx(expected, rel=1e-3)
     assert "Measured on 300 test rows. \n" in page.text
-    assert report(regressor, X, amounts, rows="test rows").source == page.source
+    assert report(regressor, X, values, rows="test rows").source == page.source
 
 
 def test_sparse_rows_and_labels_with_margins(report, fit, X):
     X, y = sparse.coo_matrix(X), sparse.csr_matrix(X > 0.5)
     page = report(model := fit(X, y, loss="hinge"), X, y)
-    assert page.panels == ["confusion", "roc", *OF_TABLES]
-    assert page.scores["Accuracy"] == f"{model.score(X, y):.2%}"
+    assert page.panels == [*OF_CLASSES[:-1], *OF_TABLES]
+    assert page.scores["Accuracy"] == f"{np.mean(model.predict(X).toarray() == y.toarray()):.2%}"
 
 
 def test_quantiles_of_one_row(report, fit, X):
@@ -79,7 +85,7 @@ def test_quantiles_of_one_row(report, fit, X):
 
 def test_held_out_predictions_are_those_of_the_fit(report, auto, frame, labels, tmp_path):
     page, kept = report(auto, frame, labels, held_out=True), auto.held_out_sample_
-    assert page.scores["Log loss"] == f"{metrics.log_loss(kept.truth, kept.probabilities):.4f}"
+    assert page.scores["Log loss"] == f"{metrics.log_loss(kept.truth, kept.probabilities):.4g}"
     assert f"Measured on {auto.held_out_.rows} held-out rows. Each was predicted only" in page.text
     assert "Classifier of “sort”" in page.text
     with pytest.raises(ValueError, match="needs the X and y given to fit"):
@@ -92,32 +98,30 @@ def test_held_out_predictions_are_those_of_the_fit(report, auto, frame, labels, 
 @pytest.mark.parametrize(
     "form", [pl.from_pandas, pa.table, lambda frame: {k: v.to_numpy() for k, v in frame.items()}]
 )
-def test_a_sample_of_any_kind_of_frame(auto, frame, labels, form):
-    subject = subject_of(auto)
-    frame = frame.fillna({"town": ""})
-    expected, found = (
-        table_of_mistakes(subject, subject.sample(each, list(labels), most=200), [0, 1, 2])
-        for each in (frame, form(frame))
-    )
-    assert found == expected
-    for number, actual, *_, town, _, _ in found[1:]:
-        assert (actual, town) == (labels[int(number) - 1], frame.town[int(number) - 1])
+def test_the_mistakes_in_a_sample_of_any_kind_of_frame(auto, frame, labels, form):
+    frame = frame.fillna({"town": "east"})
+    results = Results.of(auto.model_, auto._labelled(form(frame), list(labels)), most=200)
+    _, *lines = table_of_mistakes(results, [0])
+    assert len(lines) == 10
+    for number, actual, predicted, _, town in lines:
+        row = frame.iloc[[int(number) - 1]]
+        assert [actual, predicted, town] == [*labels[row.index], *auto.predict(row), *row.town]
 
 
-def test_an_ensemble_of_several_targets(report, frame, labels, amounts):
-    y = pd.DataFrame({"sort": labels, "large": amounts > 0})
+def test_an_ensemble_of_several_targets(report, frame, labels, values):
+    y = pd.DataFrame({"sort": labels, "large": values > 0})
     model = AutoClassifier(effort="fast", random_state=0).fit(frame, y)
     page = report(model, frame, y)
-    assert page.scores["Accuracy"] == f"{model.score(frame, y):.2%}"
+    assert page.scores["Accuracy"] == f"{np.mean(model.predict(frame) == y.to_numpy()):.2%}"
     assert "sort: b" in page.text
 
 
-def test_an_ensemble_of_coloured_pictures(report):
-    pictures = np.random.default_rng(0).integers(0, 256, (60, 4, 6, 3), np.uint8)
-    y = pictures[..., 0].mean(axis=(1, 2))
-    page = report(AutoRegressor(effort="fast", random_state=0).fit(pictures, y), pictures, y)
-    assert page.panels[2:4] == ["mistakes", "weights"]
-    assert "pictures of 4 \N{MULTIPLICATION SIGN} 6 \N{MULTIPLICATION SIGN} 3" in page.text
+def test_an_ensemble_of_coloured_images(report):
+    images = np.random.default_rng(0).integers(0, 256, (60, 4, 6, 3), np.uint8)
+    y = images[..., 0].mean(axis=(1, 2))
+    page = report(AutoRegressor(effort="fast", random_state=0).fit(images, y), images, y)
+    assert page.panels[2:5] == ["mistakes", "contributions", "weights"]
+    assert "images of 4 \N{MULTIPLICATION SIGN} 6 \N{MULTIPLICATION SIGN} 3" in page.text
 
 
 def test_the_command_lines_model_has_importances_by_original_column(X):
@@ -125,22 +129,22 @@ def test_the_command_lines_model_has_importances_by_original_column(X):
     rows = {"id": ["r"] * 300, "mass": [1] * 300, "day": ["1/3/2024"] * 300, "sort": ["x"] * 300}
     changes = {"mass": X[:, 0], "day": ["1/3/2024", "9/3/2024"] * 150, "sort": ["x", "y"] * 150}
     for place, (name, cells) in enumerate(changes.items(), 1):
-        shares, _ = subject_of(model).importances(rows | {name: cells})
+        shares = Importances.of(model.model_, as_table(rows | {name: cells})).shares
         assert shares == pytest.approx(np.eye(4)[place], abs=1e-4)
 
 
 def test_the_command_lines_model_needs_no_column_that_it_ignores(report, X):
     rows = {"mass": X[:, 0], "day": ["1/3/2024"] * 300, "sort": ["x", "y"] * 150}
     page = report(load(SAVED / "table_amounts.ranvier"), rows, X[:, 0])
-    assert sorted(re.findall("<th>(.*?)</th>", page.source)[-3:]) == ["day", "mass", "sort"]
+    assert sorted(page.table("mistakes")[0][-3:]) == ["day", "mass", "sort"]
 
 
 def test_the_page_stays_small_with_thousands_of_classes_and_columns(report, fit, monkeypatch):
-    monkeypatch.setattr("ranvier.report.subject.MOST_CELLS", 1_000_000)
+    monkeypatch.setattr("ranvier.report.results.MOST_CELLS", 1_000_000)
     X, y = np.random.default_rng(0).random((2000, 2500), np.float32), np.arange(2000)
     page = report(fit(X, y, max_iter=1), X, y)
-    assert "a random 400 of 2,000 rows" in page.text
-    assert len(page.source) < 300_000
+    assert "The plots show a random 401." in page.text
+    assert len(page.source) < 500_000
 
 
 def test_a_failure_names_its_cause_and_keeps_the_old_file(
@@ -157,8 +161,8 @@ def test_a_failure_names_its_cause_and_keeps_the_old_file(
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
 
 
-def test_the_display_in_a_notebook(fit, auto, X, amounts):
-    model = fit(X, np.where(amounts > 0, "<b>up</b>", "down"))
+def test_the_display_in_a_notebook(fit, auto, X, values):
+    model = fit(X, np.where(values > 0, "<b>up</b>", "down"))
     bundle = model._repr_mimebundle_()
     assert bundle["text/plain"] == repr(model)
     assert "<b>" not in bundle["text/html"]

@@ -53,8 +53,8 @@ def test_confusion_matrix_of_many_labels_a_row(ax, fit, X):
 
 
 @pytest.mark.parametrize("loss", ["log_loss", "hinge"])
-def test_roc(ax, fit, X, amounts, loss):
-    model = fit(X, y := amounts > 0, loss=loss)
+def test_roc(ax, fit, X, values, loss):
+    model = fit(X, y := values > 0, loss=loss)
     plots.roc(model, X, y, ax=ax)
     scores = model.decision_function(X) if loss == "hinge" else model.predict_proba(X)[:, 1]
     area = metrics.roc_auc_score(y, scores)
@@ -62,8 +62,8 @@ def test_roc(ax, fit, X, amounts, loss):
     assert metrics.auc(*ax.lines[0].get_data()) == pytest.approx(area, abs=2e-3)
 
 
-def test_calibration(ax, fit, X, amounts):
-    model = fit(X, y := amounts > 0)
+def test_calibration(ax, fit, X, values):
+    model = fit(X, y := values > 0)
     plots.calibration(model, X, y, ax=ax)
     p = model.predict_proba(X)[:, 1]
     np.testing.assert_allclose(ax.lines[0].get_data()[::-1], calibration_curve(y, p, n_bins=10))
@@ -109,17 +109,17 @@ def test_an_ensemble_shows_its_own_importances(ax, auto):
     assert drawn == dict(zip(auto.feature_names_in_, auto.feature_importances_, strict=True))
 
 
-def test_worst_mistakes_as_bars(ax, regressor, X, amounts):
-    plots.worst_mistakes(regressor, X, amounts, ax=ax)
-    worst = np.argsort(-abs(regressor.predict(X) - amounts))[:10]
+def test_worst_mistakes_as_bars(ax, regressor, X, values):
+    plots.worst_mistakes(regressor, X, values, ax=ax)
+    worst = np.argsort(-abs(regressor.predict(X) - values))[:10]
     assert [name.split(":")[0] for name in words(ax.get_yticklabels())] == [
         f"row {i + 1}" for i in worst
     ]
 
 
-def test_pictures_of_mistakes_and_of_weights(fit, digit_pictures):
-    pictures, y = digit_pictures
-    model = fit(X := pictures.reshape(-1, 64) / 240, y, max_iter=2)
+def test_images_of_mistakes_and_of_weights(fit, digit_pictures):
+    images, y = digit_pictures
+    model = fit(X := images.reshape(-1, 64) / 240, y, max_iter=2)
     ax = plots.worst_mistakes(model, X, y, image_shape=(8, 8), ax=Figure().subplots())
     worst = np.argmax(model.predict_proba(X).max(axis=1) * (model.predict(X) != y))
     np.testing.assert_allclose(ax.images[0].get_array().ravel(), X[worst])
@@ -163,31 +163,31 @@ def test_the_boundary_of_a_raw_table(ax, auto, frame, labels):
     assert (tuple(low), tuple(high)) == (to_rgb(PALETTE[0]), to_rgb(PALETTE[2]))
 
 
-def test_names_are_not_read_as_mathematics(ax, fit, X, amounts):
-    y = np.where(amounts > 0, r"_$\nonsense{$", "$x$")
+def test_names_are_not_read_as_mathematics(ax, fit, X, values):
+    y = np.where(values > 0, r"_$\nonsense{$", "$x$")
     plots.decision_boundary(fit(X, y), X, y, ax=ax).figure.draw_without_rendering()
     assert words(ax.get_legend().get_texts()) == [r"\$x\$", r"_\$\nonsense{\$"]
 
 
-def test_refusals_name_their_cause(ax, fit, classifier, regressor, auto, X, labels, amounts):
+def test_refusals_name_their_cause(ax, fit, classifier, regressor, auto, X, labels, values):
     gap = np.where(labels == "a", None, labels)
     for message, plot, arguments, options in [
-        ("for a classifier", plots.roc, (regressor, X, amounts), {}),
+        ("for a classifier", plots.roc, (regressor, X, values), {}),
         ("for a regressor", plots.residuals, (classifier, X, labels), {}),
         ("gives margins", plots.calibration, (fit(X, labels, loss="hinge"), X, labels), {}),
-        ("X has 300 rows and y has 5", plots.roc, (classifier, X, labels[:5]), {}),
-        ("no label in y, such as 0", plots.roc, (classifier, X, np.zeros(300, int)), {}),
-        ("y has missing values", plots.roc, (classifier, X, gap), {}),
-        ("one class a row", plots.roc, (classifier, X, X > 0), {}),
-        ("finite numbers", plots.residuals, (regressor, X, amounts * np.nan), {}),
+        (r"numbers of samples: \[300, 5\]", plots.roc, (classifier, X, labels[:5]), {}),
+        ("it has 0, and the model has 'a'", plots.roc, (classifier, X, np.zeros(300, int)), {}),
+        ("y contains NaN or no value", plots.roc, (classifier, X, gap), {}),
+        ("y has 4 columns", plots.roc, (classifier, X, X > 0), {}),
+        ("y contains NaN", plots.residuals, (regressor, X, values * np.nan), {}),
         ("y has 4 columns", plots.residuals, (regressor, X, X), {}),
-        ("target must be", plots.residuals, (regressor, X, amounts), {"target": 1}),
+        ("target must be", plots.residuals, (regressor, X, values), {"target": 1}),
         ("pass X", plots.feature_importances, (regressor,), {}),
         ("give their image_shape", plots.first_layer_weights, (classifier,), {}),
         ("its 4 inputs", plots.first_layer_weights, (classifier,), {"image_shape": (3, 3)}),
         ("for the MLP", plots.first_layer_weights, (auto,), {"image_shape": (2, 2)}),
         ("two of the", plots.decision_boundary, (classifier, X, labels), {"columns": (0, 9)}),
-        ("needs a classifier", plots.decision_boundary, (regressor, X, amounts), {}),
+        ("needs a classifier", plots.decision_boundary, (regressor, X, values), {}),
         ("dense table", plots.decision_boundary, (classifier, sparse.csr_array(X), labels), {}),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -123,9 +123,10 @@ def _model_of(
     inputs, target, blended = problem.inputs, problem.target, blend(problem, members, random)
     kept, weights = {t: members[t] for t in blended.weights}, tuple(blended.weights.values())
     rows, shares, intervals, known = blended.rows, None, None, np.arange(len(data))
+    errors: tuple[float, ...] = ()
     if isinstance(inputs, EmbeddedInputs):
         rises = [member.importances for member in kept.values()]
-        shares = tuple(importances.shares(len(inputs.schema.columns), rises, weights))
+        shares, errors = importances.shares(len(inputs.schema.columns), rises, weights)
     if isinstance(target, RegressionTarget):
         intervals = Intervals.fit(blended.z, problem.targets[rows], problem.weights_of(rows))
     if problem.split in ("times", "given"):  # A baseline must know no more than the model does.
@@ -147,4 +148,5 @@ def _model_of(
         held_out=replace(held_out, identifying=identifying),
         sample=sample,
         importances=shares,
-    )
+        importance_errors=errors,
+    ).with_averages(problem.X[: problem.n_rows])

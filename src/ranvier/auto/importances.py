@@ -77,11 +77,16 @@ def _narrow_down(
     return tried
 
 
-def shares(columns: int, rises: Sequence[Array | None], weights: Sequence[float]) -> list[float]:
-    """The members' rises as shares of 1, or all zeros if no column was seen to matter."""
-    total = np.zeros(columns)
-    for rise, weight in zip(rises, weights, strict=True):
-        if rise is not None:
-            total += weight * rise
-    total = np.maximum(total, 0)
-    return [float(share) for share in total / (total.sum() or 1)]
+def shares(
+    columns: int, rises: Sequence[Array | None], weights: Sequence[float]
+) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """The members' rises as shares of 1, or all zeros if no column was seen to matter; and, of
+    several members, the shares' standard errors."""
+    pairs = [pair for pair in zip(rises, weights, strict=True) if pair[0] is not None]
+    total = sum((weight * rise for rise, weight in pairs), np.zeros(columns))
+    scale, errors = np.maximum(total, 0).sum() or 1, np.zeros(0)
+    if (count := len(pairs)) > 1:
+        mean = total / sum(weight for _, weight in pairs)
+        squares = sum((weight * (rise - mean)) ** 2 for rise, weight in pairs)
+        errors = np.sqrt(squares * count / (count - 1))
+    return tuple((np.maximum(total, 0) / scale).tolist()), tuple((errors / scale).tolist())

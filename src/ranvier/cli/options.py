@@ -239,6 +239,9 @@ class _Predicting:
     only_prediction: Annotated[
         bool, _option(None, "Leave out probabilities and intervals.", "--only-prediction")
     ] = False
+    explain: Annotated[
+        int | None, _option("N", "Add the N columns that move each row's prediction most.")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,9 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from ranvier.cli.console import note, printable, say, standard_output
 from ranvier.cli.csv_output import Column, CsvWriter
@@ -14,17 +17,20 @@ from ranvier.data.matching import blocks_to_predict
 from ranvier.engines.interface import Array
 from ranvier.messages import counted
 from ranvier.model import ClassificationTarget, Model, Prediction, Target
+from ranvier.model.explanation import explain, main_outputs
 from ranvier.model.file import read_model
 from ranvier.resources import allowed_threads
 from ranvier.storage.files import replacing
 
-PROBABILITY_DIGITS, VALUE_DIGITS = 7, 10
+PROBABILITY_DIGITS, VALUE_DIGITS, CONTRIBUTION_DIGITS = 7, 10, 6
 _ROWS_AT_ONCE, _OUTPUTS_AT_ONCE, _ROWS_FOR_THREADS = 1 << 15, 1 << 21, 1 << 12
 
 
 def run(options: Predict) -> None:
     if options.coverage is not None and not 0 < options.coverage < 1:
         raise ValueError(f"--coverage must be between 0 and 1, not {options.coverage:g}")
+    if options.explain is not None and options.explain < 1:
+        raise ValueError(f"--explain takes a number of reasons from 1, not {options.explain}")
     out = None if options.out == Path("-") else options.out
     check_outputs({"--out": (out, PREDICTIONS)}, [options.model, options.data])
     blocks = _blocks(read_model(options.model), options)
@@ -60,19 +66,39 @@ def _blocks(model: Model, options: Predict) -> Iterator[list[Column]]:
         model.inputs, target.names, file, note, keep, most_rows
     ):
         threads = allowed_threads(None) if len(X) >= _ROWS_FOR_THREADS else 1
-        prediction = model.prediction(model.outputs(X, threads), options.coverage)
-        columns = _columns(target, prediction)
+        outputs = model.outputs(X, threads)
+        columns = _columns(target, model.prediction(outputs, options.coverage))
         if options.only_prediction:
             columns = columns[: len(target.names)]
+        if options.explain:
+            columns += _reasons(model, X, outputs, options.explain)
         if blank.any():
             columns = [column.with_blanks(blank) for column in columns]
         taken = {column.name for column in columns}
         yield [Column("input_" * (name in taken) + name, kept[name]) for name in kept] + columns
 
 
+def _endings(target: Target) -> list[str]:
+    return [f"_{name}" for name in target.names] if len(target.names) > 1 else [""]
+
+
+def _reasons(model: Model, X: Any, outputs: Array, count: int) -> Iterator[Column]:
+    """For each target, the columns with the largest contributions, and those contributions."""
+    if model.image_shape:
+        raise ValueError("--explain names a table's columns: for images, see the report")
+    used = [place for place, column in enumerate(model.columns) if column.kind != "ignored"]
+    names, main = [model.columns[place].name for place in used], main_outputs(model.target, outputs)
+    for ending, output in zip(_endings(model.target), main.T, strict=True):
+        values = explain(model, X, output).values[:, used]
+        for rank, places in enumerate(np.argsort(-abs(values), kind="stable").T[:count], 1):
+            yield Column(f"reason{ending}_{rank}", places, labels=names)
+            contributions = values[np.arange(len(values)), places]
+            yield Column(f"contribution{ending}_{rank}", contributions, CONTRIBUTION_DIGITS)
+
+
 def _columns(target: Target, prediction: Prediction) -> list[Column]:
     """First each target's prediction, and then its probabilities or its bounds."""
-    endings = [f"_{name}" for name in target.names] if len(target.names) > 1 else [""]
+    endings = _endings(target)
 
     def for_each_target(title: str, values: Array) -> list[Column]:
         return [Column(title + e, v, VALUE_DIGITS) for e, v in zip(endings, values.T, strict=True)]

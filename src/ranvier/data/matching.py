@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ranvier.data.loading import DataFile
+from ranvier.data.scan import joined
 from ranvier.engines.interface import Array
 from ranvier.features import ColumnError, Hints, ImageInputs, Schema, Table, as_table
 from ranvier.features.containers import has_names
@@ -175,3 +176,11 @@ def blocks_to_predict(
         note(f"data row {table.row_numbers[-1]} looks like totals, but is predicted like the rest")
     if n_blank:
         note(f"{counted(n_blank, 'row')} with every cell empty got no prediction")
+
+
+def all_to_predict(
+    inputs: Encoder, targets: Sequence[str], file: DataFile, note: Note
+) -> Table | Array:
+    """The same rows, all at once."""
+    blocks: list[Any] = [block.X for block in blocks_to_predict(inputs, targets, file, note)]
+    return joined(blocks) if isinstance(blocks[0], Table) else np.concatenate(blocks)

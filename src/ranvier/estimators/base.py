@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from typing import Any, ClassVar
@@ -12,11 +12,11 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags
+from sklearn.utils import Tags, estimator_html_repr
 
 from ranvier.data.dataset import Dataset, from_arrays
 from ranvier.data.loading import as_file
-from ranvier.data.matching import blocks_to_predict, match_frame
+from ranvier.data.matching import all_to_predict, blocks_to_predict, match_frame
 from ranvier.engines.interface import Array, Rows
 from ranvier.estimators.rules import RULES, Rule, check_values
 from ranvier.estimators.validation import checked_cells
@@ -25,7 +25,9 @@ from ranvier.features.containers import has_names
 from ranvier.features.encoders import MatrixInputs
 from ranvier.messages import Message
 from ranvier.model import ClassificationTarget, Model
+from ranvier.model.backpropagation import Backpropagation, backpropagate
 from ranvier.model.evaluation import read_labelled
+from ranvier.model.explanation import Explanation, explain
 from ranvier.model.metrics import default_score
 from ranvier.resources import Budget, allowed_threads
 from ranvier.training.checkpoint import Fingerprint, check_early
@@ -89,6 +91,75 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
         export(self.model_, path, "onnx", coverage)
 
+    def explain(self, X: Any, output: Any = None, *, background: Any = None) -> Explanation:
+        """Each column's, or pixel's, contribution to each row's prediction.
+
+        `base_values` plus the sum of a row's `values` is its prediction, or for classes its logit.
+
+        Parameters
+        ----------
+        output : int, or one for each row, optional
+            The index of the class or the target to explain. By default all are, on a last axis,
+            but of two classes only the second.
+        background : rows in the form of X, optional
+            What the rows are compared with, in place of the training rows.
+        """
+        background = None if background is None else self._indexable(background)
+        return explain(self.model_, self._indexable(X), output, background)
+
+    def backpropagate(self, X: Any, y: Any, *, member: int = 0) -> Backpropagation:
+        """Each layer's sums, activations, deltas and gradients for these rows. No weight changes.
+
+        Of an ensemble, `member` picks the network.
+        """
+        return backpropagate(self.model_, self._labelled(X, y), member)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        X: Any,
+        y: Any,
+        *,
+        rows: str | None = None,
+        held_out: bool = False,
+        image_shape: Sequence[int] | None = None,
+    ) -> None:
+        """Write one HTML page on how the model was trained, and how it does on these rows.
+
+        Parameters
+        ----------
+        rows : str, optional
+            What the page calls the rows, such as "rows of test.csv". Without it, the page warns
+            that the model may have been trained on them.
+        held_out : bool, default=False
+            For an Auto estimator that has just been fitted on X and y (or with them as `X_val` and
+            `y_val`): show what was predicted for each row by the networks that held it out.
+        image_shape : sequence of int, optional
+            For an MLP estimator whose rows are flat images: their height, width and any channels.
+        """
+        from ranvier.report import write_report
+
+        write_report(
+            path,
+            self.model_,
+            self._labelled(X, y),
+            rows=rows,
+            held_out=held_out,
+            image_shape=image_shape,
+            name=repr(self),
+            threads=self._threads(),
+        )
+
+    def _repr_html_(self) -> str:
+        from ranvier.report.summary import notebook_card
+
+        if not self.__sklearn_is_fitted__():
+            return str(estimator_html_repr(self))
+        return notebook_card(self.model_, repr(self))
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
     def _fitted(self) -> Model:
         if "_model" not in self.__dict__:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit.")
@@ -127,6 +198,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             )
         return X
 
+    def _indexable(self, X: Any) -> Any:
+        """Anything that `predict` takes, as a `Table` or an array in the fitted model's terms."""
+        model = self._fitted()
+        if file := as_file(X):
+            return all_to_predict(model.inputs, model.target.names, file, warn)
+        rows = self._rows(X)
+        if isinstance(model.inputs, ImageInputs):
+            return np.asarray(rows)
+        return as_table(rows) if has_names(rows) else rows
+
     def _labelled(
         self, X: Any, y: Any, weights: Any = None, budget: Budget | None = None, suffix: str = ""
     ) -> Dataset:
@@ -136,12 +217,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             return X
         if file := as_file(X):
             return read_labelled(model.inputs, model.target, file, y, weights, budget, warn)
-        rows = self._rows(X)
-        if isinstance(model.inputs, ImageInputs):
-            rows = np.asarray(rows)
-        elif has_names(rows):
-            rows = as_table(rows)
-        data = from_arrays(rows, y, weights, suffix=suffix).with_targets(model.target.names)
+        data = from_arrays(self._indexable(X), y, weights, suffix=suffix)
+        data = data.with_targets(model.target.names)
         data.check_targets(f"y{suffix}")
         return data
 

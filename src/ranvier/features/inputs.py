@@ -72,6 +72,14 @@ class TableInputs:
         return len(self.means) + n_phases + int(np.sum(self._n_categories + 1))
 
     @property
+    def origins(self) -> list[str]:
+        """For each input, the name of the column that it comes from."""
+        quantities = self.schema.quantities
+        phases = 2 * len(CYCLES) * [quantities[place] for place in self._date_places]
+        hot = [each for each in self.schema.categoricals for _ in range(len(each.categories) + 1)]
+        return [column.name for column in (*quantities, *phases, *hot)]
+
+    @property
     def _n_categories(self) -> NDArray[np.int32]:
         return np.array([len(each.categories) for each in self.schema.categoricals], np.int32)
 

@@ -11,11 +11,28 @@ import numpy as np
 
 from ranvier.engines import choose_engine, name_for_predicting
 from ranvier.engines.interface import Array, Predictor, Rows
+from ranvier.engines.reference.embedding import embed
 from ranvier.formulas.outputs import Output
 from ranvier.network import Parameters
 
 BLOCK_ROWS, BLOCK_LOGITS = 1 << 14, 1 << 21
 """Every member reads a block of rows before any goes on, so few logits are held at once."""
+
+MOST_AVERAGES, WIDEST_GROUPED = 16, 256
+"""With one average row, contributions on phoneme correlated 0.91 with Shapley values; with 16,
+0.97; with more, hardly better. Wider inputs, such as images, get one."""
+AVERAGED_ROWS, AVERAGED_VALUES = 2048, 1 << 20
+
+
+def some_of(count: int, most: int) -> Array:
+    """The indices of all the rows, or of a random few, in order and the same on every call."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def dense(X: Any) -> Array:
+    return np.asarray(X.toarray() if hasattr(X, "toarray") else X)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +69,24 @@ class Ensemble:
     ) -> Array:
         """`output` of a single network's logits, or of its first `depth` layers, in one pass."""
         return self._predictor(X, threads, engine, output, depth)(X)
+
+    @np.errstate(all="ignore")  # A fit may have diverged.
+    def averages(self, X: Rows, rows: Array, most: int, fewest: int) -> tuple[Array, ...]:
+        """Each member's mean first-layer inputs, for up to `most` equal groups of similar rows,
+        each of `fewest` rows or more."""
+        is_wide = X.shape[1] > WIDEST_GROUPED
+        X = X[rows[some_of(len(rows), min(AVERAGED_ROWS, max(AVERAGED_VALUES // X.shape[1], 64)))]]
+        first = self.members[0]
+        if (is_wide or most == 1) and not first.network.embedding:  # A sparse matrix stays sparse.
+            return (np.asarray(X.mean(axis=0), np.float32).reshape(1, -1),) * len(self.members)
+        embedded = [embed(member, dense(X).astype(member.dtype)) for member in self.members]
+        sums, groups = embedded[0] @ first.weights[0][:, :32], np.arange(X.shape[0])[np.newaxis]
+        while len(groups) < most and (half := groups.shape[1] // 2) >= fewest:
+            # Each group is halved along the unit that varies most within it.
+            units = sums[groups].var(axis=1).argmax(axis=1)
+            order = sums[groups, units[:, np.newaxis]].argsort(axis=1, kind="stable")
+            groups = np.take_along_axis(groups, order[:, : 2 * half], 1).reshape(-1, half)
+        return tuple(each[groups].mean(axis=1).astype(np.float32) for each in embedded)
 
     def _predictor(
         self,

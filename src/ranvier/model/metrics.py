@@ -55,6 +55,13 @@ def _area(positive: Array, score: Array, weights: Array | None) -> float:
     return float((hits * (others.cumsum() - others / 2)).sum() / hits.sum() / others.sum())
 
 
+def ranked_counts(positive: Array, scores: Array, weights: Array | None) -> tuple[Array, ...]:
+    """The distinct scores, falling, and the true and the false positives at or above each."""
+    negated, ranks = np.unique(-scores, return_inverse=True)
+    scale = 1.0 if weights is None else weights
+    return -negated, *(np.bincount(ranks, each * scale).cumsum() for each in (positive, ~positive))
+
+
 def rmse(y_true: Array, predicted: Array, weights: Array | None) -> float:
     errors = y_true - predicted
     size = float(abs(errors).max()) or 1.0  # Squares of 1e200 would overflow.

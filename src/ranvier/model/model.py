@@ -12,7 +12,7 @@ from ranvier.features import EmbeddedInputs, ImageInputs
 from ranvier.features.encoders import Encoder
 from ranvier.features.schema import Column
 from ranvier.messages import Argument, Message
-from ranvier.model.ensemble import Ensemble
+from ranvier.model.ensemble import MOST_AVERAGES, Ensemble
 from ranvier.model.intervals import Intervals
 from ranvier.model.metrics import metric_names
 from ranvier.model.targets import Prediction, RegressionTarget, Target
@@ -91,7 +91,11 @@ class Model:
     sample: HeldOutSample | None = None
     importances: tuple[float, ...] | None = None
     """For each column, its share of the rise in held-out loss when it is shuffled."""
+    importance_errors: tuple[float, ...] = ()
+    """Their standard errors, from how the members differ."""
     notes: tuple[str, ...] = ()
+    averages: tuple[Array, ...] = ()
+    """For each member, what its first layer reads for each average row. Explanations start here."""
 
     def __post_init__(self) -> None:
         """Engines trust these sizes, and a file may state any."""
@@ -105,6 +109,12 @@ class Model:
             raise ValueError("a setting of the loss is neither one number nor one for each output")
         if self.importances is not None and len(self.importances) != len(self.columns):
             raise ValueError("each column of a table needs one importance")
+        if len(self.importance_errors) not in (0, len(self.importances or ())):
+            raise ValueError("each importance needs one standard error")
+        if self.averages and [each.shape for each in self.averages] != [
+            (len(self.averages[0]) or 1, len(member.weights[0])) for member in self.ensemble.members
+        ]:
+            raise ValueError("the average rows do not fit the networks' first layers")
         if held_out and not all(
             held_out.metric in each and each.keys() <= set(metric_names(target.task))
             for each in (held_out.scores, held_out.baseline)
@@ -119,6 +129,13 @@ class Model:
     @property
     def image_shape(self) -> tuple[int, ...] | None:
         return self.inputs.shape if isinstance(self.inputs, ImageInputs) else None
+
+    def with_averages(self, X: Rows, rows: Array | None = None, fewest: int = 8) -> Model:
+        """From encoded rows. Each is the mean of `fewest` or more, so that it gives none away."""
+        if len(rows := np.arange(X.shape[0]) if rows is None else rows) < fewest:
+            return self
+        most = 1 if self.image_shape else MOST_AVERAGES
+        return replace(self, averages=self.ensemble.averages(X, rows, most, fewest))
 
     def outputs(self, rows: Any, threads: int = 1, engine: str = "auto") -> Array:
         """The output function of the logits, for raw rows or images."""

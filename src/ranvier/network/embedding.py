@@ -42,6 +42,11 @@ class Curves:
         return self.size * self.columns
 
     @property
+    def sources(self) -> list[int]:
+        """For each output, the input that it comes from."""
+        return [*range(self.columns)] * self.size
+
+    @property
     def shapes(self) -> dict[str, tuple[int, int]]:
         """Each table has a column for each input column."""
         rows = {
@@ -72,6 +77,10 @@ class Lookups:
     @property
     def outputs(self) -> int:
         return self.size * len(self.counts)
+
+    @property
+    def sources(self) -> list[int]:
+        return [output // self.size for output in range(self.outputs)]
 
     @property
     def starts(self) -> list[int]:

@@ -240,7 +240,10 @@ class MLP(Arguments, Estimator):
                 mean = float(training.mean_weight(total, rows))
                 source = ArraySource(trainer, replace(examples, mean_weight=mean), order)
             score = self._scorer(*validation, frame) if validation else None
-            return self._train(settings, source, score, checkpointer, options)
+            interrupt = self._train(settings, source, score, checkpointer, options)
+        if not (options.incremental and self._model.averages):
+            self._model = self._model.with_averages(examples.X, order)
+        return interrupt
 
     def _target_for(
         self, data: Dataset, y: Any, options: FitOptions, previous: Model | None
@@ -326,7 +329,15 @@ class MLP(Arguments, Estimator):
         inputs = MatrixInputs(parameters.network.inputs, None if names is None else tuple(names))
         is_same = previous and previous.ensemble.members[0] is parameters
         ensemble = previous.ensemble if previous and is_same else Ensemble((parameters,))
-        return Model(inputs, ensemble, target, named=names is not None, state=training)
+        return Model(
+            inputs,
+            ensemble,
+            target,
+            named=names is not None,
+            settings={"stopping_metric": self.stopping_metric},  # What the history's scores are.
+            state=training,
+            averages=previous.averages if previous else (),
+        )
 
     def _training_config(self, rows: int, options: FitOptions) -> TrainingConfig:
         seed = self._training.dropout_seed or 0
@@ -605,17 +616,3 @@ def _weighted(examples: Examples, by_class: Array | None) -> tuple[Examples, Ord
     if not len(order := order[weights > 0]):
         raise ValueError(ALL_WEIGHTS_ZERO)
     return replace(examples, weights=weights), order
-
-
-def checked_outputs(output: Any, rows: int, columns: int) -> Array:
-    """An index below `columns` for each row, from one for all rows or one for each."""
-    indices = np.asarray(output)
-    if (
-        indices.dtype.kind not in "iu"
-        or indices.shape not in ((), (rows,))
-        or not 0 <= indices.min() <= indices.max() < columns
-    ):
-        raise ValueError(
-            f"output must be an index from 0 to {columns - 1}, or one for each row; got {output!r}."
-        )
-    return np.broadcast_to(indices, rows).astype(np.int32)

@@ -16,7 +16,7 @@ from ranvier.engines.interface import Array
 from ranvier.estimators import rules
 from ranvier.estimators.base import Classifier
 from ranvier.estimators.mlp.arguments import Arguments
-from ranvier.estimators.mlp.base import MLP, FitOptions, checked_outputs, learns_in_steps
+from ranvier.estimators.mlp.base import MLP, FitOptions, learns_in_steps
 from ranvier.formulas import Activation, Loss
 from ranvier.formulas.activations import softplus
 from ranvier.formulas.decisions import PROBABILITIES, gives_probabilities
@@ -24,6 +24,7 @@ from ranvier.formulas.losses import LOSSES, squared_error
 from ranvier.formulas.outputs import OUTPUTS, Output, log_softmax
 from ranvier.messages import InvalidArgumentError
 from ranvier.model import ClassificationTarget, Model, Target
+from ranvier.model.explanation import checked_outputs
 from ranvier.model.targets import distinct_labels
 
 HINGES = {

@@ -14,10 +14,11 @@ from ranvier.engines.interface import Array
 from ranvier.estimators import rules
 from ranvier.estimators.base import Regressor
 from ranvier.estimators.mlp.arguments import Arguments
-from ranvier.estimators.mlp.base import MLP, FitOptions, checked_outputs, learns_in_steps
+from ranvier.estimators.mlp.base import MLP, FitOptions, learns_in_steps
 from ranvier.formulas.losses import LOSSES, Loss
 from ranvier.messages import InvalidArgumentError
 from ranvier.model import Model, RegressionTarget, Target
+from ranvier.model.explanation import checked_outputs
 
 _RULES = rules.RULES | {
     "loss": rules.one_of("squared_error", "poisson", "absolute_error", "huber", "quantile")

@@ -8,13 +8,16 @@ step in `_upgrade`.
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ranvier.messages import quote
 from ranvier.model.file.auto import AutoDocument
 from ranvier.model.file.mlp import MLPDocument
-from ranvier.model.file.records import Tensors
+from ranvier.model.file.records import Tensors, take
 from ranvier.model.model import Model
 from ranvier.serialization import container
 from ranvier.serialization.typed_json import from_json, to_json
@@ -36,6 +39,7 @@ class ModelFileError(ValueError):
 def write_model(model: Model, path: str | os.PathLike[str]) -> None:
     """If that fails, the path keeps what it held."""
     document, tensors = (MLPDocument if model.state else AutoDocument).of(model, FORMAT_VERSION)
+    tensors |= {f"averages.{i}": each for i, each in enumerate(model.averages)}
     content = container.pack(to_json(document), tensors)
     # A file that would not open must not replace one that does.
     _restore(*container.unpack(content))
@@ -68,6 +72,13 @@ def _restore(data: Any, tensors: Tensors) -> Model:
     _upgrade(data, version)
     document = from_json(AutoDocument if data.get("model") == "auto" else MLPDocument, data)
     model: Model = document.restore(tensors)
+    if "averages.0" in tensors:
+        rows = tensors["averages.0"].shape[:1]
+        averages = [
+            take(tensors, f"averages.{i}", (*rows, len(member.weights[0])), np.float32)
+            for i, member in enumerate(model.ensemble.members)
+        ]
+        model = replace(model, averages=tuple(averages))
     if tensors:
         raise ValueError(f"the tensor {quote(min(tensors))} belongs to no part of the model")
     return model

@@ -95,6 +95,7 @@ class AutoDocument:
     held_out: HeldOut
     importances: tuple[float, ...] | None
     settings: dict[str, Any]
+    importance_errors: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         if isinstance(self.inputs, ImageInputs) and (self.inputs.scale != 1 or self.named):
@@ -128,6 +129,7 @@ class AutoDocument:
             members=tuple(map(MemberRecord.of, ensemble.members, ensemble.weights, model.curves)),
             held_out=model.held_out,
             importances=model.importances,
+            importance_errors=model.importance_errors,
             settings={name: encode_setting(value, name) for name, value in model.settings.items()},
         )
         return document, tensors
@@ -149,4 +151,5 @@ class AutoDocument:
             curves=tuple(each.curve for each in members),
             held_out=self.held_out,
             importances=self.importances,
+            importance_errors=self.importance_errors,
         )

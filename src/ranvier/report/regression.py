@@ -1,4 +1,4 @@
-"""Plots of a regressor's answers, for one of its targets."""
+"""Plots of a regressor's predictions, for one of its targets."""
 
 from __future__ import annotations
 
@@ -6,23 +6,21 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ranvier.engines.interface import Array
+from ranvier.model.ensemble import some_of
 from ranvier.report import style
-from ranvier.report.answers import Estimates
-from ranvier.report.rows import some_of
 
 BINS = 20
+MOST_TIMES = 400
 
 
-def predictions(estimates: Estimates, target: int, ax: Axes) -> None:
-    predicted, truth = _of_target(estimates, target)
-    _scatter(ax, predicted, truth, "Actual")
+def predictions(predicted: Array, actual: Array, ax: Axes) -> None:
+    _scatter(ax, predicted, actual, "Actual")
     style.guide(ax, through=float(np.median(predicted)))
 
 
-def residuals(estimates: Estimates, target: int, ax: Axes) -> None:
+def residuals(predicted: Array, actual: Array, ax: Axes) -> None:
     """With the median and the middle 80% among rows of about the same prediction."""
-    predicted, truth = _of_target(estimates, target)
-    errors = truth - predicted
+    errors = actual - predicted
     _scatter(ax, predicted, errors, "Actual \N{MINUS SIGN} predicted")
     style.guide(ax, through=float(np.median(predicted)), slope=0)
     if (count := min(BINS, len(errors) // 30)) > 1:
@@ -34,10 +32,19 @@ def residuals(estimates: Estimates, target: int, ax: Axes) -> None:
         style.legend(ax, [*line, band], ["median", "middle 80%"], "upper left")
 
 
-def _of_target(estimates: Estimates, target: int) -> tuple[Array, Array]:
-    if target not in range(count := estimates.truth.shape[1]):
-        raise ValueError(f"target must be an index from 0 to {count - 1}; got {target!r}")
-    return estimates.predicted[:, target], estimates.truth[:, target]
+def over_time(predicted: Array, actual: Array, times: Array, name: str, ax: Axes) -> None:
+    """The means of the rows that share a time, or of a few times in a row if there are many."""
+    known = ~np.isnat(times)
+    distinct, bins = np.unique(times[known], return_inverse=True)
+    step = len(distinct) // MOST_TIMES + 1
+    rows, lines = np.bincount(bins // step), []
+    for values, colour in (actual, style.MUTED), (predicted, style.BLUE):
+        means = np.bincount(bins // step, values[known]) / rows
+        lines += ax.plot(distinct[::step], means, color=colour, linewidth=1.2)
+    style.dress(ax, style.literal(name, 40))
+    style.date_axis(ax)
+    ax.yaxis.set_major_formatter(style.short_numbers())
+    style.legend(ax, lines, ["actual", "predicted"], "best")
 
 
 def _scatter(ax: Axes, predicted: Array, heights: Array, name: str) -> None:

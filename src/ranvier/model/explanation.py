@@ -1,0 +1,230 @@
+"""Why a model predicts what it does: each column's contribution to each row's prediction.
+
+This is backpropagation with secants for slopes (DeepLIFT's rescale rule; Shrikumar et al., 2017).
+Between an average row and a given one, each unit's activation changes by its secant times the
+change in its sum, so the inputs' contributions add up exactly to the change in the logit. Their
+mean over several average rows approximates Shapley values (Deep SHAP; Lundberg and Lee, 2017).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ranvier.data.dataset import stack_columns
+from ranvier.engines.interface import Array, Rows
+from ranvier.engines.reference.backpropagation import forward
+from ranvier.engines.reference.embedding import embed
+from ranvier.features import Table, as_table
+from ranvier.features.schema import Column, read_strictly
+from ranvier.formulas.outputs import OUTPUTS
+from ranvier.messages import Argument, Message
+from ranvier.model.ensemble import dense
+from ranvier.model.model import Model
+from ranvier.model.targets import ClassificationTarget, RegressionTarget, Target
+from ranvier.network import Parameters
+
+BLOCK_VALUES = 1 << 19
+"""Rows go in blocks whose widest layer, for all the average rows, stays in cache."""
+SHORTEST_SECANT = 1e-5
+"""Over a shorter step a secant is mostly rounding, and the slope stands in."""
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """Each row's `base_values` plus its `values` make its prediction, or its logit.
+
+    The shapes are those of shap's `Explanation`. An index or a slice picks rows.
+    """
+
+    values: Array
+    """By row and column, or row and pixel. If several outputs are explained, they come last."""
+    base_values: Array
+    """What is predicted for an average row."""
+    data: Array
+    """The rows' cells as the model read them, or the images."""
+    feature_names: list[str] | None
+    output_names: list[str] | None
+    """Of the outputs on the last axis. None if there is no such axis."""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Any) -> Explanation:
+        own = {name: getattr(self, name)[rows] for name in ("values", "base_values", "data")}
+        return replace(self, **own)
+
+    def to_shap(self) -> Any:
+        """The same as a `shap.Explanation`, the type on which shap's plots insist."""
+        import shap
+
+        return shap.Explanation(**vars(self))
+
+
+def output_names(target: Target) -> list[str]:
+    """All that can be explained: classes, labels, or regression targets and their quantiles."""
+    if isinstance(target, RegressionTarget):
+        levels = [f" (quantile {level:g})" for level in target.quantiles] or [""]
+        return [name + level for name in target.names for level in levels]
+    if target.multilabel:
+        return list(target.names)
+    prefixes = [f"{name}: " * (len(target.names) > 1) for name in target.names]
+    pairs = zip(prefixes, target.classes, strict=True)
+    return [f"{prefix}{label}" for prefix, classes in pairs for label in classes.tolist()]
+
+
+def is_binary(target: Target) -> bool:
+    return isinstance(target, ClassificationTarget) and list(map(len, target.classes)) == [2]
+
+
+def main_outputs(target: Target, outputs: Array) -> Array:
+    """The one to explain for each row and target: the positive of two classes, the predicted of
+    more, or the quantile nearest to the median."""
+    firsts = np.tile(np.arange(len(target.names)), (len(outputs), 1))
+    if isinstance(target, RegressionTarget):
+        levels = np.array(target.quantiles or [0.5])
+        return firsts * len(levels) + int(abs(levels - 0.5).argmin())
+    if target.multilabel or is_binary(target):
+        return firsts + is_binary(target)
+    return np.asarray(np.cumsum([0, *map(len, target.classes[:-1])]) + target.choose(outputs))
+
+
+def explain(model: Model, rows: Any, output: Any = None, background: Any = None) -> Explanation:
+    """`output` is an index among `output_names`, or one for each row. By default all are
+    explained, but of two classes only the second. `background` replaces the training rows."""
+    X, names = model.inputs.transform(rows), output_names(model.target)
+    averages = model.averages
+    if background is not None:
+        averages = model.with_averages(model.inputs.transform(background), fewest=1).averages
+    if not averages:
+        problem = (
+            "the model has no average row to explain from, since it was not trained by this "
+            "release, or on too few rows: train it again"
+        )
+        advice = Argument("background", text=", or pass some typical rows as background")
+        raise ValueError(Message(problem, advice))
+    if output is None and not is_binary(model.target):
+        chosen = np.broadcast_to(np.arange(len(names)), (X.shape[0], len(names)))
+    else:
+        chosen = checked_outputs(1 if output is None else output, X.shape[0], len(names))[:, None]
+
+    widths = [layer.inputs for each in model.ensemble.members for layer in each.network.layers]
+    step = BLOCK_VALUES // (len(averages[0]) * max(*widths, model.target.outputs)) + 1
+    shape = model.image_shape or (len(model.columns),)
+    values, base = np.empty((len(chosen), np.prod(shape), chosen.shape[1])), np.empty(chosen.shape)
+    for start in range(0, len(chosen), step):
+        block = slice(start, start + step)
+        values[block], base[block] = _explain_block(model, averages, X[block], chosen[block])
+
+    values = values.reshape(len(values), *shape, chosen.shape[1])
+    data = dense(rows).reshape(-1, *shape) if model.image_shape else cells_of(model, rows)
+    columns = [column.name for column in model.columns] or None
+    if chosen.shape[1] == 1:
+        return Explanation(values[..., 0], base[:, 0], data, columns, None)
+    return Explanation(values, base, data, columns, names)
+
+
+def checked_outputs(output: Any, rows: int, count: int) -> Array:
+    """An index below `count` for each row, from one for all rows or one for each."""
+    indices = np.asarray(output)
+    fits = indices.dtype.kind in "iu" and indices.shape in ((), (rows,))
+    if not fits or not ((indices >= 0) & (indices < count)).all():
+        raise ValueError(
+            f"output must be an index from 0 to {count - 1}, or one for each row; got {output!r}."
+        )
+    return np.broadcast_to(indices, rows).astype(np.int32)
+
+
+def _explain_block(
+    model: Model, averages: tuple[Array, ...], X: Rows, chosen: Array
+) -> tuple[Array, Array]:
+    """Contributions by row, column and output; and base values by row and output."""
+    members = list(zip(model.ensemble.members, model.ensemble.weights, averages, strict=True))
+    logits = model.ensemble.logits(X)
+    start = sum(weight * forward(member, average)[-1].z for member, weight, average in members)
+    ends, secants = _link(model.target, logits, np.asarray(start, float))
+    values = np.zeros((len(logits), len(model.columns) or X.shape[1], chosen.shape[1]))
+    for member, weight, average in members:
+        x, average = embed(member, dense(X).astype(member.dtype)), average.astype(member.dtype)
+        steps, slopes = x - average[:, np.newaxis], _secants(member, x, average)
+        columns = _columns_of_inputs(model, member)
+        for place, outputs in enumerate(chosen.T):
+            delta = (_directions(model.target, outputs) * secants).astype(member.dtype)
+            for weights, slope in zip(member.weights[:0:-1], slopes[::-1], strict=True):
+                delta = np.tensordot(delta, weights, (2, 1)) * slope
+            by_input = np.einsum(
+                "kri,kri->ri", np.tensordot(delta, member.weights[0], (2, 1)), steps
+            )
+            np.add.at(values[..., place].T, columns, by_input.T * (weight / len(average)))
+    explained = [(_directions(model.target, outputs) * ends).sum(axis=1) for outputs in chosen.T]
+    # The base takes up float32's rounding, so that the sum is the very number that is predicted.
+    return values, np.transpose(explained) - values.sum(axis=1)
+
+
+def _link(target: Target, logits: Array, start: Array) -> tuple[Array, Array]:
+    """What is explained, and its secants by average row, row and logit: for regression, the
+    prediction in y's units, and for classes the logit itself."""
+    if not isinstance(target, RegressionTarget):
+        return logits, np.ones((len(start), 1, 1))
+
+    def link(z: Array) -> Array:
+        return np.asarray(target.unscale(target.activate(z)))
+
+    ends, steps = link(logits), logits - start[:, np.newaxis]
+    steps = np.where(abs(steps) < SHORTEST_SECANT, SHORTEST_SECANT, steps)
+    return ends, np.array([(ends - link(logits - step)) / step for step in steps])
+
+
+def _directions(target: Target, outputs: Array) -> Array:
+    """For each row, the factor on each logit that makes up the output to explain."""
+    if is_binary(target):  # The log-odds, or the margin.
+        sign = np.where(outputs == 1, 1.0, -1.0)[:, np.newaxis]
+        return sign * ([1.0] if target.outputs == 1 else [-1.0, 1.0])
+    directions = (outputs[:, np.newaxis] == np.arange(target.outputs)).astype(float)
+    # Softmax ignores what all logits share, so no column gets credit for it.
+    is_softmax = isinstance(target, ClassificationTarget) and target.output is OUTPUTS["softmax"]
+    return directions - is_softmax / target.outputs
+
+
+def _secants(member: Parameters, x: Array, average: Array) -> list[Array]:
+    """Of each hidden layer's activation, by average row, row and unit."""
+    secants = []
+    passes = zip(member.network.layers, forward(member, x), forward(member, average), strict=True)
+    for layer, end, start in list(passes)[:-1]:
+        step, rise = end.z - start.z[:, np.newaxis], end.a - start.a[:, np.newaxis]
+        slope = np.broadcast_to(layer.activation.slope(start.z, start.a), start.z.shape)
+        out = np.repeat(slope[:, np.newaxis], len(x), axis=1).astype(step.dtype, copy=False)
+        secants.append(np.divide(rise, step, out=out, where=abs(step) > SHORTEST_SECANT))
+    return secants
+
+
+def _columns_of_inputs(model: Model, member: Parameters) -> Array:
+    """For each input of the first layer, the index of the column or pixel that it comes from."""
+    columns = np.arange(model.inputs.width)
+    if origins := getattr(model.inputs, "origins", None):
+        place_of = {column.name: place for place, column in enumerate(model.columns)}
+        columns = np.array([place_of[name] for name in origins])
+    if not (blocks := member.network.embedding):
+        return columns
+    own = np.split(columns, np.cumsum([block.inputs for block in blocks[:-1]], dtype=int))
+    return np.concatenate([each[block.sources] for each, block in zip(own, blocks, strict=True)])
+
+
+def cells_of(model: Model, rows: Any) -> Array:
+    """A matrix of numbers, dates and text, with None in the columns that the model ignores."""
+    if hasattr(rows, "toarray") or (isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf"):
+        return dense(rows)
+    table = as_table(rows, [column.name for column in model.columns])
+    return stack_columns([_cells(column, table) for column in model.columns])
+
+
+def _cells(column: Column, table: Table) -> Array:
+    if column.kind == "ignored":
+        return np.full(len(table), None)
+    if column.kind == "number":
+        return read_strictly(column, table)
+    if column.kind == "date":
+        return read_strictly(column, table).astype("datetime64[s]").astype(object)
+    return table.columns[table.find(column.name)]
