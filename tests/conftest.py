@@ -1,7 +1,9 @@
 """What tests in several folders share."""
 
 import gzip
+import io
 import os
+import shlex
 import signal
 import struct
 from pathlib import Path
@@ -60,3 +62,19 @@ def idx_folder(tmp_path, write_idx, digit_pictures):
     write_idx(folder / "t10k-images-idx3-ubyte", images[1500:])
     write_idx(folder / "t10k-labels-idx1-ubyte.gz", labels[1500:])
     return folder
+
+
+@pytest.fixture(scope="session")
+def run():
+    """Runs a command line in this process."""
+    import pandas as pd
+    from typer.testing import CliRunner
+
+    from ranvier.cli.commands import app
+
+    def run(words, text=None):
+        result = CliRunner().invoke(app, shlex.split(words), text, catch_exceptions=False)
+        result.frame = lambda **options: pd.read_csv(io.StringIO(result.stdout), **options)
+        return result
+
+    return run

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ranvier.estimators.pipeline import MLPPipeline as MLPPipeline
     from ranvier.features import ColumnError as ColumnError
     from ranvier.features import Hints as Hints
+    from ranvier.features.drift import DriftWarning as DriftWarning
     from ranvier.formulas import Activation as Activation
     from ranvier.formulas import Loss as Loss
     from ranvier.formulas.checks import check_gradients as check_gradients
@@ -42,6 +43,7 @@ _NAMES = {
     "estimators.mlp.regressor": "MLPRegressor",
     "estimators.pipeline": "MLPPipeline",
     "features": "ColumnError Hints",
+    "features.drift": "DriftWarning",
     "formulas": "Activation Loss",
     "formulas.checks": "check_gradients",
     "messages": "InvalidArgumentError",

@@ -1,14 +1,8 @@
 """Each test works in a folder of its own, which starts with iris.csv in it."""
 
-import io
-import shlex
-
 import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
-from typer.testing import CliRunner
-
-from ranvier.cli.commands import app
 
 
 def write_iris():
@@ -21,13 +15,3 @@ def write_iris():
 def in_a_folder_with_iris(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_iris()
-
-
-@pytest.fixture(scope="session")
-def run():
-    def run(words, text=None):
-        result = CliRunner().invoke(app, shlex.split(words), text, catch_exceptions=False)
-        result.frame = lambda **options: pd.read_csv(io.StringIO(result.stdout), **options)
-        return result
-
-    return run

@@ -243,3 +243,26 @@ def test_other_mistakes_are_named(frame):
     }.items():
         with pytest.raises((ValueError, TypeError, OSError), match=cause):
             fit()
+
+
+@pytest.mark.parametrize("source", ["file", "memory map"])
+def test_a_flag_in_a_dozen_rows_is_learnt(source):
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.normal(size=40_000), np.zeros(40_000)])
+    X[1000:1012, 1] = 1
+    y = X[:, 0] + 20 * X[:, 1]
+    if source == "file":
+        town = np.where(
+            np.arange(40_000) % 4000 == 7, "Ely", random.choice(["a", "b", "c"], 40_000)
+        )
+        pd.DataFrame({"x": X[:, 0], "flag": X[:, 1], "town": town, "y": y}).to_csv(
+            "t.csv", index=False
+        )
+        given, rows = ("t.csv", "y"), [[0, 0, "a"], [0, 1, "a"]]
+    else:
+        np.save("X.npy", X)
+        given, rows = (np.load("X.npy", mmap_mode="r"), y), [[0, 0], [0, 1]]
+    model = AutoRegressor(effort="fast", max_memory="1MB", random_state=0).fit(*given)
+    assert "streamed" in model.notes_[0]
+    np.testing.assert_allclose(model.predict(rows), [0, 20], atol=5)
+    assert source != "file" or "Ely" in model.model_.columns[2].categories

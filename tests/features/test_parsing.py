@@ -28,6 +28,9 @@ from ranvier.features.table import TEXT
         ("($5)", ".", "$", -5),
         ("3,5 kg", ",", "kg", 3.5),
         ("15%", ".", "%", 15),
+        ("1,23,456.5", ".", "", 123_456.5),
+        ("\N{EN DASH}3", ".", "", -3),
+        ("2 days 12:00:00", ".", "days", 2.5),
         (" 7\N{NO-BREAK SPACE}", ".", "", 7),
     ],
 )
@@ -78,6 +81,17 @@ def test_a_cell_reads_the_same_on_the_quick_path_and_the_careful_one(texts):
             ("%d/%m/%Y", "day_first"),
             ("%d-%m-%Y", "day_first"),
             ("%m/%d/%y", "month_first"),
+            ("%d.%m.%y", None),
+            ("%d-%m-%y", "day_first"),
+            ("%y/%m/%d", "year_first"),
+            ("%d%b%Y", None),
+            ("%d/%b/%Y", None),
+            ("%Y-%b-%d", None),
+            ("%A, %B %d, %Y", None),
+            ("%a, %d %b %Y", None),
+            ("%b %Y", None),
+            ("%Y-%m", None),
+            ("%m/%Y", None),
         ]
     ),
     st.sampled_from(["", " %H:%M", " %H:%M:%S", " %I:%M:%S %p"]),
@@ -94,3 +108,40 @@ def test_time_zones_and_impossible_dates():
     values, stray = read_dates(np.array(cells, TEXT))
     np.testing.assert_array_equal(values, [3600, 86400, np.nan, np.nan, np.nan])
     assert stray.tolist() == [False, False, True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("text", "moment"),
+    [
+        ("Thu Jan 27 09:30:00 2022", "2022-01-27T09:30"),
+        ("27JAN2022:09:30:00", "2022-01-27T09:30"),
+        ("27/Jan/2022:09:30:00 -0500", "2022-01-27T14:30"),
+        ("Thu, 27 Jan 2022 09:30:00 EST", "2022-01-27T14:30"),
+        ("January 27th, 2022 at 9:30 pm", "2022-01-27T21:30"),
+        ("2022-01-27 09:30:00 UTC", "2022-01-27T09:30"),
+        ("3 Sept. 2022", "2022-09-03"),
+        ("2022Q2", "2022-04-01"),
+        ("Q4 2022", "2022-10-01"),
+        ("2022-W05", "2022-01-31"),
+        *[(text, None) for text in ("May", "May 5", "12.5", "1-2", "1.2.3", "May 2022 report")],
+    ],
+)
+def test_other_forms_of_dates(text, moment):
+    assert parse_date(text) == (moment and np.datetime64(moment, "s").astype(int))
+
+
+@given(st.datetimes(datetime(1975, 1, 1), datetime(2100, 1, 1)))
+def test_numbers_that_write_dates(moment):
+    moment = moment.replace(microsecond=0, tzinfo=UTC)
+    day = moment.replace(hour=0, minute=0, second=0)
+    expected = {
+        int(f"{moment:%Y%m}"): day.replace(day=1),
+        int(f"{moment:%Y%m%d}"): day,
+        int(f"{moment:%Y%m%d%H%M%S}"): moment,
+        (moment - datetime(1899, 12, 30, tzinfo=UTC)).total_seconds() / 86_400: moment,
+        moment.timestamp(): moment,
+        moment.timestamp() * 1000: moment,
+    }
+    values, invalid = read_dates(np.array([*expected, 2022, 20230229, 202213, np.inf]))
+    assert values[:-4].tolist() == [each.timestamp() for each in expected.values()]
+    assert invalid.tolist() == [False] * len(expected) + [True] * 4

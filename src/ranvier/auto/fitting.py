@@ -149,4 +149,5 @@ def _model_of(
         sample=sample,
         importances=shares,
         importance_errors=errors,
+        profile=problem.profile,
     ).with_averages(problem.X[: problem.n_rows])

@@ -19,6 +19,7 @@ from ranvier.data.stream import DiskCache
 from ranvier.data.streaming import stream_of
 from ranvier.engines.interface import Array, Examples
 from ranvier.features import EmbeddedInputs, ImageInputs, Table, infer_schema
+from ranvier.features.drift import Profile
 from ranvier.features.encoders import Encoder
 from ranvier.formulas.losses import LOSSES
 from ranvier.messages import Argument, InvalidArgumentError, Message, Note
@@ -71,6 +72,7 @@ def prepare(
     data, y_true = replace(data, X=raw_rows(data.X)), target.y_true(data.y)
     splitter = Splitter.of(data, y_true, config.task == "classification")
     inputs = _fit_inputs(data, config, splitter.groups, note)
+    profile = Profile.fit(inputs, data.X)
     X, parts, only_fold = inputs.transform(data.X), [data], None
     if validation is not None:
         try:
@@ -90,7 +92,7 @@ def prepare(
     if by_class is not None:
         weights = _mean_of_one(by_class[y_true[:, 0]] * (1.0 if weights is None else weights))
     problem = Problem(inputs, target, X, y_true, config.metric, splitter, weights, config.augment)
-    return replace(problem, only_fold=only_fold), data
+    return replace(problem, only_fold=only_fold, profile=profile), data
 
 
 def with_stream(problem: Problem, sample: Dataset, config: AutoConfig, cache: DiskCache) -> Problem:
@@ -156,7 +158,7 @@ def _fit_inputs(
         return ImageInputs(rows.shape[1:], 1.0)
     declared = _declared(config.categorical_features, list(rows.columns))
     hints = replace(data.hints, categorical=(*data.hints.categorical, *declared))
-    return EmbeddedInputs.fit(infer_schema(rows, hints, note=note), rows, groups)
+    return EmbeddedInputs.fit(infer_schema(rows, hints, note=note), rows, groups, note)
 
 
 def _declared(picks: Sequence[Any], names: Sequence[str]) -> list[str]:

@@ -13,6 +13,7 @@ from ranvier.data.splits import Fold, Splitter
 from ranvier.data.stream import Stream
 from ranvier.engines.interface import Array
 from ranvier.features import EmbeddedInputs, ImageInputs
+from ranvier.features.drift import Profile
 from ranvier.formulas.activations import softplus
 from ranvier.model import RegressionTarget, Target
 from ranvier.model.metrics import METRICS
@@ -47,6 +48,7 @@ class Problem:
     """If there is one, every member trains on it, and the rows here are only a sample."""
     only_fold: Fold | None = None
     """The split that a stream, or rows given for validation, impose on every member."""
+    profile: Profile | None = None
 
     @property
     def n_rows(self) -> int:

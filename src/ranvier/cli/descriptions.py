@@ -7,7 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ranvier.cli.console import printable
 from ranvier.engines.interface import Array
-from ranvier.features.numbers import CLOCK
+from ranvier.features.drift import Change
+from ranvier.features.inference import WHY_IGNORED
+from ranvier.features.numbers import CLOCK, STOPWATCH
 from ranvier.features.schema import CategoryColumn, Column, DateColumn, NumberColumn
 from ranvier.messages import counted, quote
 from ranvier.model.metrics import METRICS, Scores
@@ -16,14 +18,9 @@ from ranvier.training.state import Epoch
 
 _MOST_LISTED = 60
 """In a table with more columns, the plain numbers share a line."""
-_MOST_TARGETS = 20
+_MOST_TARGETS, _MOST_MOVED = 20, 10
 
 _NUMBERS = "numbers"
-_WHY_IGNORED = {
-    "empty": "it has no values",
-    "constant": "it has one value in all training rows",
-    "identifier": "it identifies the rows",
-}
 
 
 def some_of(values: Sequence[object], most: int = 4) -> str:
@@ -55,18 +52,19 @@ def of_columns(
 
 def _of_column(column: Column) -> str:
     if isinstance(column, NumberColumn):
-        if column.unit == CLOCK:
+        if column.unit in (CLOCK, STOPWATCH):
             return "times or durations, as seconds"
         unit = f" in {quote(column.unit)}" if column.unit else ""
         return _NUMBERS + unit + (" with decimal commas" if column.decimal == "," else "")
     if isinstance(column, DateColumn):
-        return f"dates, {column.order.replace('_', ' ')}" if column.order else "dates"
+        order = f", {column.order.replace('_', ' ')}" if column.order else ""
+        return f"dates{order}" + (f", in the zone {column.zone}" if column.zone else "")
     if isinstance(column, CategoryColumn):
         if not column.categories:
             return "categories, all too rare to learn from"
         count = counted(len(column.categories), "category", "categories")
         return f"{count}: {some_of(column.categories)}"
-    return f"ignored: {_WHY_IGNORED[column.reason]}"
+    return f"ignored: it has {WHY_IGNORED[column.reason]}"
 
 
 def of_targets(names: Sequence[str], classes: Sequence[Array] | None) -> Iterator[str]:
@@ -111,6 +109,12 @@ def of_scores(title: str, found: Scores | HeldOut) -> Iterator[str]:
             has_baseline = name in baseline and name != "r2"  # R2 is measured against its own.
             beside = f" (baseline {_figure(baseline[name])})" if has_baseline else ""
             yield f"  {label:17}  {_figure(value)}{beside}"
+
+
+def of_drift(changes: Sequence[Change]) -> Iterator[str]:
+    if changes:
+        yield "The columns that moved most:"
+        yield from (f"  {change}" for change in changes[:_MOST_MOVED])
 
 
 def _figure(value: float) -> str:

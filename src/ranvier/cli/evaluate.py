@@ -19,13 +19,15 @@ def run(options: Evaluate) -> None:
         ranvier.report.check_installed()
     model, notes = read_model(options.model), list[str]()
     data = read_labelled(model.inputs, model.target, file, options.target, note=notes.append)
-    scores = evaluate(model, data, threads)
+    scores = evaluate(model, data, threads, check := model.drift_check())
+    notes += filter(None, [check.warning()])
     for remark in notes:  # They have waited, so that an error gets one line and no more.
         note(remark)
     if report:
         ranvier.report.write_report(report, model, data, rows=f"rows of {file}", threads=threads)
         say(f"Wrote {report}")
     if options.json:
-        show_json(scores._asdict())
+        show_json(scores._asdict() | {"drift": [each._asdict() for each in check.changes()]})
     else:
         show_lines(descriptions.of_scores("Test", scores))
+        show_lines(descriptions.of_drift(check.changes()))

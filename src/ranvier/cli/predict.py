@@ -61,12 +61,12 @@ def _write(blocks: Iterator[list[Column]], csv: CsvWriter, write: Callable[[byte
 def _blocks(model: Model, options: Predict) -> Iterator[list[Column]]:
     target, file = model.target, options.file(options.data)
     most_rows = min(_ROWS_AT_ONCE, _OUTPUTS_AT_ONCE // target.outputs + 1)
-    keep = options.keep or ()
+    keep, check = options.keep or (), model.drift_check()
     for X, blank, kept in blocks_to_predict(
         model.inputs, target.names, file, note, keep, most_rows
     ):
         threads = allowed_threads(None) if len(X) >= _ROWS_FOR_THREADS else 1
-        outputs = model.outputs(X, threads)
+        outputs = model.outputs_of(check.transform(X), threads)
         columns = _columns(target, model.prediction(outputs, options.coverage))
         if options.only_prediction:
             columns = columns[: len(target.names)]
@@ -76,6 +76,8 @@ def _blocks(model: Model, options: Predict) -> Iterator[list[Column]]:
             columns = [column.with_blanks(blank) for column in columns]
         taken = {column.name for column in columns}
         yield [Column("input_" * (name in taken) + name, kept[name]) for name in kept] + columns
+    if warning := check.warning():
+        note(warning)
 
 
 def _endings(target: Target) -> list[str]:

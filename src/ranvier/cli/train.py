@@ -182,7 +182,11 @@ def _finish(
         results["Training"] = evaluate(model, data, threads)
     try:
         if test:
-            results["Test"] = evaluate(model, data := test(model), threads)
+            results["Test"] = evaluate(
+                model, data := test(model), threads, check := model.drift_check()
+            )
+            if warning := check.warning():
+                note(f"in the test set, {warning}")
         if options.report:
             rows = f"{list(results)[-1].lower()} rows"
             is_held_out = bool(held_out) and not test

@@ -145,7 +145,7 @@ def as_dataset(
         if budget and sampling and is_mapped(X):
             is_read_in_place = is_encoded or X.ndim > 2
             if X.nbytes > (budget.total if is_read_in_place else budget.table_bytes):
-                data = _sample_mapped(data, task, sampling.sample_bytes)
+                data = _sample_mapped(data, task, sampling.sample_bytes, is_read_in_place)
     if data.blocks and not is_encoded:
         note(
             f"the {data.blocks.rows:,} rows are streamed from disk, and a sample of {len(data):,} "
@@ -209,6 +209,12 @@ def _read_table(
         block = _without_zero_weights(block, weight_column)
         return block.select({name: name for name in target_names(block)})
 
+    def candidates(block: Table) -> Collection[str]:
+        others = block.match([*target_names(block), *file.drop, *roles.values()]).values()
+        return [name for name in block.columns if name not in others]
+
+    if sampling:
+        sampling = replace(sampling, inputs=candidates)
     if sampling and task != "regression":
         sampling = replace(sampling, labels=labels)
     scan = scan_table(file.paths, file.options(hear), numbers, sampling)
@@ -309,8 +315,10 @@ def is_mapped(X: Any) -> bool:
     return isinstance(X, mmap.mmap)
 
 
-def _sample_mapped(data: Dataset, task: Task | None, sample_bytes: int) -> Dataset:
-    """Only y is read, and then the rows of X that are picked."""
+def _sample_mapped(
+    data: Dataset, task: Task | None, sample_bytes: int, is_read_in_place: bool
+) -> Dataset:
+    """Rows that are read in place have no columns to make out, so then only y is gone through."""
     X, step = data.X, BYTES_IN_A_MAPPED_BLOCK // data.X[:1].nbytes + 1
     spans = [slice(start, start + step) for start in range(0, len(X), step)]
 
@@ -321,6 +329,14 @@ def _sample_mapped(data: Dataset, task: Task | None, sample_bytes: int) -> Datas
         return Table(dict(zip(rows.target_names, rows.y.T, strict=True)), rows.positions + 1)
 
     size = rows_in_a_sample(sample_bytes, X[:1].size * (8 if X.ndim == 2 else X.itemsize))
-    numbers = (Table({}, np.arange(*span.indices(len(X))) + 1) for span in spans)
-    picked = data.take(sample(numbers, size, labels).table.row_numbers - 1)
+    tables = (
+        Table(
+            {} if is_read_in_place else as_table(X[span]).columns,
+            np.arange(*span.indices(len(X))) + 1,
+        )
+        for span in spans
+    )
+    picked = data.take(
+        sample(tables, size, labels, lambda block: block.columns).table.row_numbers - 1
+    )
     return replace(picked, blocks=Blocks(len(X), lambda: map(data.take, spans)))

@@ -13,14 +13,14 @@ import numpy as np
 from ranvier.data.loading import DataFile
 from ranvier.data.scan import joined
 from ranvier.engines.interface import Array
-from ranvier.features import ColumnError, Hints, ImageInputs, Schema, Table, as_table
+from ranvier.features import Hints, ImageInputs, Schema, Table, as_table
 from ranvier.features.containers import has_names
 from ranvier.features.encoders import Encoder, MatrixInputs
 from ranvier.features.file_format import FileFormat
 from ranvier.features.numbers import parse_number
 from ranvier.features.table import TEXT, Cells
 from ranvier.features.text import ends_in_totals
-from ranvier.messages import Argument, Message, Note, counted, quote_some
+from ranvier.messages import Argument, Message, Note, counted
 from ranvier.storage.images import image_blocks
 from ranvier.storage.tables import open_tables
 
@@ -35,16 +35,9 @@ def match_columns(
 
     `others` are columns that the user has named for another purpose, and `targets` the model's.
     """
-    used = [column.name for column in schema.columns if column.kind != "ignored"]
     if by_position := _by_position(schema.names, table, others, targets):
-        return {name: by_position[name] for name in used}
-    found = table.match(schema.names)
-    if absent := [name for name in used if name not in found]:
-        if len(absent) == 1:
-            table.find(absent[0])  # Its error suggests a name.
-        count = counted(len(absent), "absent column")
-        raise ColumnError(f"the model needs {count}: {quote_some(absent)}")
-    return {name: found[name] for name in used}
+        return {name: by_position[name] for name in schema.used_names}
+    return table.find_all(schema.used_names, schema.names)
 
 
 def _by_position(

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +24,8 @@ from ranvier.storage.tables import open_tables
 
 FEWEST_ROWS, MOST_ROWS = 512, 200_000
 """Of a sample. It has between half of its limit and all of it."""
+_MOST_VALUES, _COPIES = 1000, 4
+"""A value needs several rows: some are held out, and a category seen once is not learnt."""
 _BYTES_IN_A_TEXT = 32
 """A guess: 8 where values repeat, and some 70 where none does."""
 
@@ -33,6 +37,8 @@ class Sampling:
     sample_bytes: int
     labels: Callable[[Table], Table | None] = lambda block: None
     """Picks the cells of a block that may be classes. Each class gets a row in the sample."""
+    inputs: Callable[[Table], Collection[str]] = lambda block: ()
+    """Picks the columns to learn from. Their rare values get a few rows in the sample."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +47,8 @@ class Scan:
     rows: int
     """In the whole input."""
     added: NDArray[np.bool_] | None = None
-    """None for a whole table. In a sample, the rows that chance did not pick: the very last, and
-    one of each class that it missed."""
+    """None for a whole table. In a sample, the rows that neither chance nor a rare input picked:
+    the very last, and one of each class that was missed."""
     blocks: Callable[[], Iterator[Table]] = lambda: iter(())
     """For a sample: reads all the rows again."""
 
@@ -119,7 +125,7 @@ def _scan(blocks: Iterable[Table], sampling: Sampling | None) -> Scan:
         size += len(block) * _bytes_in_a_row(block)
         if sampling and size > sampling.most_bytes:
             rows = rows_in_a_sample(sampling.sample_bytes, _bytes_in_a_row(block))
-            return sample(_drained(head, source), rows, sampling.labels)
+            return sample(_drained(head, source), rows, sampling.labels, sampling.inputs)
     parts = list(head)
     head.clear()
     table = joined(parts)
@@ -141,17 +147,24 @@ def rows_in_a_sample(sample_bytes: int, bytes_in_a_row: int) -> int:
     return min(max(sample_bytes // bytes_in_a_row, FEWEST_ROWS), MOST_ROWS)
 
 
-def sample(blocks: Iterable[Table], most: int, labels: Callable[[Table], Table | None]) -> Scan:
+def sample(
+    blocks: Iterable[Table],
+    most: int,
+    labels: Callable[[Table], Table | None],
+    inputs: Callable[[Table], Collection[str]] = lambda block: (),
+) -> Scan:
     """Each row draws a lot, and the chance to stay is halved whenever too many have.
 
     The result does not depend on how the rows come in blocks.
     """
     random, chance, rows, count = np.random.default_rng(0), 1.0, 0, 0
     kept: list[tuple[Table, NDArray[np.float64]]] = []
-    firsts, last = _FirstOfEachClass(labels), []
+    classes, last = _FirstRows(labels, 2 * MAX_CLASSES, 1), []
+    values = _FirstRows(partial(_input_values, inputs, {}), _MOST_VALUES, _COPIES, 4 * most)
     for block in filter(len, blocks):
         rows, last = rows + len(block), [block.take(np.array([-1]))]
-        firsts.look_at(block)
+        classes.look_at(block)
+        values.look_at(block)
         kept.append(_lucky(block, random.random(len(block)), chance))
         count += len(kept[-1][0])
         while count > most:
@@ -164,8 +177,10 @@ def sample(blocks: Iterable[Table], most: int, labels: Callable[[Table], Table |
             kept.pop()
     parts = [part for part, _ in kept]
     kept.clear()
+    parts = [joined(parts)]
+    parts += values.rows(_rare_inputs(values, parts[0])[: most // 4])
     drawn = np.concatenate([part.row_numbers for part in parts])
-    parts += [*firsts.absent_from(parts), *last]
+    parts += [*classes.rows([rows[0] for *_, rows in classes.lacking(parts[0])]), *last]
     table = joined(parts)
     numbers, places = np.unique(table.row_numbers, return_index=True)
     columns = dict(table.columns)
@@ -181,37 +196,100 @@ def _lucky(
     return block.take(stay), lots[stay]
 
 
-class _FirstOfEachClass:
-    def __init__(self, labels: Callable[[Table], Table | None]) -> None:
-        self._labels = labels
-        self._row_of: dict[str, dict[str, int] | None] = {}
-        self._rows: list[Table] = []
+class _FirstRows:
+    """Keeps the first `copies` rows of each value, in columns of up to `most_values` values."""
+
+    def __init__(
+        self,
+        pick: Callable[[Table], Table | None],
+        most_values: int,
+        copies: int,
+        most_rows: float = np.inf,
+    ) -> None:
+        self._pick, self._most_values, self._copies, self._room = (
+            pick,
+            most_values,
+            copies,
+            most_rows,
+        )
+        self._rows_of: dict[str, dict[str, list[int]] | None] = {}
+        self._kept: list[Table] = []
 
     def look_at(self, block: Table) -> None:
-        if (labels := self._labels(block)) is None:
+        if self._room <= 0 or (picked := self._pick(block)) is None:
             return
         new: list[int] = []
-        for name, cells in labels.columns.items():
-            if (row_of := self._row_of.setdefault(name, {})) is None:
+        for name, cells in picked.columns.items():
+            if (rows_of := self._rows_of.setdefault(name, {})) is None:
                 continue
-            distinct, indices = factorise(cells)
-            unseen = [i for i, cell in enumerate(distinct) if text_of(cell) not in row_of]
-            if len(row_of) + len(unseen) > 2 * MAX_CLASSES:
-                self._row_of[name] = None  # They are a regression target.
-            elif unseen:
-                rows = labels.row_numbers[np.unique(indices, return_index=True)[1][unseen]].tolist()
-                row_of.update(zip((text_of(distinct[i]) for i in unseen), rows, strict=True))
-                new += rows
+            values, indices = _values_of(cells)
+            if len(rows_of.keys() | values) > self._most_values:
+                self._rows_of[name] = None
+                continue
+            short = np.array([len(rows_of.get(value, ())) < self._copies for value in values], bool)
+            places = np.flatnonzero(short[indices])
+            for _ in range(self._copies):
+                firsts = np.unique(indices[places], return_index=True)[1]
+                for place in places[firsts].tolist():
+                    if len(rows := rows_of.setdefault(values[indices[place]], [])) < self._copies:
+                        rows.append(int(picked.row_numbers[place]))
+                        new.append(rows[-1])
+                places = np.delete(places, firsts)
         if new:
-            self._rows.append(block.take(np.isin(block.row_numbers, new)))
+            self._kept.append(block.take(np.isin(block.row_numbers, new)))
+            self._room -= len(self._kept[-1])
 
-    def absent_from(self, parts: list[Table]) -> list[Table]:
-        for labels in filter(None, map(self._labels, parts)):
-            for name, cells in labels.columns.items():
-                for cell in factorise(cells)[0] if (row_of := self._row_of[name]) else ():
-                    (row_of or {}).pop(text_of(cell), None)
-        rows = [row for row_of in self._row_of.values() for row in (row_of or {}).values()]
-        return [part.take(np.isin(part.row_numbers, rows)) for part in self._rows if rows]
+    def lacking(self, sample: Table) -> Iterator[tuple[str, str, list[int]]]:
+        """Each column and value of which the sample has too few rows, and those that are kept."""
+        for name, cells in (
+            picked.columns.items() if (picked := self._pick(sample)) is not None else ()
+        ):
+            if rows_of := self._rows_of.get(name):
+                values, indices = _values_of(cells)
+                counts = dict(zip(values, np.bincount(indices).tolist(), strict=False))
+                for value, rows in sorted(rows_of.items()):
+                    if counts.get(value, 0) < len(rows):
+                        yield name, value, rows
+
+    def rows(self, numbers: list[int]) -> list[Table]:
+        return [part.take(np.isin(part.row_numbers, numbers)) for part in self._kept if numbers]
+
+
+def _values_of(cells: Cells) -> tuple[list[str], NDArray[Any]]:
+    """Bytes are their own indices, which saves a sort."""
+    distinct, indices = (
+        (range(int(cells.max(initial=0)) + 1), cells)
+        if cells.dtype == np.uint8
+        else factorise(cells)
+    )
+    return list(map(text_of, distinct)), indices
+
+
+def _input_values(
+    inputs: Callable[[Table], Collection[str]], firsts: dict[str, Any], block: Table
+) -> Table:
+    """A number counts as the column's first (0), as another (1) or as missing (2)."""
+    columns = {name: block.columns[name] for name in inputs(block)}
+    for name, cells in columns.items():
+        if cells.dtype != TEXT:
+            missing = cells != cells
+            if name not in firsts and not missing.all():
+                firsts[name] = cells[missing.argmin()]
+            columns[name] = np.add(cells != firsts.get(name, cells), missing, dtype=np.uint8)
+    return replace(block, columns=columns)
+
+
+def _rare_inputs(values: _FirstRows, sample: Table) -> list[int]:
+    """The rows without which a column would seem constant or complete, and then rare categories."""
+    urgent, others = list[int](), list[int]()
+    seems_flat = cache(lambda name: len(factorise(sample.columns[name])[0]) < 3)
+    for name, value, rows in values.lacking(sample):
+        cells = sample.columns[name]
+        if value == ("" if cells.dtype == TEXT else "2") or seems_flat(name):
+            urgent += rows
+        elif cells.dtype == TEXT and len(rows) > 1:
+            others += rows
+    return list(dict.fromkeys(urgent + others))
 
 
 def joined(parts: list[Table]) -> Table:

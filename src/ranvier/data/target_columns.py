@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import difflib
 import math
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -13,7 +12,13 @@ import numpy as np
 
 from ranvier.data.dataset import Task
 from ranvier.engines.interface import Array
-from ranvier.features.inference import ColumnReader, Hints, MixedColumnError, note_lookalikes
+from ranvier.features.inference import (
+    ColumnReader,
+    Hints,
+    MixedColumnError,
+    note_lookalikes,
+    words_in,
+)
 from ranvier.features.numbers import CLOCK, parse_number
 from ranvier.features.schema import NumberColumn, read_strictly
 from ranvier.features.table import Cells, ColumnError, Table
@@ -229,8 +234,8 @@ def choose_task(name: str, numbers: Array) -> tuple[Task, str]:
     if len(values) > len(numbers) / 3:
         return "regression", "its whole numbers seldom repeat"
     # The last word counts most: a class_count is a count, and an age_group a group.
-    for word in reversed(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)):
-        forms = {word.lower(), word.lower().removesuffix("s")}
+    for word in reversed(words_in(name)):
+        forms = {word, word.removesuffix("s")}
         if forms.intersection(_CLASS_WORDS.split()):
             return "classification", "its name suggests that its whole numbers are codes"
         if forms.intersection(_QUANTITY_WORDS.split()):

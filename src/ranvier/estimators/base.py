@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from typing import Any, ClassVar
@@ -22,6 +22,7 @@ from ranvier.estimators.rules import RULES, Rule, check_values
 from ranvier.estimators.validation import checked_cells
 from ranvier.features import ImageInputs, as_table
 from ranvier.features.containers import has_names
+from ranvier.features.drift import DriftWarning
 from ranvier.features.encoders import MatrixInputs
 from ranvier.messages import Message
 from ranvier.model import ClassificationTarget, Model
@@ -70,7 +71,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         With a file for X, the other arguments name its columns.
         """
         data = self._labelled(X, y, sample_weight)
-        outputs, target = self._outputs_of(self._model.inputs.transform(data.X)), self._model.target
+        outputs, target = self._watching([data.X], self._outputs_of), self._model.target
         return default_score(target, target.y_true(data.y, True), outputs, data.weights)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -173,9 +174,17 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """`function` of the encoded rows. Those of a file are never all in memory at once."""
         model = self._fitted()
         if not (file := as_file(X)):
-            return function(model.inputs.transform(self._rows(X)))
+            return self._watching([self._rows(X)], function)
         blocks = blocks_to_predict(model.inputs, model.target.names, file, warn)
-        return np.concatenate([function(model.inputs.transform(block.X)) for block in blocks])
+        return self._watching((block.X for block in blocks), function)
+
+    def _watching(self, blocks: Iterable[Any], function: Callable[[Rows], Array]) -> Array:
+        """The same for blocks of raw rows, with a warning if they are unlike the training rows."""
+        check = self._model.drift_check()
+        results = [function(check.transform(rows)) for rows in blocks]
+        if warning := check.warning():
+            warnings.warn(warning, DriftWarning, stacklevel=5)
+        return results[0] if len(results) == 1 else np.concatenate(results)
 
     def _outputs_of(self, X: Rows) -> Array:
         """The same, for rows that are already encoded."""

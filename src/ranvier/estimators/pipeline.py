@@ -23,6 +23,7 @@ from ranvier.estimators.mlp.base import MLP, FitOptions
 from ranvier.estimators.validation import checked_cells
 from ranvier.features import Hints, ImageInputs, Table, TableInputs, infer_schema
 from ranvier.features.containers import has_names
+from ranvier.features.drift import Profile
 from ranvier.features.encoders import Encoder, MatrixInputs
 from ranvier.features.inputs import encode_complete
 from ranvier.features.schema import Encoded
@@ -177,6 +178,7 @@ class MLPPipeline(Estimator):
         model = replace(inner, inputs=inputs, target=target, named=data.named, notes=tuple(notes))
         if data.blocks:  # The network has had no sample of its own.
             model = model.with_averages(inputs.transform(data.X), fold.training)
+        model = replace(model, profile=Profile.fit(inputs, data.X, fold.training))
         if len(fold.validation):
             metric = "rmse" if isinstance(target, RegressionTarget) else "accuracy"
             split = next(
@@ -264,7 +266,7 @@ def _fit_inputs(data: Dataset, fold: Fold, note: Note) -> tuple[Encoder, list[Ro
     schema = infer_schema(data.X, data.hints, fold.training, note)
     numbers, codes = encode_complete(schema, data.X, training=True)
     encoded = [Encoded(numbers[rows], codes[rows]) for rows in fold]
-    inputs = TableInputs.fit(schema, encoded[0])
+    inputs = TableInputs.fit(schema, encoded[0], note)
     return inputs, list(map(inputs.expand, encoded))
 
 

@@ -6,9 +6,8 @@ import string
 import unicodedata
 from typing import TypeAlias
 
-from ranvier.features.numbers import parse_number
-from ranvier.features.schema import UNKNOWN, CategoryColumn
-from ranvier.features.text import MISSING
+from ranvier.features.schema import UNKNOWN, CategoryColumn, meaning_of
+from ranvier.features.text import MISSING, text_of
 
 Spellings: TypeAlias = tuple[dict[str, int], dict[str, int], dict[str, int]]
 """Codes by the text as it is, `respaced` and `folded`. The first table that has it decides."""
@@ -34,9 +33,9 @@ def spellings_of(column: CategoryColumn) -> Spellings:
     texts += [unicodedata.normalize("NFD", text) for text in texts if not text.isascii()]
     codes = {text: column.code_of(text) for each in texts for text in (each, respaced(each))}
     # A frame holds the code 007 as 7 or 7.0, and true as 1, and a caller makes text of that.
-    for number in filter(_is_whole, [0.0, 1.0, *map(parse_number, column.categories)]):
-        for text in map(str, (number, int(number))):
-            codes[text] = column.code_of(text) or column.code_of(number)
+    for number in [0.0, 1.0, *map(meaning_of, column.categories)]:
+        if isinstance(number, float):
+            codes |= {text: column.code_of(text) for text in (str(number), text_of(number))}
 
     by_folded = {}
     for text in codes:
@@ -56,7 +55,3 @@ def spellings_of(column: CategoryColumn) -> Spellings:
         if code != by_respaced.get(respaced(text), by_folded.get(folded(text), UNKNOWN))
     }
     return by_text, by_respaced, by_folded
-
-
-def _is_whole(number: float | None) -> bool:
-    return number is not None and abs(number) < 2**53 and number.is_integer()

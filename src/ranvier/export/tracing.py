@@ -12,8 +12,9 @@ from ranvier.export.network import TracedEnsemble
 from ranvier.export.spellings import spellings_of
 from ranvier.export.tensor import ROWS, Tensor
 from ranvier.features import ImageInputs, Schema
+from ranvier.features.dates import seconds_of_numbers
 from ranvier.features.encoders import MatrixInputs
-from ranvier.features.schema import Encoded
+from ranvier.features.schema import Column, Encoded
 from ranvier.formulas.vocabulary import Element, look_up
 from ranvier.model import ClassificationTarget, Model
 
@@ -63,13 +64,22 @@ def _columns(schema: Schema) -> tuple[dict[Tensor, str], Encoded]:
         each.name: Tensor("input", (), float, (ROWS, 1), each.name) for each in schema.quantities
     }
     no_numbers = Tensor("empty", (), float, (ROWS, 0))
-    numbers: Element = np.hstack([no_numbers, *inputs.values()])  # type: ignore[list-item]
+    columns = [
+        seconds_of_numbers(inputs[each.name]) if _kind(each) != each.kind else inputs[each.name]
+        for each in schema.quantities
+    ]
+    numbers: Element = np.hstack([no_numbers, *columns])  # type: ignore[list-item]
     strings = [Tensor("input", (), object, (ROWS, 1), each.name) for each in schema.categoricals]
     spellings = list(map(spellings_of, schema.categoricals))
     codes: Element = Tensor("codes", strings, int, (ROWS, len(strings)), spellings)
     inputs |= {each.detail: each for each in strings}
-    kinds = {inputs[each.name]: str(each.kind) for each in schema.columns if each.name in inputs}
+    kinds = {inputs[each.name]: _kind(each) for each in schema.columns if each.name in inputs}
     return kinds, Encoded(numbers, codes)
+
+
+def _kind(column: Column) -> str:
+    """Dates that were written like 20220127 are given as those numbers."""
+    return "number" if column.kind == "date" and column.from_numbers else column.kind
 
 
 def _classifier(inputs: dict[Tensor, str], target: ClassificationTarget, outputs: Element) -> Graph:

@@ -151,10 +151,9 @@ def _values_of(series: Any) -> Any:
     dtype = series.dtype
     if dtype in (nw.Datetime, nw.Duration) or (dtype.is_integer() and not series.null_count()):
         return series.to_numpy()
-    if dtype.is_integer() or dtype.is_float():
-        floats = np.asarray(series.cast(nw.Float64).to_numpy(), np.float64)
-        if dtype.is_float() or not np.any(abs(floats) >= EXACT_BELOW):
-            return floats
+    is_short = dtype.is_integer() and series.null_count() < len(series)
+    if dtype.is_float() or (is_short and -EXACT_BELOW < series.min() <= series.max() < EXACT_BELOW):
+        return np.asarray(series.cast(nw.Float64).to_numpy(), np.float64)
     return series.to_list()
 
 

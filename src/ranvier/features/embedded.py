@@ -35,6 +35,7 @@ from ranvier.features.schema import (
     Encoded,
     IgnoredColumn,
     Schema,
+    Watch,
     read_strictly,
 )
 from ranvier.features.table import Table
@@ -205,16 +206,18 @@ class EmbeddedInputs:
             *(names[part.source] for part in self.levels),
         ]
 
-    def transform(self, data: Any) -> NDArray[np.float32]:
+    def transform(self, data: Any, watch: Watch = lambda *seen: None) -> NDArray[np.float32]:
         """A row-major matrix, from raw rows in any form that `Schema.encode` takes."""
         if row := self.schema.encode_lone_row(data):
+            watch(row, None)
             return self.expand(row)
         table = self.schema.match(data)
         rows = np.empty((len(table), self.width), np.float32)
         step = max(BLOCK_VALUES // self.width, 1024)
         for start in range(0, len(table) or 1, step):
-            block = slice(start, start + step)
-            rows[block] = self.expand(self.schema.encode(table.take(block)))
+            block = table.take(slice(start, start + step))
+            watch(encoded := self.schema.encode(block), block)
+            rows[start : start + step] = self.expand(encoded)
         return rows
 
     def expand(self, encoded: Encoded) -> NDArray[np.float32]:

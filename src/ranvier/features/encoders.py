@@ -36,7 +36,7 @@ class MatrixInputs:
         """A matrix stays as it is. A table becomes one, in float32 if that holds every column."""
         if not isinstance(data, Table):
             return data
-        names = list(map(data.find, self.schema.names))
+        data, names = self.schema.match(data), self.schema.names
         if dtype is None:
             exact = all(np.can_cast(data.columns[name].dtype, np.float32) for name in names)
             dtype = np.float32 if exact else np.float64

@@ -5,7 +5,7 @@ The model says what each column is. The start of the file says, once, how it is 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,8 +23,6 @@ from ranvier.features.inference import (
 )
 from ranvier.features.numbers import DecimalMark, has_long_integers
 from ranvier.features.schema import (
-    UNKNOWN,
-    CategoryColumn,
     Column,
     DateColumn,
     NumberColumn,
@@ -36,7 +34,6 @@ from ranvier.features.text import holds, sample_of
 from ranvier.messages import Message
 
 _OTHER: dict[str, DecimalMark] = {".": ",", ",": "."}
-_ENOUGH_TO_WARN = 5
 _USUAL_DELIMITER = {".": ",", ",": ";"}
 
 
@@ -90,14 +87,6 @@ class FileFormat:
     @property
     def plain_numbers(self) -> list[str]:
         return [c.name for c in self.columns if c == NumberColumn(c.name)]
-
-    def strangers(self, start: Table) -> Iterator[str]:
-        """Words for each column in which the model knows next to none of the values."""
-        for column in self.columns:
-            if isinstance(column, CategoryColumn) and len(start) >= _ENOUGH_TO_WARN:
-                unknown = column.read(self._cells(column, start)) == UNKNOWN
-                if column.categories and unknown.mean() > 0.9:
-                    yield f"{start.describe(column.name, unknown)}, which the model does not know"
 
     def read(self, table: Table) -> Table:
         """The model's columns, in a form that any model reads alike."""

@@ -67,7 +67,7 @@ ASK_FOR_ORDER = Message(
 WHY_IGNORED = {
     "empty": "no values",
     "constant": "one value in all training rows",
-    "identifier": "values that hardly repeat and are not read as quantities or dates",
+    "identifier": "values that hardly repeat (identifiers, or an unknown form of number or date)",
 }
 
 

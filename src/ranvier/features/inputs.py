@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ranvier.features.inference import note_trimmed
 from ranvier.features.numbers import DAY
-from ranvier.features.schema import UNKNOWN, CategoryColumn, Encoded, Schema
+from ranvier.features.schema import UNKNOWN, CategoryColumn, Encoded, Schema, Watch
 from ranvier.features.table import ColumnError
 from ranvier.messages import Argument, Message, Note, ignore
 
@@ -87,9 +87,11 @@ class TableInputs:
     def _date_places(self) -> list[int]:
         return [place for place, each in enumerate(self.schema.quantities) if each.kind == "date"]
 
-    def transform(self, data: Any) -> Any:
+    def transform(self, data: Any, watch: Watch = lambda *seen: None) -> Any:
         """float32 rows for the network, from raw rows."""
-        rows = self.expand(encode_complete(self.schema, data))
+        table = self.schema.match(data)
+        watch(encoded := encode_complete(self.schema, table), table)
+        rows = self.expand(encoded)
         return np.ascontiguousarray(rows) if isinstance(rows, np.ndarray) else rows
 
     def expand(self, encoded: Encoded) -> Any:

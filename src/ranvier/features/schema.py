@@ -6,6 +6,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
@@ -122,7 +123,7 @@ def meaning_of(category: str) -> object:
         if (number := parse_number(text)) is not None or (number := parse_number(text, ",")):
             if abs(number) >= EXACT_BELOW:
                 return Decimal(text) if re.fullmatch(r"-?\d+(\.\d*)?", text) else text
-            is_float32 = number % 1 and float(np.float32(number)) == number
+            is_float32 = number % 1 and math.isclose(np.float32(number), number, rel_tol=1e-14)
             return float(str(np.float32(number))) if is_float32 else number
         if (seconds := parse_clock(text)) is not None:
             return seconds
@@ -147,6 +148,10 @@ class Encoded(NamedTuple):
     """A column for each of the schema's `quantities`, with NaN for a missing value."""
     codes: NDArray[np.int32]
     """A column for each of the schema's `categoricals`."""
+
+
+Watch: TypeAlias = Callable[[Encoded, Table | None], object]
+"""Is shown each block of rows that an encoder reads, and its cells unless it is a lone row."""
 
 
 @dataclass(frozen=True)

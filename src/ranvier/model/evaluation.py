@@ -15,6 +15,7 @@ from ranvier.data.scan import Sampling, scan_table
 from ranvier.data.target_columns import TargetReader
 from ranvier.engines.interface import Array
 from ranvier.features import ColumnError, Hints, Table, as_table
+from ranvier.features.drift import DriftCheck
 from ranvier.features.encoders import Encoder
 from ranvier.features.file_format import plain_number_columns
 from ranvier.messages import Argument, Message, Note, counted, ignore, quote_some
@@ -28,10 +29,14 @@ from ranvier.storage.images import read_test_images
 SAMPLE_ROWS, SAMPLE_VALUES = 5_000, 500_000
 
 
-def evaluate(model: Model, data: Dataset, threads: int = 1) -> Scores:
-    """What the terminal, its JSON and the report all show."""
+def evaluate(
+    model: Model, data: Dataset, threads: int = 1, check: DriftCheck | None = None
+) -> Scores:
+    """What the terminal, its JSON and the report all show. A `check` gets to count the rows."""
     y_true = model.target.y_true(data.y, allow_unseen=True)
-    prediction = model.prediction(model.outputs(data.X, threads))
+    prediction = model.prediction(
+        model.outputs_of((check or model.inputs).transform(data.X), threads)
+    )
     return score(model.target, y_true, prediction, data.weights)
 
 

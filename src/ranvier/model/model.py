@@ -9,6 +9,7 @@ import numpy as np
 
 from ranvier.engines.interface import Array, Rows
 from ranvier.features import EmbeddedInputs, ImageInputs
+from ranvier.features.drift import DriftCheck, Profile
 from ranvier.features.encoders import Encoder
 from ranvier.features.schema import Column
 from ranvier.messages import Argument, Message
@@ -96,6 +97,8 @@ class Model:
     notes: tuple[str, ...] = ()
     averages: tuple[Array, ...] = ()
     """For each member, what its first layer reads for each average row. Explanations start here."""
+    profile: Profile | None = None
+    """Of the training rows, to tell when new ones are unlike them."""
 
     def __post_init__(self) -> None:
         """Engines trust these sizes, and a file may state any."""
@@ -107,6 +110,8 @@ class Model:
                 raise ValueError(f"the columns do not fit a network's {network.inputs} inputs")
         if any(np.shape(value) not in ((), (target.outputs,)) for _, value in target.loss.settings):
             raise ValueError("a setting of the loss is neither one number nor one for each output")
+        if self.profile:
+            self.profile.check_fits(self.inputs)
         if self.importances is not None and len(self.importances) != len(self.columns):
             raise ValueError("each column of a table needs one importance")
         if len(self.importance_errors) not in (0, len(self.importances or ())):
@@ -136,6 +141,9 @@ class Model:
             return self
         most = 1 if self.image_shape else MOST_AVERAGES
         return replace(self, averages=self.ensemble.averages(X, rows, most, fewest))
+    def drift_check(self) -> DriftCheck:
+        """For one input. Its `transform` stands in for that of `inputs`."""
+        return DriftCheck(self.inputs, self.profile)
 
     def outputs(self, rows: Any, threads: int = 1, engine: str = "auto") -> Array:
         """The output function of the logits, for raw rows or images."""

@@ -95,7 +95,7 @@ def _cells(column: Any) -> Cells:
     elif types.is_timestamp(kind) or types.is_date(kind):
         return np.asarray(column.to_numpy(zero_copy_only=False), "datetime64[us]")
     elif types.is_duration(kind):
-        return np.asarray(column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
+        return np.asarray(column.to_numpy(zero_copy_only=False), "timedelta64[us]")
     elif types.is_boolean(kind) or types.is_string(kind) or types.is_large_string(kind):
         coded = column.dictionary_encode("encode")
         return np.asarray(_texts(coded.dictionary)[coded.indices.to_numpy()])

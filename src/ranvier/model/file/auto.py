@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ranvier.features import EmbeddedInputs, ImageInputs
+from ranvier.features.drift import Profile
 from ranvier.formulas.losses import LOSSES
 from ranvier.model.ensemble import Ensemble
 from ranvier.model.file.records import (
@@ -96,6 +97,7 @@ class AutoDocument:
     importances: tuple[float, ...] | None
     settings: dict[str, Any]
     importance_errors: tuple[float, ...] = ()
+    profile: Profile | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.inputs, ImageInputs) and (self.inputs.scale != 1 or self.named):
@@ -131,6 +133,7 @@ class AutoDocument:
             importances=model.importances,
             importance_errors=model.importance_errors,
             settings={name: encode_setting(value, name) for name, value in model.settings.items()},
+            profile=model.profile,
         )
         return document, tensors
 
@@ -152,4 +155,5 @@ class AutoDocument:
             held_out=self.held_out,
             importances=self.importances,
             importance_errors=self.importance_errors,
+            profile=self.profile,
         )

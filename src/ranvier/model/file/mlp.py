@@ -12,6 +12,7 @@ from ranvier.data.dataset import numbered_targets
 from ranvier.data.target_columns import Label
 from ranvier.engines.interface import State
 from ranvier.features import ImageInputs, TableInputs
+from ranvier.features.drift import Profile
 from ranvier.features.encoders import Encoder, MatrixInputs
 from ranvier.formulas import Loss
 from ranvier.formulas.optimizers import OPTIMIZERS
@@ -101,6 +102,7 @@ class MLPDocument:
     training: TrainingRecord
     target_names: tuple[str, ...] | None = None
     held_out: HeldOut | None = None
+    profile: Profile | None = None
 
     @classmethod
     def of(cls, model: Model, version: int) -> tuple[MLPDocument, Tensors]:
@@ -123,6 +125,7 @@ class MLPDocument:
             training=TrainingRecord.of(model.state),
             target_names=target.names,
             held_out=model.held_out,
+            profile=model.profile,
         )
         return document, tensors_of(parameters, "layers") | _training_tensors(model.state)
 
@@ -141,6 +144,7 @@ class MLPDocument:
             settings={name: decode_setting(value, name) for name, value in self.settings.items()},
             state=self.training.restore(parameters, tensors),
             held_out=self.held_out,
+            profile=self.profile,
         )
 
     def _target(self, loss: Loss, outputs: int) -> Target:
