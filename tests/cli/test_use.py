@@ -219,7 +219,7 @@ MISTAKES = [
     ("predict shop.csv shop.ranvier", "", "not a ranvier model"),
     ("predict shop.ranvier", "", "standard input is empty"),
     ("predict shop.ranvier", "sizes,zip,day\n1,2,\n", "no column 'size': did you mean 'sizes'"),
-    ("predict shop.ranvier iris.csv", "", "needs . absent columns: .*'size', 'zip'"),
+    ("predict shop.ranvier iris.csv", "", "needs . columns that are absent: .*'size', 'zip'"),
     ("predict shop.ranvier --out p.csv", "size,zip,day\n1,2,\nbig,2,\n", "'big' in data row 2"),
     ("predict shop.ranvier", "size;zip;day\n1,234;2;\n", "decimals or thousands.*--decimal"),
     ("predict shop.ranvier", "size,zip,day\n1,2,01/02/2024\n", "--dates day-first"),
