@@ -25,6 +25,8 @@ SAME_TABLE = {
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2).rstrip(),
     "title": "Towns, by size\n\n" + CLEAN,
+    "a title wider than the table": "Towns, by size, by zip, by name\nToday\n" + CLEAN,
+    "the header again": CLEAN.replace("\n2", "\nsize,zip,town\n2"),
     "padded title": "Towns,,\n,,\nExported,today,\n" + CLEAN,
     "blank rows": CLEAN.replace("\n2", "\n\n   \n,,\n2") + "\n\n",
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
@@ -89,6 +91,9 @@ def test_gzip_other_encodings_and_odd_names(read):
             {"a": ["1.5", "-2", "1"], "b": ["x y", "z", "2"]},
         ),
         ("a b\n1 2\n", {"a": ["1"], "b": ["2"]}),
+        ("a b c d e\nv w x y z\n", dict(zip("abcde", map(list, "vwxyz"), strict=True))),
+        ("Title\na  b\nx  2\ny  3\n", {"a": ["x", "y"], "b": ["2", "3"]}),
+        ("a,b,c\nx,1\ny,2\n", {"a": ["x", "y"], "b": ["1", "2"], "c": ["", ""]}),
         ("# Saved by NumPy, today\n# a b\n1 2\n", {"a": ["1"], "b": ["2"]}),
         ('a b c\td\n1 2  3\t"x y"\n', {"a": ["1"], "b": ["2"], "c": ["3"], "d": ["x y"]}),
         ('a,b\n "x, y",1\n', {"a": ["x, y"], "b": ["1"]}),
@@ -136,6 +141,7 @@ NOTED = {
     "joins lines 3 to 4 ": 'a,b\nx,y\nx,"big\nx,pipe 3"',
     "below the header .* units: 'kg', '°C'": "a,b,c\nkg,°C,\n1,2.5,x\n",
     "below the header .* units: '-', '-'": "a,b,c\n-,-,\n1,2.5,x\n",
+    "row 75001 .* repeats the header": LONG + "a,b\n1,2\na,b\n",
     "one column 'a:b'.*delimiter": "a:b\n1:2\n",
 }
 

@@ -126,9 +126,7 @@ class _Parser:
             columns = list(map(pc.utf8_trim_whitespace, columns))
         if self._layout is None:
             grid = np.array(list(map(_texts, columns)), TEXT).T
-            self._layout = Layout.find(
-                grid, self._has_header, self._checks, self._dialect.delimiter
-            )
+            self._layout = Layout.find(grid, self._has_header, self._checks, self._dialect)
             block, widths = self._layout.first_block(grid), widths[self._layout.start :]
         else:
             columns += [pa.nulls(len(table), pa.string())] * (self._layout.width - len(columns))

@@ -112,7 +112,8 @@ def _find_delimiter(lines: Sequence[str]) -> str:
     is_even = len({len(line.split()) for line in lines}) == 1
     if fit(best) > len(lines):
         return SPACES if best == "\t" and is_even and numbers > last.count("\t") + 1 else best
-    # One column of names or of dates has spaces too, but not between numbers, nor in runs.
-    if is_even and (numbers > 1 or "  " in last):
+    # One column of names or of dates has spaces too, but not in runs, nor so many in every line.
+    has_runs = 4 * sum("  " in line.strip() for line in lines) >= 3 * len(lines)
+    if has_runs or (is_even and (numbers > 1 or last.count(" ") > 3)):
         return SPACES
     return best if best in lines[0] or all(best in line for line in lines[-2:]) else ","

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ranvier.features.numbers import parse_number
 from ranvier.features.table import Cells, Table, check_distinct
 from ranvier.features.text import tidy
 from ranvier.messages import counted, quote
+from ranvier.storage.dialect import Dialect
 from ranvier.storage.row_checks import RowChecks
 from ranvier.storage.source import Block
 
@@ -30,13 +32,19 @@ class Layout:
 
     @classmethod
     def find(
-        cls, grid: NDArray[Any], has_header: bool, checks: RowChecks, delimiter: str | None = None
+        cls, grid: NDArray[Any], has_header: bool, checks: RowChecks, dialect: Dialect | None = None
     ) -> Layout:
-        filled = grid != ""
+        filled, delimiter = grid != "", dialect.delimiter if dialect else None
         top = np.flatnonzero(filled.any(axis=1))[:ROWS_SEARCHED_FOR_HEADER]
         if not len(top):
             raise ValueError(f"{checks.origin} is empty")
         first = int(top[_first_to_span(filled[top])])
+        if dialect and filled[first, dialect.width :].any():
+            # Either the rows are short of the header, or a title has many commas.
+            narrow = top[(top > first) & ~filled[top, dialect.width :].any(axis=1)]
+            below = narrow[_first_to_span(filled[narrow]) :] if len(narrow) else narrow
+            if [_has_number(grid[row]) for row in below[:2]] == [False, True]:
+                first = int(below[0])
         if len(titles := top[top < first]):
             above = f"{counted(len(titles), 'line')} above the table in {checks.origin}"
             words = quote(grid[top[0], np.argmax(filled[top[0]])])
@@ -63,11 +71,16 @@ class Layout:
         for place in sorted(set(range(len(columns))) - set(self.places.values())):
             self.checks.unnamed(columns[place], row_numbers)
         named = {name: columns[place] for name, place in self.places.items()}
-        return Block(Table(named, row_numbers, delimiter=self.delimiter), blank)
+        table = Table(named, row_numbers, delimiter=self.delimiter)
+        return Block(table, blank | self.checks.repeats_header(table))
 
     def first_block(self, grid: NDArray[Any]) -> Block:
         rows = grid[self.start :]
         return self.block(list(rows.T), (rows == "").all(axis=1), 0)
+
+
+def _has_number(row: Cells) -> bool:
+    return any(parse_number(cell) is not None for cell in row)
 
 
 def _first_to_span(filled: NDArray[np.bool_]) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ranvier.features.numbers import parse_number
-from ranvier.features.table import Cells
+from ranvier.features.table import TEXT, Cells, Table
 from ranvier.features.text import MISSING, MISSING_QUANTITY
 from ranvier.messages import Argument, Message, Note, quote, quote_some
 from ranvier.storage.dialect import Dialect, masked
@@ -57,6 +57,19 @@ class RowChecks:
         row = f"the row below the header of {self.origin}"
         self.note(f"skipped {row}, which looks like units: {quote_some(units, 3)}")
         return True
+
+    def repeats_header(self, table: Table) -> NDArray[np.bool_]:
+        """The rows that do, as in files that were joined end to end."""
+        names = [name for name in table.columns if not name.startswith("Unnamed: ")]
+        rows = np.full(len(table), len(names) > 1)
+        for name in names:
+            if not rows.any():
+                return rows
+            rows &= table.columns[name].dtype == TEXT and table.columns[name] == name
+        if rows.any():
+            row = f"data row {table.row_numbers[np.argmax(rows)]} of {self.origin}"
+            self._note_once("header", f"{row} repeats the header: such rows count as empty")
+        return rows
 
     def unnamed(self, cells: Cells, row_numbers: NDArray[np.int64]) -> None:
         """A column that the header does not name must be empty."""
