@@ -79,7 +79,7 @@ def scan_table(
         found = _scan(blocks(), sampling if may_reread else None)
     if odd:
         del found
-        return scan_table(paths, options, lambda start: numbers - odd, sampling)
+        return scan_table(paths, replace(options, note=ignore), lambda _: numbers - odd, sampling)
     if not (rows := found.rows):
         raise ValueError(f"{name_of(paths[0])} has no rows of data")
 
