@@ -1,4 +1,4 @@
-"""`predict_proba`, with the same weights in every contender."""
+"""`predict_proba` and `partial_fit`, with the same weights in every contender."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+from sklearn.base import clone
 
 from benchmarks import datasets
 from benchmarks.duels import duel
@@ -16,6 +17,7 @@ from benchmarks.peers.sklearn_fit import on_best_threads
 from benchmarks.tables import Row
 from benchmarks.timing import least_seconds
 from benchmarks.workload import Workload
+from ranvier import MLPRegressor
 
 CALLS = 2000
 
@@ -37,6 +39,21 @@ def one_row(options: Options) -> Iterator[Row]:
     ours, theirs = (lambda model=model: list(map(model.predict_proba, rows)) for model in models)
     result = _agreeing_duel(ours, on_best_threads(theirs), options).per(CALLS)
     yield result.faster("predict_proba of 1 x 54, (100,)", 10)
+
+
+def partial_fit(options: Options) -> Iterator[Row]:
+    X = np.random.default_rng(0).normal(size=(CALLS, 10))
+    calls = list(zip(X[:, None], X.sum(1, keepdims=True), strict=True))
+    ours = MLPRegressor(hidden_layer_sizes=(32,), random_state=0)
+
+    def learn(model) -> np.ndarray:
+        for row, target in calls:
+            model.partial_fit(row, target)
+        return model.predict(X[:100])
+
+    theirs = on_best_threads(lambda: learn(ours.to_sklearn()))
+    result = _agreeing_duel(lambda: learn(clone(ours)), theirs, options).per(CALLS)
+    yield result.faster("partial_fit of 1 x 10, (32,)", 20)
 
 
 def million_rows(options: Options) -> Iterator[Row]:

@@ -13,4 +13,5 @@ def bits_of(random: np.random.RandomState) -> np.random.BitGenerator:
 
 def shuffle(order: Order, random: np.random.RandomState) -> None:
     """What `random.shuffle` does, but other threads may run meanwhile."""
-    np.random.Generator(bits_of(random)).shuffle(order)
+    if len(order) > 1:
+        np.random.Generator(bits_of(random)).shuffle(order)

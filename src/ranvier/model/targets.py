@@ -363,7 +363,7 @@ class RegressionTarget(_Target):
 
     def decode(self, outputs: Array) -> Array:
         values: Array = self.unscale(outputs)
-        return values.reshape(len(values), *self.row_shape)
+        return values.reshape(len(values), *self.row_shape) if self.row_shape else values[:, 0]
 
     def prediction(self, outputs: Array) -> Prediction:
         """Of several quantiles, the one nearest to the median gives the values."""

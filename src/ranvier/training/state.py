@@ -109,18 +109,23 @@ class TrainingState:
         self.weight_count += count
         return self.weight_sum / self.weight_count
 
-    def undo_point(self) -> Callable[[], None]:
-        """A function that puts everything back as it is now, in the same arrays."""
+    def undo_point(self, draws: bool = True) -> Callable[[], None]:
+        """A function that puts everything back as it is now, in the same arrays.
+
+        The generator is slow to copy, and is left out unless what follows `draws` from it.
+        """
         fields, state, random = vars(self).copy(), self.state, self.random
         arrays = [(each.flat, each.flat.copy()) for each in (state.parameters, *state.moments)]
-        steps, drawn, epochs = state.steps, random.get_state(legacy=False), len(self.history.loss)
+        steps, epochs = state.steps, len(self.history.loss)
+        drawn = random.get_state(legacy=False) if draws else None
 
         def undo() -> None:
             vars(self).update(fields)
             for array, values in arrays:
                 array[:] = values
             state.steps = steps
-            random.set_state(drawn)
+            if drawn:
+                random.set_state(drawn)
             self.history.truncate(epochs)
 
         return undo

@@ -8,6 +8,7 @@ from ctypes import c_void_p, cast
 from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
+from weakref import ref
 
 import numpy as np
 from numpy.random import RandomState
@@ -57,6 +58,9 @@ class Signature(NamedTuple):
     gradient_only: bool
 
 
+STEPS_AHEAD = 64
+
+
 class StepPlan:
     def __init__(
         self,
@@ -104,6 +108,7 @@ class StepPlan:
             )
         program.seal()
         self._steady: tuple[float, int] | None = None
+        self._ahead: tuple[Any, int, list[float]] = None, 0, []
 
     def _add_passes(self, part: int) -> tuple[Updates, Array]:
         """Gives what will add the listing's updates, and the array of its losses."""
@@ -167,6 +172,14 @@ class StepPlan:
     def set_rates(self, optimizer: Optimizer, rates: float | Array, done: int, stop: int) -> None:
         """For the steps after number `done`, up to number `stop`."""
         steady = None if isinstance(rates, np.ndarray) else (rates, stop - done)
+        if steady and stop - done == 1 and steady != self._steady:
+            # A lone step takes less time than NumPy does to size it, so many are sized at once.
+            if self._ahead[:2] != (rates, first := done - done % STEPS_AHEAD):
+                sizes = optimizer.step_size(rates, np.arange(first, first + STEPS_AHEAD) + 1)
+                self._ahead = rates, first, np.broadcast_to(sizes, STEPS_AHEAD).tolist()
+            table = self.program.step_sizes
+            table[0, 0], table[0, 1], self._steady = self._ahead[2][done - first], rates, None
+            return
         if steady is None or steady != self._steady:
             sizes = optimizer.step_size(rates, np.arange(done + 1, stop + 1))
             table = self.program.step_sizes[: stop - done]
@@ -209,14 +222,15 @@ class CpuTrainer(TrainsEpochs):
         self._plans: dict[Signature, StepPlan] = {}
         self._holder: StepPlan | None = None
         """Each plan lays the state out in its own way. This one has it, once one has loaded it."""
-        self._last: tuple[Examples, Order, tuple[int, bool, bool], StepPlan] | None = None
+        self._last: tuple[ref[Examples], ref[Order], tuple[int, bool, bool], StepPlan] | None = None
 
     def load(self) -> None:
         self._holder = None
 
     def store(self) -> None:
-        self._last = None
-        self._put_back()
+        if self._holder and not self._holder.signature.gradient_only:
+            for piece in self._holder.layout.states:
+                piece.store(self._arrays)
 
     store_values = store
 
@@ -226,7 +240,7 @@ class CpuTrainer(TrainsEpochs):
         plan = self._prepare(examples, order, (min(recipe.batch_size, rows), bool(basis), False))
         if basis and plan.lazy:
             plan.lazy.use(basis)
-        return Cost(*self._run(plan, rate)[0].tolist())
+        return self._cost(plan, *self._run(plan, rate)[0].tolist())
 
     def train_epochs(
         self, examples: Examples, order: Order, rates: Iterator[float], random: RandomState | None
@@ -245,8 +259,8 @@ class CpuTrainer(TrainsEpochs):
         rate = (
             chosen[0] if len(set(chosen)) == 1 else np.repeat(chosen, pieces(rows, job.batch_size))
         )
-        with _shuffling(job, random):
-            return self._run(plan, rate, len(chosen))
+        with _shuffling(job, random), np.errstate(all="ignore"):  # Divergence shows in the cost.
+            return np.transpose(self._cost(plan, *self._run(plan, rate, len(chosen)).T))
 
     def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
         if self.recipe.bfloat16:
@@ -255,10 +269,14 @@ class CpuTrainer(TrainsEpochs):
         (cost,) = self._run(plan, 0.0).tolist()
         for piece in plan.gradients:
             piece.store([out])
-        return Cost(*cost)
+        return self._cost(plan, *cost)
+
+    def _cost(self, plan: StepPlan, loss: Any, squares: Any) -> Cost:
+        mean_weight = plan.program.job.mean_weight
+        return Cost(loss / mean_weight, squares * (self.recipe.alpha / 2) / mean_weight)
 
     def _run(self, plan: StepPlan, rate: float | Array, epochs: int = 1) -> Array:
-        """Gives the two parts of each epoch's `Cost`."""
+        """Gives each epoch's summed loss and squared weights."""
         program, state, job, costs = plan.program, self.state, plan.program.job, plan.costs[:epochs]
         chunks, in_batch = count_chunks(job.rows, job.batch_size, program.chunk_rows)
         job.steps_before, before, costs[:] = state.steps, state.steps, 0
@@ -279,16 +297,10 @@ class CpuTrainer(TrainsEpochs):
         except BaseException:
             self._forget_plans()
             raise
-        with np.errstate(all="ignore"):  # Divergence shows in the cost.
-            return np.asarray(costs * (1, self.recipe.alpha / 2) / job.mean_weight)
-
-    def _put_back(self) -> None:
-        if self._holder and not self._holder.signature.gradient_only:
-            for piece in self._holder.layout.states:
-                piece.store(self._arrays)
+        return costs
 
     def _release(self) -> None:
-        self._put_back()
+        self.store()
         self._holder = None
 
     def _with_state(self, plan: StepPlan) -> StepPlan:
@@ -307,7 +319,7 @@ class CpuTrainer(TrainsEpochs):
     ) -> StepPlan:
         """The plan for a call, with its job pointed at the caller's arrays."""
         last = self._last
-        if last and last[0] is examples and last[1] is order and last[2] == manner:
+        if last and last[0]() is examples and last[1]() is order and last[2] == manner:
             return self._with_state(last[3])
         del last
         form, X = jobs.describe_rows(examples.X, self.network)
@@ -344,5 +356,5 @@ class CpuTrainer(TrainsEpochs):
             job.weights = jobs.describe(weights, (available,), "the weight array")
         job.order, job.rows = order.ctypes.data, len(order)
         job.batch_size, job.mean_weight = signature.batch_size, examples.mean_weight
-        self._last = examples, order, manner, plan
+        self._last = ref(examples), ref(order), manner, plan
         return self._with_state(plan)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -39,6 +39,7 @@ from ranvier.estimators.base import (
 from ranvier.estimators.mlp import config, conversion, scoring, weights
 from ranvier.estimators.mlp.arguments import Arguments, check_incremental, check_solver
 from ranvier.estimators.mlp.datasets import read_dataset, read_validation
+from ranvier.estimators.mlp.online import OnlineTraining
 from ranvier.estimators.rules import RULES, as_list, check_values
 from ranvier.estimators.validation import (
     FLOAT32,
@@ -85,6 +86,7 @@ class _Cache:
     def __init__(self) -> None:
         self.mirrors: dict[tuple[Any, ...], Ensemble] = {}
         self.trainer: tuple[tuple[Any, ...], Trainer] | None = None
+        self.online: OnlineTraining | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Cache, ()
@@ -163,6 +165,19 @@ class MLP(Arguments, Estimator):
 
     # Fitting
 
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
+        online = self._cache.online if "_cache" in self.__dict__ else None
+        if (
+            online
+            and sample_weight is None
+            and online.model is self._fitted()
+            and weights.are_views(self.coefs_, self.intercepts_, online.model.ensemble.members[0])
+            and online.train(self.__dict__, X, y, classes)
+        ):
+            self._publish_progress()
+            return self
+        return self._fit((X, y, sample_weight), None, FitOptions(classes, incremental=True))
+
     def _fit(self, given: Any, validation: Any, options: FitOptions) -> Self:
         """`given` and `validation` are X, y and the weights, not yet checked."""
         self._check_arguments()
@@ -171,7 +186,8 @@ class MLP(Arguments, Estimator):
         elif self.stopping_metric != "auto" and not (self.early_stopping or validation):
             raise InvalidArgumentError("stopping_metric needs early_stopping=True, or X_val.")
         resumes = (options.incremental or self.warm_start) and hasattr(self, "coefs_")
-        previous = self._fitted() if resumes else None
+        if previous := self._fitted() if resumes else None:
+            self._cache.online = None
         attributes, undo = vars(self).copy(), self._training.undo_point() if resumes else None
         try:
             interrupt = self._learn(given, validation, options, previous)
@@ -243,7 +259,16 @@ class MLP(Arguments, Estimator):
             interrupt = self._train(settings, source, score, checkpointer, options)
         if not (options.incremental and self._model.averages):
             self._model = self._model.with_averages(examples.X, order)
+        if options.incremental and isinstance(source, ArraySource) and not interrupt:
+            self._keep_online(options.classes, settings, source)
         return interrupt
+
+    def _keep_online(self, classes: Any, settings: TrainingConfig, source: ArraySource) -> None:
+        model = self._model
+        arguments = {each.name: getattr(self, each.name) for each in fields(self)}
+        is_silent = not (self.verbose or self.callbacks or model.named or self.device != "cpu")
+        if is_silent and OnlineTraining.suits(source.examples, arguments):
+            self._cache.online = OnlineTraining(model, arguments, classes, settings, source)
 
     def _target_for(
         self, data: Dataset, y: Any, options: FitOptions, previous: Model | None
@@ -500,10 +525,7 @@ class MLP(Arguments, Estimator):
     def _publish_training(self) -> None:
         training = self._training
         self._publish_weights()
-        self.n_iter_ = training.iterations
-        self.t_ = training.rows_seen
-        self.loss_ = training.loss
-        self.best_loss_ = training.best_loss
+        self._publish_progress()
         self.history_: dict[str, list[Any]] = vars(training.history).copy()
         self.loss_curve_ = training.history.loss
         self.best_validation_score_ = training.best_score
@@ -511,6 +533,11 @@ class MLP(Arguments, Estimator):
         if training.best_score is not None:
             scores = training.history.validation_score
             self.validation_scores_ = [each for each in scores if each is not None]
+
+    def _publish_progress(self) -> None:
+        training = self._training
+        self.n_iter_, self.t_ = training.iterations, training.rows_seen
+        self.loss_, self.best_loss_ = training.loss, training.best_loss
 
     def _publish_weights(self) -> None:
         parameters = self._training.state.parameters
@@ -550,6 +577,13 @@ class MLP(Arguments, Estimator):
     def _rows(self, X: Any) -> Rows:
         """They may hold NaN: a predictor finds that as it reads them."""
         return checked_matrix(self, X)
+
+    def _outputs(self, X: Any) -> Array:
+        if type(X) is not np.ndarray:
+            return super()._outputs(X)
+        # Each call that is spared on this path is a fortieth of a lone row's time.
+        output, X = self._fitted().target.output, checked_matrix(self, X)
+        return self._run(self._ensemble_for(X), X, output)  # type: ignore[arg-type]
 
     def _outputs_of(self, X: Rows) -> Array:
         output = self._model.target.output

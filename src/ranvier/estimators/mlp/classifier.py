@@ -90,7 +90,7 @@ class MLPClassifier(Classifier, MLP):
     @available_if(learns_in_steps)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """Train for one epoch on these rows. The first call needs all the `classes` to come."""
-        return self._fit((X, y, sample_weight), None, FitOptions(classes, incremental=True))
+        return self._partial_fit(X, y, sample_weight, classes)
 
     predict_proba = available_if(_gives_probabilities)(Classifier.predict_proba)
 

@@ -53,7 +53,7 @@ class MLPRegressor(Regressor, MLP):
     @available_if(learns_in_steps)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train for one epoch on these rows."""
-        return self._fit((X, y, sample_weight), None, FitOptions(incremental=True))
+        return self._partial_fit(X, y, sample_weight, None)
 
     def input_gradients(self, X: Any, output: Any = None) -> Array:
         """The gradient of the prediction by each row's inputs, in X's shape.

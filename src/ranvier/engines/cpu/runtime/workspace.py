@@ -90,8 +90,15 @@ class PaddedParameters:
             memory, self.planes[key] = _matrices(v, count, rows, columns)
             self._memories.append(memory)
         self.first = {key: planes[0] for key, planes in self.planes.items()}
+        self._paired: tuple[Sequence[Parameters], list[tuple[Array, Array]]] = (), []
 
-    def _pairs(self, sets: Sequence[Parameters]) -> Iterator[tuple[Array, Array]]:
+    def _pairs(self, sets: Sequence[Parameters]) -> list[tuple[Array, Array]]:
+        """Each of our arrays, beside its view of `sets`. Views take longer to make than to copy."""
+        if self._paired[0] != sets:
+            self._paired = sets, list(self._views(sets))
+        return self._paired[1]
+
+    def _views(self, sets: Sequence[Parameters]) -> Iterator[tuple[Array, Array]]:
         for key, piece in self.pieces.items():
             for plane, parameters in zip(self.planes[key], sets, strict=True):
                 array = parameters.arrays[key]
