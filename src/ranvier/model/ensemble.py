@@ -56,7 +56,7 @@ class Ensemble:
 
     def logits(self, X: Rows, threads: int = 1, engine: str = "auto") -> Array:
         """The weighted sum of the members' logits, in float64."""
-        predict, outputs = self._predictor(X, threads, engine), self.members[0].network.outputs
+        predict, outputs = self.predictor(X, threads, engine), self.members[0].network.outputs
         step = min(BLOCK_ROWS, BLOCK_LOGITS // (len(self.members) * outputs) + 1)
         z = np.empty((X.shape[0], outputs))
         for start in range(0, len(z), step):
@@ -68,7 +68,7 @@ class Ensemble:
         self, X: Rows, output: Output, threads: int, engine: str, depth: int | None = None
     ) -> Array:
         """`output` of a single network's logits, or of its first `depth` layers, in one pass."""
-        return self._predictor(X, threads, engine, output, depth)(X)
+        return self.predictor(X, threads, engine, output, depth)(X)
 
     @np.errstate(all="ignore")  # A fit may have diverged.
     def averages(self, X: Rows, rows: Array, most: int, fewest: int) -> tuple[Array, ...]:
@@ -88,7 +88,7 @@ class Ensemble:
             groups = np.take_along_axis(groups, order[:, : 2 * half], 1).reshape(-1, half)
         return tuple(each[groups].mean(axis=1).astype(np.float32) for each in embedded)
 
-    def _predictor(
+    def predictor(
         self,
         X: Rows,
         threads: int,

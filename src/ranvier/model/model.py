@@ -141,6 +141,7 @@ class Model:
             return self
         most = 1 if self.image_shape else MOST_AVERAGES
         return replace(self, averages=self.ensemble.averages(X, rows, most, fewest))
+
     def drift_check(self) -> DriftCheck:
         """For one input. Its `transform` stands in for that of `inputs`."""
         return DriftCheck(self.inputs, self.profile)

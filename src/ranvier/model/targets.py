@@ -47,6 +47,10 @@ class _Target:
     """A built-in output function that a user has put in place of the loss's own."""
 
     @cached_property
+    def activation_name(self) -> str:
+        return self.output_name or self.loss.output.name
+
+    @cached_property
     def _loss_output(self) -> Output:
         if self.output_name in ("", self.loss.output.name):
             return self.loss.output

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from operator import itemgetter
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ class OnlineTraining:
         self._arguments_in, self._arguments = itemgetter(*arguments), tuple(arguments.values())
         self._classes = None if classes is None else list(classes)
         self._examples = Examples(source.examples.X.copy(), source.examples.targets.copy())
-        self._in_order = np.arange(len(source), dtype=source.order.dtype)
+        self._in_order = np.sort(source.order)
         self._source = ArraySource(source.trainer, self._examples, self._in_order.copy())
         self._monitor = Monitor(self._training, config, self._source)
         self._training.iterations = 1
@@ -49,7 +50,7 @@ class OnlineTraining:
         """Arguments that can be edited in place, such as lists, could change unseen."""
         is_plain = examples.weights is None and examples.mean_weight == 1
         is_small = type(examples.X) is np.ndarray and examples.X.nbytes <= MOST_BYTES
-        fixed = str | int | float | tuple | np.generic | Activation | Loss | None
+        fixed = (str, int, float, tuple, np.generic, Activation, Loss, NoneType)
         return is_plain and is_small and all(isinstance(each, fixed) for each in arguments.values())
 
     def train(self, attributes: dict[str, Any], X: Any, y: Any, classes: Any) -> bool:

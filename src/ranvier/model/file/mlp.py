@@ -118,7 +118,7 @@ class MLPDocument:
             precision="float32" if parameters.dtype == np.float32 else "float64",
             layers=tuple(map(LayerRecord.of, parameters.network.layers)),
             loss=LossRecord.of(target.loss),
-            output=target.output_name or target.loss.output.name,
+            output=target.activation_name,
             feature_names=inputs.names if isinstance(inputs, MatrixInputs) else None,
             preprocessing=preprocessing,
             settings={name: encode_setting(value, name) for name, value in model.settings.items()},
