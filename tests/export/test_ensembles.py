@@ -1,4 +1,4 @@
-"""The Auto estimators in ONNX Runtime, from raw columns."""
+"""The Auto estimators in ONNX Runtime and in C, from raw columns."""
 
 import numpy as np
 import pandas as pd
@@ -49,14 +49,19 @@ def awkward(frame):
 
 
 @pytest.fixture(scope="module")
-def classifier(export, frame, signal):
+def fitted(frame, signal):
     y = np.array(["low", "middle", "high"])[np.digitize(signal, [0, 1.5])]
-    return export(AutoClassifier(**FAST).fit(frame, y))
+    return AutoClassifier(**FAST).fit(frame, y)
 
 
-def test_each_column_in_use_is_an_input(classifier):
+@pytest.fixture(scope="module")
+def classifier(export, fitted):
+    return export(fitted)
+
+
+def test_each_column_in_use_is_an_input(to_onnx, fitted):
     texts = {"town", "member", "code"}
-    assert classifier.inputs == {
+    assert to_onnx(fitted).inputs == {
         name: ("tensor(string)" if name in texts else "tensor(double)", ["rows", 1])
         for name in ["size", "huge", "count", "flag", "when", "town", "member", "code"]
     }
@@ -69,7 +74,8 @@ def test_missing_unseen_and_infinite_values(classifier, frame, awkward):
     classifier.assert_agrees(awkward)
 
 
-def test_a_row_alone_and_no_rows(classifier, awkward):
+def test_a_row_alone_and_no_rows(to_onnx, fitted, awkward):
+    classifier = to_onnx(fitted)
     for row in range(len(awkward)):
         classifier.assert_agrees(awkward[row : row + 1])
     assert classifier.run(awkward[:0])["probabilities"].shape == (0, 3)
@@ -106,17 +112,18 @@ def test_other_kinds_of_label(export, frame, signal, awkward, kind):
 def test_regression_after_saving(export, frame, signal, awkward, columns, tmp_path):
     y = np.column_stack([1e6 + 100 * signal, 50 * frame["count"]])[:, columns]
     AutoRegressor(**FAST).fit(frame, y).save(tmp_path / "model.ranvier")
-    export(load(tmp_path / "model.ranvier")).assert_agrees(awkward, scale=y.std(axis=0).max())
+    exported = export(load(tmp_path / "model.ranvier"), coverage=0.8)
+    exported.assert_agrees(pd.concat([awkward, frame]), y.std(axis=0).max(), coverage=0.8)
 
 
 @pytest.mark.parametrize("columns", [["town"], ["flag"]])
-def test_a_table_of_one_kind_of_column(export, frame, signal, awkward, columns):
-    export(AutoRegressor(**FAST).fit(frame[columns], signal)).assert_agrees(awkward[columns])
+def test_a_table_of_one_kind_of_column(to_onnx, frame, signal, awkward, columns):
+    to_onnx(AutoRegressor(**FAST).fit(frame[columns], signal)).assert_agrees(awkward[columns])
 
 
-def test_pictures(export, digit_pictures):
+def test_images(to_onnx, digit_pictures):
     pictures, labels = digit_pictures
-    exported = export(AutoClassifier(**FAST).fit(pictures[:200], labels[:200]))
+    exported = to_onnx(AutoClassifier(**FAST).fit(pictures[:200], labels[:200]))
     assert exported.inputs == {"X": ("tensor(float)", ["rows", 8, 8])}
     exported.assert_agrees(pictures[200:400])
 
@@ -134,4 +141,4 @@ def test_a_no_break_space_is_a_space(export):
     exported = export(AutoClassifier(**FAST).fit(frame, [0, 1, 2] * 40))
     typed = ["New\xa0York", "Rio de\xa0la\xa0Plata", "\xa0Bath\xa0\xa0", "New\xa0York\xa0"]
     assert exported.run(pd.DataFrame({"town": typed}))["label"].tolist() == [0, 1, 2, 0]
-    exported.assert_agrees(pd.DataFrame({"town": ["\xa0", "NewYork", "Bath\xa0Spa", ""]}))
+    exported.assert_agrees(pd.DataFrame({"town": ["\xa0", "NewYork", "new  YORK ", "Bath\xa0Spa", ""]}))

@@ -166,6 +166,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit.")
         return self._model
 
+    def to_c(self, path: str | os.PathLike[str], *, coverage: float | None = None) -> None:
+        """Write the model, with its preprocessing, as a C99 file, and its header beside it."""
+        from ranvier.export import export
+
+        export(self.model_, path, "c", coverage)
+
     def _outputs(self, X: Any) -> Array:
         """The output function of the logits, for anything that `predict` takes."""
         return self._by_block(X, self._outputs_of)

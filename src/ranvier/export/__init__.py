@@ -6,11 +6,12 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
+from ranvier.export.c_writer import BANNER, c_files
 from ranvier.export.tracing import trace
 from ranvier.model import Model
-from ranvier.storage.files import write_atomically
+from ranvier.storage.files import replacing, write_atomically
 
-SUFFIXES = {".onnx": "onnx"}
+SUFFIXES = {".onnx": "onnx", ".c": "c"}
 
 
 def export(
@@ -23,8 +24,24 @@ def export(
     path = Path(path)
     if (format := format or SUFFIXES.get(path.suffix.lower())) is None:
         raise ValueError(f"{path} must end in {' or '.join(SUFFIXES)}, which chooses the format")
+    (_write_c if format == "c" else _write_onnx)(model, path, coverage)
+
+
+def _write_onnx(model: Model, path: Path, coverage: float | None) -> None:
     if find_spec("onnx") is None:
         raise ImportError('onnx is not installed: pip install "ranvier[onnx]"')
     from ranvier.export.onnx_writer import onnx_file
 
     write_atomically(path, onnx_file(trace(model, coverage)))
+
+
+def _write_c(model: Model, path: Path, coverage: float | None) -> None:
+    if path.suffix.lower() == ".h":
+        raise ValueError(f"{path} would be its own header: name the .c file")
+    header = path.with_suffix(".h")
+    if header.is_file() and not header.read_bytes().startswith(BANNER.encode()):
+        raise ValueError(f"{header} was not written by ranvier, and would be replaced: choose another name")
+    files = c_files(trace(model, coverage, stacked=False), path.stem)
+    with replacing(header) as header_file, replacing(path) as source_file:
+        header_file.write(files.header.encode())
+        source_file.write(files.source.encode())

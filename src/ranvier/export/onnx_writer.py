@@ -81,6 +81,7 @@ class _Writer:
             helper.make_graph(self._nodes, "ranvier", inputs, outputs, constants),
             opset_imports=[helper.make_opsetid(*op) for op in OPSETS.items() if op[0] in domains],
             ir_version=IR_VERSION,
+            doc_string="\n".join(graph.notes),
             producer_name="ranvier",
             producer_version=version("ranvier"),
         )

@@ -252,7 +252,7 @@ def _stack(parts: Sequence[Tensor], axis: int) -> Tensor:
 def _searchsorted(keys: ArrayLike, x: Tensor) -> Element:
     """The keys are laid out as a square, of which one column and then one row are compared."""
     count = np.size(keys)
-    side = math.isqrt(count) + 1
+    side = math.isqrt(count or 1) + 1
     square = np.append(keys, [np.inf] * (side * side - count)).reshape(side, side)
     row = (square[:-1, -1] < x[..., None]).sum(-1)
     return row * side + (look_up(square, row) < x[..., None]).sum(-1)

@@ -27,6 +27,8 @@ class Graph:
     """With the kind of each: number, date, category, image or matrix."""
     outputs: dict[str, Tensor]
     metadata: dict[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    """What the caller must know, and could not tell from the inputs and outputs."""
 
 
 def trace(model: Model, coverage: float | None = None, stacked: bool = True) -> Graph:
@@ -37,12 +39,12 @@ def trace(model: Model, coverage: float | None = None, stacked: bool = True) -> 
     coverage = model.coverage(coverage)
     if isinstance(target, ClassificationTarget):
         return _classifier(inputs, target, outputs)
-    results, metadata = {"prediction": target.unscale(outputs)}, {}
+    results, notes = {"prediction": target.unscale(outputs)}, []
     if coverage is not None:
         results |= model.prediction(outputs, coverage).bounds
-        metadata["coverage"] = coverage
+        notes.append(f"lower and upper bound a prediction interval with a coverage of {coverage:g}.")
     shaped = {name: each.reshape(ROWS, *target.row_shape) for name, each in results.items()}
-    return Graph(inputs, shaped, metadata)
+    return Graph(inputs, shaped, {"coverage": coverage} if coverage else {}, tuple(notes))
 
 
 def _encoded(model: Model) -> tuple[dict[Tensor, str], Element]:
