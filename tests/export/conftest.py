@@ -18,7 +18,7 @@ TYPES = {"double": np.float64, "float": np.float32}
 def as_input(column, kind):
     """`kind` names a type in ONNX or in C."""
     if kind not in TYPES:
-        return np.array([[None if pd.isna(cell) else str(cell)] for cell in column], object)
+        return np.array([None if pd.isna(cell) else str(cell) for cell in column], object)[:, None]
     if isinstance(column, pd.Series):
         if column.dtype.kind == "M":
             column = (column - pd.Timestamp(0)).dt.total_seconds()
@@ -64,10 +64,10 @@ class InOnnxRuntime(Exported):
         return dict(zip(names, self.session.run(None, feed), strict=True))
 
 
-FLAGS = "-std=c99 -pedantic -Wall -Wextra -Werror -O1 -fno-sanitize-recover=all"
+FLAGS = "-std=c99 -pedantic -Wall -Wextra -Werror -fno-sanitize-recover=all"
 FLAGS += " -fsanitize=address,undefined,float-cast-overflow"
 FIELD = re.compile(r'^    (const char \*|\w+ )(\w+)([\d\[\]]*);(?: /\* "(.*)":)?', re.MULTILINE)
-FORMATS = {"const char *": ("\\\"%s\\\"", ""), "int64_t": ("%lld", "long long"), "int": ("%d", "int")}
+FORMATS = {"const char *": ('\\"%s\\"', ""), "int64_t": ("%lld", "long long"), "int": ("%d", "int")}
 FORMATS["uint64_t"] = ("%llu", "unsigned long long")
 PROGRAM = """
 #include <stdio.h>
@@ -118,7 +118,9 @@ class InC(Exported):
         for kind, _, _, comment in self.inputs:
             name = re.sub(r"(\\\d{3})+", _unescaped, comment)
             cells = as_input(X[name] if isinstance(X, pd.DataFrame) else X, kind.strip())
-            columns.append([_packed(*row) if row.dtype == object else row.tobytes() for row in cells])
+            columns.append(
+                [_packed(*row) if row.dtype == object else row.tobytes() for row in cells]
+            )
         rows = b"".join(cell for row in zip(*columns, strict=True) for cell in row)
         # LeakSanitizer needs ptrace, which containers forbid, and the model allocates nothing.
         ran = subprocess.run(

@@ -17,7 +17,7 @@ AWKWARD = ["*/ #error /*", '"; abort(); "', "back\\", "??/", "%s%n", "größe", 
 
 @pytest.fixture(scope="module")
 def network():
-    return MLPRegressor((3,), max_iter=2, engine="reference").fit(np.eye(3), [1, 2, 3])
+    return MLPRegressor(max_iter=2, engine="reference").fit(np.eye(3), [1, 2, 3])
 
 
 def test_names_labels_and_categories_stay_text(to_c):
@@ -28,21 +28,25 @@ def test_names_labels_and_categories_stay_text(to_c):
     model = AutoClassifier(effort="fast", random_state=0).fit(frame, AWKWARD[::-1] * 20)
     exported = to_c(model, name='3 "odd" name')
     assert "void model_3_odd_name_predict(" in exported.header
-    assert 'double x_a_b; /* "a b"' in exported.header
+    assert 'double x_gro_e; /* "größe"' in exported.header
     exported.assert_agrees(frame)
-    exported.assert_agrees(frame.head(2).assign(**{AWKWARD[0]: ["back\\" + "x" * 999, "\xa0" * 99]}))
+    exported.assert_agrees(
+        frame.head(2).assign(**{AWKWARD[0]: ["back\\" + "x" * 999, "\xa0" * 99]})
+    )
 
 
 def test_it_needs_only_maths_and_strings_and_has_no_mutable_state(to_c):
     frame = pd.DataFrame({"x": np.arange(60.0) % 7.5, "town": ["a", "b", "c"] * 20})
     folder = to_c(AutoClassifier(effort="fast").fit(frame, frame.x > 3)).program.parent
-    flags = ["-O2", "-fno-pic", "-fno-stack-protector"]
+    flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-fno-pic", "-fno-stack-protector"]
     subprocess.run(["cc", *flags, "-c", "model.c"], cwd=folder, check=True)
     listed = subprocess.run(["nm", "model.o"], cwd=folder, check=True, text=True, stdout=-1).stdout
     symbols = [line.split()[-2:] for line in listed.splitlines()]
     assert {kind for kind, _ in symbols} <= set("UtTrRsS")
     needed = [name.lstrip("_") for kind, name in symbols if kind == "U"]
-    assert [n for n in needed if not re.fullmatch(r"(exp|expm1|sqrt|floor)f?|strcmp|mem\w+", n)] == []
+    assert [
+        n for n in needed if not re.fullmatch(r"(exp|expm1|sqrt|floor)f?|strcmp|mem\w+", n)
+    ] == []
 
 
 def test_a_header_that_is_not_ours_is_kept(network, tmp_path):

@@ -141,4 +141,6 @@ def test_a_no_break_space_is_a_space(export):
     exported = export(AutoClassifier(**FAST).fit(frame, [0, 1, 2] * 40))
     typed = ["New\xa0York", "Rio de\xa0la\xa0Plata", "\xa0Bath\xa0\xa0", "New\xa0York\xa0"]
     assert exported.run(pd.DataFrame({"town": typed}))["label"].tolist() == [0, 1, 2, 0]
-    exported.assert_agrees(pd.DataFrame({"town": ["\xa0", "NewYork", "new  YORK ", "Bath\xa0Spa", ""]}))
+    exported.assert_agrees(
+        pd.DataFrame({"town": ["\xa0", "NewYork", "new  YORK ", "Bath\xa0Spa", ""]})
+    )

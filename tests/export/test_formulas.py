@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from ranvier.engines.reference import ReferenceEngine
 from ranvier.export.c_writer import c_files
-from ranvier.export.network import TracedEnsemble, logits_of
-from ranvier.export.onnx_writer import onnx_file
+from ranvier.export.network import TracedEnsemble
+from ranvier.export.onnx_writer import NATIVE, onnx_file
 from ranvier.export.tensor import ROWS, Tensor
 from ranvier.export.tracing import Graph
 from ranvier.formulas.activations import ACTIVATIONS
@@ -44,7 +44,9 @@ def assert_same(through_export):
         for name, found in through_export(formulas, x).items():
             with np.errstate(all="ignore"):
                 expected = formulas[name](x)
-            np.testing.assert_allclose(found.reshape(expected.shape), expected, rtol, atol, err_msg=name)
+            np.testing.assert_allclose(
+                found.reshape(expected.shape), expected, rtol, atol, err_msg=name
+            )
 
     return check
 
@@ -65,6 +67,15 @@ def test_every_activation_and_output_out_to_its_extremes(assert_same, dtype):
     rows = Tensor("input", (), dtype, (ROWS, 4))
     assert {formula(rows).dtype for formula in formulas.values()} == {np.dtype(dtype)}
     assert_same(formulas, np.vstack([POINTS, [np.nan] * 4]).astype(dtype))
+
+
+@pytest.mark.parametrize("name", NATIVE)
+def test_onnx_s_own_activations_are_ours(runners, tmp_path, name):
+    rows, x = Tensor("input", (), np.float32, (ROWS, 4), "X"), POINTS.astype(np.float32)
+    graph = Graph({rows: "matrix"}, {"a": Tensor(name, [rows], rows.dtype, rows.shape)})
+    (path := tmp_path / "a.onnx").write_bytes(onnx_file(graph))
+    found = runners["onnx"](path).run(x)["a"]
+    np.testing.assert_allclose(found, ACTIVATIONS[name].value(x), 2e-6, 1e-6)
 
 
 @PRECISIONS
@@ -109,8 +120,12 @@ BLOCK |= st.builds(
 
 
 @settings(max_examples=10)
-@given(st.lists(BLOCK, min_size=1, max_size=3), ANY_ACTIVATION, st.integers(1, 6), st.integers(1, 3))
-def test_any_embedding_agrees_with_the_reference_engine(through_export, blocks, activation, rows, n):
+@given(
+    st.lists(BLOCK, min_size=1, max_size=3), ANY_ACTIVATION, st.integers(1, 6), st.integers(1, 3)
+)
+def test_any_embedding_agrees_with_the_reference_engine(
+    through_export, blocks, activation, rows, n
+):
     random = np.random.default_rng(0)
     layers = Layer(sum(block.outputs for block in blocks), 5, activation), Layer(5, 2)
     network = Network(layers, tuple(blocks))
@@ -134,6 +149,6 @@ def test_a_steep_curve_keeps_its_digits(through_export):
     for name, value in {"weights": 1, "mix": 1, "gain": 15_000, "offset": -10_500}.items():
         parameters.arrays[name, 0][:] = value
     x = np.float32(0.7 + 1e-5 * POINTS[:3].reshape(-1, 1))
-    found = through_export({"z": lambda rows: logits_of([parameters], rows)}, x)["z"]
+    found = through_export({"z": TracedEnsemble((parameters,)).logits}, x)["z"]
     expected = np.tanh(15_000 * x.astype(float) - 10_500)
     np.testing.assert_allclose(found.ravel(), expected.ravel(), atol=1e-6)

@@ -30,9 +30,9 @@ def export(
 def _write_onnx(model: Model, path: Path, coverage: float | None) -> None:
     if find_spec("onnx") is None:
         raise ImportError('onnx is not installed: pip install "ranvier[onnx]"')
-    from ranvier.export.onnx_writer import onnx_file
+    from ranvier.export.onnx_writer import NATIVE, onnx_file
 
-    write_atomically(path, onnx_file(trace(model, coverage)))
+    write_atomically(path, onnx_file(trace(model, coverage, native=NATIVE)))
 
 
 def _write_c(model: Model, path: Path, coverage: float | None) -> None:
@@ -40,7 +40,9 @@ def _write_c(model: Model, path: Path, coverage: float | None) -> None:
         raise ValueError(f"{path} would be its own header: name the .c file")
     header = path.with_suffix(".h")
     if header.is_file() and not header.read_bytes().startswith(BANNER.encode()):
-        raise ValueError(f"{header} was not written by ranvier, and would be replaced: choose another name")
+        raise ValueError(
+            f"{header} was not written by ranvier, and would be replaced: choose another name"
+        )
     files = c_files(trace(model, coverage, stacked=False), path.stem)
     with replacing(header) as header_file, replacing(path) as source_file:
         header_file.write(files.header.encode())

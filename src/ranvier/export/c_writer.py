@@ -252,7 +252,11 @@ class _Function:
                 start = 0
                 for part in operands:
                     with self._over(part.shape) as index:
-                        moved = [*index[:detail], f"{start} + {index[detail]}", *index[detail + 1 :]]
+                        moved = [
+                            *index[:detail],
+                            f"{start} + {index[detail]}",
+                            *index[detail + 1 :],
+                        ]
                         self._write(f"{self._at(tensor, moved)} = {self._at(part, index)};")
                     start += part.shape[detail]
             case _:
@@ -266,6 +270,8 @@ class _Function:
         if tensor.operation == "take":
             end = axis + tensor.operands[1].ndim
             chosen = self._at(tensor.operands[1], index[axis:end])
+            if source.shape[axis] == 1:
+                self._write(f"(void){chosen};")
             return self._at(source, [*index[:axis], chosen, *index[end:]])
         values: dict[Tensor, str] = {}
         for step in self._loops[tensor]:
@@ -286,17 +292,20 @@ class _Function:
 
     def _reduction(self, tensor: Tensor, source: Tensor) -> None:
         with self._over(tensor.shape) as index:
-            result, first = self._at(tensor, index), self._at(source, index)
-            self._write(f"{result} = {first if tensor.operation == 'row_max' else 0};")
-            with self._over(source.shape[-1:]) as (i,):
-                value = self._at(source, [*index[:-1], i])
+            result, axis = self._at(tensor, index), tensor.detail
+
+            def along(i: str) -> str:
+                after = index[axis + (tensor.ndim == source.ndim) :]
+                return self._at(source, [*index[:axis], i, *after])
+
+            self._write(f"{result} = {along('0') if tensor.operation == 'row_max' else 0};")
+            with self._over([source.shape[axis]]) as (i,):
                 if tensor.operation == "row_sum":
-                    self._write(f"{result} += {value};")
+                    self._write(f"{result} += {along(i)};")
                 elif i != "0" and tensor.operation == "row_max":
-                    self._write(f"if ({value} > {result}) {result} = {value};")
+                    self._write(f"if ({along(i)} > {result}) {result} = {along(i)};")
                 elif i != "0":
-                    greatest = self._at(source, [*index[:-1], result])
-                    self._write(f"if ({value} > {greatest}) {result} = {i};")
+                    self._write(f"if ({along(i)} > {along(result)}) {result} = {i};")
 
     def _gemm(self, tensor: Tensor, x: Tensor, matrix: Tensor) -> None:
         whole, rest = divmod(tensor.shape[-1], GEMM_COLUMNS)
@@ -307,7 +316,9 @@ class _Function:
             if rest:
                 self._sums(tensor, x, matrix, index, str(whole * GEMM_COLUMNS), rest)
 
-    def _sums(self, tensor: Tensor, x: Tensor, matrix: Tensor, row: Index, start: str, n: int) -> None:
+    def _sums(
+        self, tensor: Tensor, x: Tensor, matrix: Tensor, row: Index, start: str, n: int
+    ) -> None:
         """Loops of four are what compilers vectorise at -O2, and then keep in registers."""
         with self._block():
             self._write(f"{_TYPES[tensor.dtype.name]} sums[{n}] = {{0}};")
@@ -329,7 +340,9 @@ class _Function:
                 for text, code in table.items()
                 if "\0" not in text
             } or {b"": 0}
-            table = self._table("entry", (f"{{{_string(key)}, {keys[key]}}}" for key in sorted(keys)))
+            table = self._table(
+                "entry", (f"{{{_string(key)}, {keys[key]}}}" for key in sorted(keys))
+            )
             with self._block():
                 self._write(f"char key[{max(map(len, keys)) + 3}];")
                 code = f"code_of({self._at(cell, ())}, key, sizeof key, {table}, {len(keys)})"
@@ -368,11 +381,19 @@ def _fused_loops(tensors: list[Tensor], outputs: Iterable[Tensor]) -> dict[Tenso
 def _expression(tensor: Tensor, operands: list[str]) -> str:
     operation, last = tensor.operation, tensor.operands[-1]
     if operation == "cast":
-        return f"{operands[0]} != 0" if tensor.dtype == bool else f"({_TYPES[tensor.dtype.name]}){operands[0]}"
+        return (
+            f"{operands[0]} != 0"
+            if tensor.dtype == bool
+            else f"({_TYPES[tensor.dtype.name]}){operands[0]}"
+        )
     if operation in _OPERATORS and not (operation in _FUNCTIONS and last.dtype.kind == "f"):
         may_be_nan = last.dtype.kind == "f" and last.operation != "constant"
-        return _OPERATORS[operation].format(*operands, nan=f" || isnan({operands[-1]})" * may_be_nan)
-    return f"{_FUNCTIONS.get(operation, operation)}{'f' * (last.dtype == np.float32)}({operands[0]})"
+        return _OPERATORS[operation].format(
+            *operands, nan=f" || isnan({operands[-1]})" * may_be_nan
+        )
+    return (
+        f"{_FUNCTIONS.get(operation, operation)}{'f' * (last.dtype == np.float32)}({operands[0]})"
+    )
 
 
 def _term(expression: str) -> str:
@@ -400,7 +421,9 @@ def _initialiser(entries: Iterable[str]) -> str:
 def _string(text: object) -> str:
     """A literal in plain ASCII. Escaping ? rules out trigraphs, and * the end of a comment."""
     data = text if isinstance(text, bytes) else str(text).encode(errors="surrogatepass")
-    return '"' + re.sub(rb'[^ -~]|["\\?*]', lambda byte: b"\\%03o" % ord(byte[0]), data).decode() + '"'
+    return (
+        '"' + re.sub(rb'[^ -~]|["\\?*]', lambda byte: b"\\%03o" % ord(byte[0]), data).decode() + '"'
+    )
 
 
 def _comment(text: str) -> str:
@@ -409,7 +432,9 @@ def _comment(text: str) -> str:
 
 
 def _identifier(text: str) -> str:
-    unaccented = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    unaccented = "".join(
+        c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c)
+    )
     return re.sub(r"[^A-Za-z0-9]+", "_", unaccented)[:48]
 
 

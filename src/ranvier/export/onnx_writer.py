@@ -55,6 +55,9 @@ _OPERATORS = {
 }
 """The operations that are one ONNX operator, with no attributes."""
 
+NATIVE = {"relu": "Relu", "elu": "Elu", "selu": "Selu", "gelu": "Gelu"}
+"""A lone row's time goes on the number of nodes, so these activations are not spelt out."""
+
 _END = "\x1f"
 """Fills the places after the last word of a category."""
 
@@ -107,7 +110,7 @@ class _Writer:
 
     def _node(self, kind: str, *inputs: str, spare: int = 0, **attributes: Any) -> str:
         """Add an operator, which may have `spare` outputs after the one that is returned."""
-        outputs = [self._free(f"{kind}_{len(self._nodes)}") for _ in range(1 + spare)]
+        outputs = [self._free(f"{kind}_{len(self._taken)}") for _ in range(1 + spare)]
         # ONNX Runtime before 1.22 refuses some graphs whose nodes have no names.
         self._nodes.append(helper.make_node(kind, inputs, outputs, outputs[0], **attributes))
         return outputs[0]
@@ -120,6 +123,7 @@ class _Writer:
     def _translate(self, tensor: Tensor) -> str:
         node, constant, detail = self._node, self._constant, tensor.detail
         inputs = [self._names[each] for each in tensor.operands]
+        keeps_axes = all(each.ndim == tensor.ndim for each in tensor.operands)
         match tensor.operation:
             case name if name in _COMPOSED and (
                 tensor.dtype != np.float32 or name not in _OPERATORS
@@ -146,43 +150,61 @@ class _Writer:
                 return node("Gather", *inputs, axis=detail)
             case "row_sum" | "row_max" as name:
                 kind = "ReduceSum" if name == "row_sum" else "ReduceMax"
-                return node(kind, *inputs, constant([tensor.ndim - 1]))
+                return node(kind, *inputs, constant([detail]), keepdims=keeps_axes)
             case "row_argmax":
-                return node("ArgMax", *inputs, axis=tensor.ndim - 1)
+                return node("ArgMax", *inputs, axis=detail, keepdims=keeps_axes)
             case "codes":
                 return self._codes(node("Concat", *inputs, axis=1), detail)
-        return node(_OPERATORS[tensor.operation], *inputs)
+        return node((_OPERATORS | NATIVE)[tensor.operation], *inputs)
 
     def _codes(self, cells: str, columns: list[Spellings]) -> str:
         """All the columns share the nodes, so each key starts with its column's number."""
         node, constant = self._node, self._constant
-        by_text, by_respaced, by_folded = (
+        by_text, *by_words = (
             {f"{i} {text}": code for i, table in enumerate(tables) for text, code in table.items()}
             for tables in zip(*columns, strict=True)
         )
+        cells = node(
+            "StringConcat", constant([f"{i} " for i in range(len(columns))], object), cells
+        )
+        exact = self._look_up(cells, by_text, -1)
+        # Tidying takes forty nodes, and a cell seldom needs it.
+        is_untidy = node("Less", node("ReduceMin", exact, keepdims=0), constant(0))
+        tidied = self._branch(lambda: self._or_else(exact, self._tidied_codes(cells, *by_words)))
+        as_they_are = self._branch(lambda: node("Identity", exact))
+        return node("If", is_untidy, then_branch=tidied, else_branch=as_they_are)
+
+    def _branch(self, write: Callable[[], str]) -> onnx.GraphProto:
+        output = helper.make_tensor_value_info("", onnx.TensorProto.INT64, None)
+        outer, self._nodes = self._nodes, []
+        output.name = write()
+        nodes, self._nodes = self._nodes, outer
+        return helper.make_graph(nodes, output.name, [], [output])
+
+    def _tidied_codes(
+        self, cells: str, by_respaced: dict[str, int], by_folded: dict[str, int]
+    ) -> str:
+        node, constant = self._node, self._constant
         # A power of two, with room for at least one `_END`, so that longer texts match nothing.
-        most = 1 << max(len(_words(key)) for key in [*by_respaced, *by_folded, "0"]).bit_length()
+        most = 1 << max(len(key.split(" ")) for key in [*by_respaced, *by_folded, " "]).bit_length()
 
         def filled(table: dict[str, int]) -> dict[str, int]:
             return {
-                "".join(f"{word} " for word in (_words(key) + [_END] * most)[:most]): code
+                " ".join([*key.rstrip(" ").split(" "), *[_END] * most][:most]) + " ": code
                 for key, code in table.items()
             }
 
-        numbers = constant([f"{i} " for i in range(len(columns))], object)
-        cells = node("Reshape", node("StringConcat", numbers, cells), constant([-1]))
-        spaced = self._rejoined(cells, 2 * most, "\xa0" * 2 * most, delimiter="\xa0")
-        respaced = self._rejoined(spaced, most, f" {_END}" * most)
-        # StringNormalizer takes no empty tensor, and no locale but "C" is on every machine.
-        padded = node("Concat", respaced, constant([_END], object), axis=0)
-        lower = node("StringNormalizer", padded, case_change_action="LOWER", locale="C")
-        lower = node("Slice", lower, constant([0]), constant([-1]))
-        codes = self._look_up(lower, filled(by_folded), UNKNOWN)
-        for texts, table in ((respaced, filled(by_respaced)), (cells, by_text)):
-            if table:
-                found = self._look_up(texts, table, -1)
-                codes = node("Where", node("Less", found, constant(0)), codes, found)
-        return node("Reshape", codes, constant([-1, len(columns)]))
+        texts = node("Reshape", cells, constant([-1]))
+        texts = self._rejoined(texts, 2 * most, "\xa0" * 2 * most, delimiter="\xa0")
+        texts = self._rejoined(texts, most, f" {_END}" * most)
+        # No locale but "C" is on every machine.
+        lower = node("StringNormalizer", texts, case_change_action="LOWER", locale="C")
+        folded = self._look_up(lower, filled(by_folded), UNKNOWN)
+        codes = self._or_else(self._look_up(texts, filled(by_respaced), -1), folded)
+        return node("Reshape", codes, node("Shape", cells))
+
+    def _or_else(self, codes: str, others: str) -> str:
+        return self._node("Where", self._node("Less", codes, self._constant(0)), others, codes)
 
     def _look_up(self, texts: str, table: dict[str, int], default: int) -> str:
         table = table or {"": default}  # An attribute cannot be empty.
@@ -206,10 +228,6 @@ class _Writer:
                 "StringConcat", *(node("Gather", pairs, constant(i), axis=1) for i in (0, 1))
             )
         return pieces
-
-
-def _words(text: str) -> list[str]:
-    return text.rstrip(" ").split(" ")
 
 
 def _declaration(name: str, tensor: Tensor) -> onnx.ValueInfoProto:

@@ -26,7 +26,7 @@ def folded(text: str) -> str:
 
 
 def spellings_of(column: CategoryColumn) -> Spellings:
-    """Tables that agree with `column.code_of`, with no entry that a later one makes needless."""
+    """Tables that agree with `column.code_of` on all the spellings that are likely."""
     known = dict.fromkeys([*column.categories, *sorted(MISSING)])
     cased = [case(text) for text in column.categories for case in (str.lower, str.upper, str.title)]
     texts = [*known, *cased]
@@ -49,9 +49,11 @@ def spellings_of(column: CategoryColumn) -> Spellings:
         for text, code in codes.items()
         if text == respaced(text) and code != by_folded.get(folded(text), UNKNOWN)
     }
+    usual = {"", *column.categories}  # These are found soonest, whatever the other tables hold.
     by_text = {
         text: code
         for text, code in codes.items()
-        if code != by_respaced.get(respaced(text), by_folded.get(folded(text), UNKNOWN))
+        if text in usual
+        or code != by_respaced.get(respaced(text), by_folded.get(folded(text), UNKNOWN))
     }
     return by_text, by_respaced, by_folded

@@ -10,7 +10,8 @@ The record is a graph of few operations, and each export format translates only 
 | `concatenate` | Any number | The axis |
 | `take` | Values and indices | The axis |
 | `matmul` | Rows and a matrix, or a stack of each | |
-| `row_sum`, `row_max`, `row_argmax` | One, whose last axis shrinks to 1 | |
+| `row_sum`, `row_max`, `row_argmax` | One | The axis, which goes or shrinks to 1 |
+| An activation that the format has of its own | One | |
 | `codes` | An input of strings for each column | The columns' `Spellings` |
 """
 
@@ -148,11 +149,9 @@ class Tensor(Symbolic):
 
     def _reduce(self, operation: str, axis: int, keepdims: bool = False) -> Tensor:
         axis = normalize_axis_index(axis, self.ndim)
-        x = self.transpose(*(each for each in range(self.ndim) if each != axis), axis)
-        x = x.astype(int) if x.dtype == bool else x
-        dtype = np.dtype(int) if operation == "row_argmax" else x.dtype
-        reduced = Tensor(operation, [x], dtype, (*x.shape[:-1], 1))
-        return reduced.reshape(*self.shape[:axis], *[1] * keepdims, *self.shape[axis + 1 :])
+        x, shape = self.astype(int) if self.dtype == bool else self, list(self.shape)
+        shape[axis : axis + 1] = [1] * keepdims
+        return Tensor(operation, [x], int if operation == "row_argmax" else x.dtype, shape, axis)
 
     def sum(self, axis: int, keepdims: bool = False) -> Tensor:
         return self._reduce("row_sum", axis, keepdims)

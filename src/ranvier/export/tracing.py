@@ -31,9 +31,10 @@ class Graph:
     """What the caller must know, and could not tell from the inputs and outputs."""
 
 
-def trace(model: Model, coverage: float | None = None, stacked: bool = True) -> Graph:
+def trace(model: Model, coverage: float | None, **options: Any) -> Graph:
+    """`options` are those of `TracedEnsemble`."""
     inputs, X = _encoded(model)
-    ensemble = TracedEnsemble(model.ensemble.members, model.ensemble.weights, stacked)
+    ensemble = TracedEnsemble(model.ensemble.members, model.ensemble.weights, **options)
     model = replace(model, ensemble=ensemble)
     outputs, target = model.outputs_of(X), model.target
     coverage = model.coverage(coverage)
@@ -42,7 +43,9 @@ def trace(model: Model, coverage: float | None = None, stacked: bool = True) -> 
     results, notes = {"prediction": target.unscale(outputs)}, []
     if coverage is not None:
         results |= model.prediction(outputs, coverage).bounds
-        notes.append(f"lower and upper bound a prediction interval with a coverage of {coverage:g}.")
+        notes.append(
+            f"lower and upper bound a prediction interval with a coverage of {coverage:g}."
+        )
     shaped = {name: each.reshape(ROWS, *target.row_shape) for name, each in results.items()}
     return Graph(inputs, shaped, {"coverage": coverage} if coverage else {}, tuple(notes))
 
