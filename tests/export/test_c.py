@@ -10,7 +10,9 @@ import pytest
 from ranvier import AutoClassifier, MLPRegressor
 from ranvier.export import export
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.ConvergenceWarning", "ignore::ranvier.DriftWarning"
+)
 
 AWKWARD = ["*/ #error /*", '"; abort(); "', "back\\", "??/", "%s%n", "größe", "東京", "a\u202eb"]
 

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from ranvier import AutoClassifier, AutoRegressor, load
 
+pytestmark = pytest.mark.filterwarnings("ignore::ranvier.DriftWarning")
+
 FAST = {"effort": "fast", "random_state": 0}
 ROWS = 240
 

@@ -14,7 +14,9 @@ from ranvier.formulas import cos, sin, where
 from ranvier.formulas.activations import ACTIVATIONS
 from ranvier.formulas.outputs import OUTPUTS
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.ConvergenceWarning", "ignore::ranvier.DriftWarning"
+)
 
 SAVED = Path(__file__).parents[1] / "model/file/models/1"
 X = np.random.default_rng(0).normal(size=(80, 3))

@@ -138,7 +138,8 @@ def c_files(graph: Graph, name: str) -> CFiles:
     ]
     source = [
         *header,
-        "#include <math.h>\n#include <stddef.h>\n#include <string.h>\n\ntypedef const char *text;\n",
+        "#include <math.h>\n#include <stddef.h>\n#include <string.h>\n",
+        "typedef const char *text;\n",
         *body.helpers,
         *[f"{classes} = {_initialiser(map(_string, labels))};"] * bool(labels),
         *body.tables,

@@ -54,7 +54,7 @@ def _encoded(model: Model) -> tuple[dict[Tensor, str], Element]:
     """The inputs, and what the model's encoder makes of them."""
     encoder = model.inputs
     if isinstance(encoder, ImageInputs):
-        images = Tensor("input", (), np.float32, (ROWS, *encoder.shape), "X")
+        images: Element = Tensor("input", (), np.float32, (ROWS, *encoder.shape), "X")
         return {images: "image"}, encoder.expand(images.reshape(ROWS, encoder.width))
     if isinstance(encoder, MatrixInputs) and encoder.names is None:
         matrix = Tensor("input", (), model.ensemble.members[0].dtype, (ROWS, encoder.width), "X")
