@@ -7,7 +7,7 @@ import unicodedata
 from typing import TypeAlias
 
 from ranvier.features.schema import UNKNOWN, CategoryColumn, meaning_of
-from ranvier.features.text import MISSING, text_of, text_of
+from ranvier.features.text import MISSING, text_of
 
 Spellings: TypeAlias = tuple[dict[str, int], dict[str, int], dict[str, int]]
 """Codes by the text as it is, `respaced` and `folded`. The first table that has it decides."""
@@ -31,9 +31,7 @@ def spellings_of(column: CategoryColumn) -> Spellings:
     cased = [case(text) for text in column.categories for case in (str.lower, str.upper, str.title)]
     texts = [*known, *cased]
     texts += [unicodedata.normalize("NFD", text) for text in texts if not text.isascii()]
-    # A frame holds the code 007 as 7 or 7.0, and true as 1, and a caller makes text of that.
-    numbers = [0.0, 1.0, *filter(None, map(parse_number, column.categories))]
-    texts += [*map(str, numbers), *map(text_of, numbers), "true", "false"]
+    texts += ["true", "false"]
     codes = {text: column.code_of(text) for each in texts for text in (each, respaced(each))}
     # A frame holds the code 007 as 7 or 7.0, and true as 1, and a caller makes text of that.
     for number in [0.0, 1.0, *map(meaning_of, column.categories)]:
