@@ -19,7 +19,7 @@ from benchmarks.workload import ALPHA, RATE, Workload
 from ranvier import AutoClassifier
 from ranvier.engines import choose_engine, networks_at_once
 from ranvier.engines.cuda.driver import open_gpu
-from ranvier.engines.interface import Examples, Recipe, State
+from ranvier.engines.interface import Examples, State, StepConfig
 from ranvier.formulas.activations import ACTIVATIONS
 from ranvier.formulas.losses import LOSSES
 from ranvier.formulas.optimizers import Adam
@@ -101,13 +101,13 @@ def _members_fit(workload: Workload) -> Callable[[], float]:
     hidden = (Layer(*w.shape, ACTIVATIONS[workload.activation]) for w in weights[:-1])
     network = Network((*hidden, Layer(*weights[-1].shape)))
     flat = np.concatenate([each.ravel() for each in (*weights, *biases)])
-    recipe = Recipe(LOSSES["softmax_log_loss"], Adam(), workload.batch, ALPHA)
+    step_config = StepConfig(LOSSES["softmax_log_loss"], Adam(), workload.batch, ALPHA)
 
     at_once = networks_at_once("cuda", 1)
 
     def member(examples: Examples, seed: int) -> float:
-        state = State.start(Parameters(network, np.float32, flat), recipe.optimizer)
-        trainer = choose_engine("cuda", ways=at_once).trainer(state, recipe)
+        state = State.start(Parameters(network, np.float32, flat), step_config.optimizer)
+        trainer = choose_engine("cuda", ways=at_once).trainer(state, step_config)
         random = np.random.default_rng(seed)
         for _ in range(workload.epochs):
             cost = trainer.train(examples, random.permutation(workload.rows), RATE)

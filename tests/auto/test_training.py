@@ -13,7 +13,7 @@ from ranvier.auto.executor import Executor
 from ranvier.auto.listening import Listener
 from ranvier.data.loading import as_dataset
 from ranvier.engines import choose_engine
-from ranvier.engines.interface import Cost, Recipe
+from ranvier.engines.interface import Cost, StepConfig
 from ranvier.estimators import auto
 from ranvier.formulas.losses import LOSSES
 from ranvier.formulas.schedules import SHAPES
@@ -86,7 +86,7 @@ class Recorder:
     def __init__(self):
         self.rates = []
 
-    def trainer(self, state, recipe):
+    def trainer(self, state, step_config):
         self.state = state
         return self
 
@@ -106,9 +106,9 @@ def anneal(monkeypatch):
         engine.work_in_a_moment = 0
         monkeypatch.setattr(annealing, "perf_counter", lambda: len(engine.rates))
         parameters = Parameters(Network((Layer(1, 1),)), np.float32)
-        recipe = Recipe(LOSSES["squared_error"], batch_size=1)
+        step_config = StepConfig(LOSSES["squared_error"], batch_size=1)
         trainer = AnnealingTrainer(
-            engine, parameters, recipe, shape=lambda t: 1 - t, steps=300, **options
+            engine, parameters, step_config, shape=lambda t: 1 - t, steps=300, **options
         )
         while not trainer.is_over:
             assert trainer.train(None, np.arange(30), 2.0).loss == pytest.approx(30)

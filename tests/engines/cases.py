@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from ranvier.engines.codegen.target import host_target, host_targets
-from ranvier.engines.interface import Examples, Pace, Recipe, State
+from ranvier.engines.interface import Examples, Multipliers, State, StepConfig
 from ranvier.engines.reference import ReferenceEngine
 from ranvier.formulas.activations import ACTIVATIONS
 from ranvier.formulas.distortion import Distortion
@@ -34,7 +34,7 @@ EMBEDDING = (
 @dataclasses.dataclass
 class Case:
     parameters: Parameters
-    recipe: Recipe
+    config: StepConfig
     examples: Examples
     order: np.ndarray
     rate: float
@@ -43,9 +43,9 @@ class Case:
         return dataclasses.replace(self, examples=dataclasses.replace(self.examples, **changes))
 
     def outcome(self, engine):
-        state = State.start(self.parameters.copy(), self.recipe.optimizer)
-        trainer, X = engine.trainer(state, self.recipe), self.examples.X
-        gradient, output = state.parameters.copy(), self.recipe.loss.output
+        state = State.start(self.parameters.copy(), self.config.optimizer)
+        trainer, X = engine.trainer(state, self.config), self.examples.X
+        gradient, output = state.parameters.copy(), self.config.loss.output
         results = {
             "gradient's cost": trainer.gradient(self.examples, self.order, gradient),
             "gradient": gradient.flat,
@@ -88,7 +88,7 @@ def make_case(
     embedding=(),
     rate=0.02,
     alpha=0.1,
-    **recipe,
+    **config,
 ):
     random = np.random.default_rng(0)
     shapes = list(pairwise((sum(block.outputs for block in embedding) or sizes[0], *sizes[1:])))
@@ -110,8 +110,8 @@ def make_case(
             )
         start += block.inputs
     examples = Examples(X.astype(dtype), random.integers(sizes[-1], size=rows))
-    recipe = Recipe(loss, optimizer, batch_size, alpha, **recipe)
-    return Case(parameters, recipe, examples, random.permutation(rows), rate)
+    config = StepConfig(loss, optimizer, batch_size, alpha, **config)
+    return Case(parameters, config, examples, random.permutation(rows), rate)
 
 
 AWKWARD = {
@@ -147,10 +147,10 @@ AWKWARD = {
         "batch_size": 601,
         "rate": np.array([0.01, 0.03, 0.02]),
         "weight_decay": 0.5,
-        "paces": ((("line", 0), Pace(3, 2)), (("weights", 1), Pace(0.1, 0))),
+        "multipliers": ((("line", 0), Multipliers(3, 2)), (("weights", 1), Multipliers(0.1, 0))),
     },
     "an empty table, clipped": {"embedding": EMBEDDING[2:], "max_gradient_norm": 0.05},
-    "distorted": {"sizes": (77, 9, 3), "distortion": Distortion(7, 11, 0.2, 0.3, 0.1, 0.1)},
+    "distorted": {"sizes": (77, 9, 3), "augmentation": Distortion(7, 11, 0.2, 0.3, 0.1, 0.1)},
     "one row at a time": {
         "sizes": (71, 19, 23, 3),
         "optimizer": Nesterov(),

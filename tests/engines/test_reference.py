@@ -16,7 +16,7 @@ from tests.engines.cases import EMBEDDING, make_case
 
 
 def trainer_for(case, parameters):
-    return ReferenceEngine().trainer(State.start(parameters, case.recipe.optimizer), case.recipe)
+    return ReferenceEngine().trainer(State.start(parameters, case.config.optimizer), case.config)
 
 
 @pytest.mark.parametrize(
@@ -91,11 +91,11 @@ def test_resampling_matches_scipy_inside_and_beyond_the_edges():
     np.testing.assert_allclose(found, expected)
 
 
-def test_a_shift_moves_each_whole_picture_by_its_own_bounded_amount():
+def test_a_shift_moves_each_whole_image_by_its_own_bounded_amount():
     warps = Distortion(9, 20, shift=0.1)
-    case, dot = make_case((180, 3), distortion=warps), np.zeros((300, 9, 20))
+    case, dot = make_case((180, 3), augmentation=warps), np.zeros((300, 9, 20))
     dot[:, 4, 10] = 1
-    moved = trainer_for(case, case.parameters)._distorted(dot.reshape(300, -1), warps)
+    moved = trainer_for(case, case.parameters)._augmented(dot.reshape(300, -1), warps)
     np.testing.assert_allclose(moved.sum(axis=1), 1)
     shifts = moved @ warps.places.reshape(2, -1).T - [4, 10]
     np.testing.assert_allclose(

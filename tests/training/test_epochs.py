@@ -45,7 +45,7 @@ def test_a_callback_that_does_nothing_changes_nothing(arguments):
 def test_every_shuffle_is_numpys(rows, index_type, bits):
     case, orders = make_case(), [np.arange(rows, dtype=index_type) for _ in range(3)]
     randoms = [np.random.RandomState(bits(rows)) for _ in orders]
-    trainer = CpuEngine().trainer(State.start(case.parameters, case.recipe.optimizer), case.recipe)
+    trainer = CpuEngine().trainer(State.start(case.parameters, case.config.optimizer), case.config)
     examples = Examples(np.zeros((rows, 5)), np.zeros(rows, int))
     assert len(trainer.train_epochs(examples, orders[0], iter([0.1, 0.1]), randoms[0])) == 2
     for _ in range(2):

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ranvier.engines import choose_engine
-from ranvier.engines.interface import Examples, Recipe, State
+from ranvier.engines.interface import Examples, State, StepConfig
 from ranvier.formulas.losses import LOSSES
 from ranvier.formulas.schedules import Adaptive, Schedule
 from ranvier.network import Layer, Network, Parameters
@@ -21,13 +21,13 @@ LINE = Examples(X, X @ [[2], [-1]] + 3)
 
 def monitor_of(schedule=None, epochs=100, score=None, callback=None, **options):
     state = State(Parameters(Network((Layer(2, 1),)), np.float64))
-    recipe = Recipe(LOSSES["squared_error"], batch_size=10)
-    config = TrainingConfig(recipe, schedule or Schedule(0.1), epochs, **options)
+    step_config = StepConfig(LOSSES["squared_error"], batch_size=10)
+    config = TrainingConfig(step_config, schedule or Schedule(0.1), epochs, **options)
     training = TrainingState(state, np.random.RandomState(0))
     return Monitor(
         training,
         config,
-        ArraySource(choose_engine().trainer(state, recipe), LINE, np.arange(50)),
+        ArraySource(choose_engine().trainer(state, step_config), LINE, np.arange(50)),
         score,
         callback,
     )

@@ -9,7 +9,7 @@ import pytest
 
 from ranvier.data.stream import DiskCache, Stream
 from ranvier.engines import choose_engine
-from ranvier.engines.interface import Examples, Recipe, State
+from ranvier.engines.interface import Examples, State, StepConfig
 from ranvier.formulas.losses import LOSSES
 from ranvier.formulas.schedules import Schedule
 from ranvier.network import Layer, Network, Parameters
@@ -33,8 +33,10 @@ def run(monkeypatch):
     def run(streamed, **options):
         weights = State(Parameters(Network((Layer(2, 1),)), np.float64))
         state = TrainingState(weights, np.random.RandomState(0))
-        config = TrainingConfig(Recipe(LOSSES["squared_error"], batch_size=10), Schedule(0.1), 4)
-        trainer = choose_engine().trainer(weights, config.recipe)
+        config = TrainingConfig(
+            StepConfig(LOSSES["squared_error"], batch_size=10), Schedule(0.1), 4
+        )
+        trainer = choose_engine().trainer(weights, config.step_config)
         with DiskCache(1 << 20, True) as cache:
             cache.fill([LINE])
             source = ArraySource(trainer, LINE, np.arange(800))

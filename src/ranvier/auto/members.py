@@ -11,7 +11,7 @@ import numpy as np
 from ranvier.auto.importances import permutation_importances
 from ranvier.auto.problem import Problem, read_only
 from ranvier.data.splits import Fold
-from ranvier.engines.interface import Array, Engine, Examples, Recipe, State
+from ranvier.engines.interface import Array, Engine, Examples, State, StepConfig
 from ranvier.formulas.outputs import OUTPUTS
 from ranvier.formulas.schedules import Schedule, Shape
 from ranvier.network import Parameters
@@ -26,7 +26,7 @@ class Start:
     """A new network, and how to train it."""
 
     parameters: Parameters
-    recipe: Recipe
+    step_config: StepConfig
     rate: float
     shape: Shape
     epochs: int
@@ -84,9 +84,9 @@ def train_member(
     trainer = AnnealingTrainer(
         engine,
         parameters,
-        start.recipe,
+        start.step_config,
         shape=start.shape,
-        steps=start.epochs * -(-len(stream or fold.training) // start.recipe.batch_size),
+        steps=start.epochs * -(-len(stream or fold.training) // start.step_config.batch_size),
         averaging=start.averaging,
         deadline=deadline,
     )
@@ -117,7 +117,7 @@ def train_member(
     )
     state = TrainingState(State(parameters), np.random.RandomState(random.integers(2**32)))
     config = TrainingConfig(
-        start.recipe,
+        start.step_config,
         Schedule(start.rate),
         start.epochs,
         patience=start.patience,
@@ -129,7 +129,7 @@ def train_member(
         monitor.restore(slot.snapshot)
     reason = monitor.finish(descend(monitor, pause, trainer.step_multiple))
 
-    rows_seen = trainer.steps_taken * start.recipe.batch_size
+    rows_seen = trainer.steps_taken * start.step_config.batch_size
     return Member(
         parameters,
         rows,

@@ -9,7 +9,7 @@ import numpy as np
 from ranvier.auto.configurations import MemberConfig
 from ranvier.auto.members import Start
 from ranvier.auto.problem import Problem
-from ranvier.engines.interface import Array, Order, Pace, Recipe
+from ranvier.engines.interface import Array, Multipliers, Order, StepConfig
 from ranvier.features import EmbeddedInputs, ImageInputs
 from ranvier.features.schema import UNKNOWN
 from ranvier.formulas import Activation, Loss, cos, sin
@@ -48,21 +48,21 @@ def start_of(
 ) -> Start:
     """For a member that will train on `rows`."""
     parameters = Parameters(network_of(config, problem), np.float32)
-    paces = _start_layers(config, problem, rows, parameters, random)
-    paces |= _start_embedding(config, problem, rows, parameters, random)
+    multipliers = _start_layers(config, problem, rows, parameters, random)
+    multipliers |= _start_embedding(config, problem, rows, parameters, random)
     batches = -(-len(rows) // config.batch_size)
-    recipe = Recipe(
+    step_config = StepConfig(
         _loss(config, problem),
         Adam(0.9, config.beta_2),
         batch_size=-(-len(rows) // batches),  # Evened out, so that the last is not tiny.
         weight_decay=config.weight_decay,
         dropout_seed=int(random.integers(2**31 - 1)),
-        distortion=_augmentation(problem),
-        paces=tuple(paces.items()),
+        augmentation=_augmentation(problem),
+        multipliers=tuple(multipliers.items()),
     )
     return Start(
         parameters,
-        recipe,
+        step_config,
         config.learning_rate,
         SHAPES[config.schedule],
         config.epochs,
@@ -103,17 +103,17 @@ def _start_layers(
     rows: Order,
     parameters: Parameters,
     random: np.random.Generator,
-) -> dict[Key, Pace]:
-    paces = {}
+) -> dict[Key, Multipliers]:
+    multipliers = {}
     for i, (weights, bias) in enumerate(zip(parameters.weights, parameters.biases, strict=True)):
         is_last, scale = i == config.depth, len(weights) ** -0.5
         if i == 0 and isinstance(problem.inputs, ImageInputs):
             scale /= _pixel_size(problem.X[: problem.n_rows : problem.n_rows // 250 + 1])
         weights[:] = random.normal(0, scale * (0.3 if is_last else 1.3), weights.shape)
         bias[:] = _prior(problem, rows) if is_last else random.normal(0, 0.3, bias.shape)
-        paces["weights", i] = Pace(scale, 1)
-        paces["bias", i] = Pace(BIAS_LR_SCALE, 0)
-    return paces
+        multipliers["weights", i] = Multipliers(scale, 1)
+        multipliers["bias", i] = Multipliers(BIAS_LR_SCALE, 0)
+    return multipliers
 
 
 def _pixel_size(images: Array) -> float:
@@ -139,26 +139,26 @@ def _start_embedding(
     rows: Order,
     parameters: Parameters,
     random: np.random.Generator,
-) -> dict[Key, Pace]:
-    blocks, paces, first = parameters.network.embedding, {}, 0
+) -> dict[Key, Multipliers]:
+    blocks, multipliers, first = parameters.network.embedding, {}, 0
     has_levels = isinstance(problem.inputs, EmbeddedInputs) and bool(problem.inputs.levels)
     for i, block in enumerate(blocks):
         tables = tables_of(block, i, parameters.arrays)
         if isinstance(block, Curves):
             _start_curves(config, problem, block, tables, random)
-            paces["line", i] = Pace(config.line_lr_scale, 1)
-            paces["mix", i] = Pace(config.mix_lr_scale, 1)
-            paces["gain", i] = paces["offset", i] = Pace(config.gain_lr_scale, 0)
+            multipliers["line", i] = Multipliers(config.line_lr_scale, 1)
+            multipliers["mix", i] = Multipliers(config.mix_lr_scale, 1)
+            multipliers["gain", i] = multipliers["offset", i] = Multipliers(config.gain_lr_scale, 0)
         elif has_levels and i == len(blocks) - 1:
-            paces["vectors", i] = Pace(config.level_lr_scale, 1)  # They start at zero.
+            multipliers["vectors", i] = Multipliers(config.level_lr_scale, 1)  # They start at zero.
         else:
             codes = problem.X[rows, first : first + block.inputs].astype(np.intp)
             # A category that this member never sees stays at zero, as the unknown one starts.
             seen = np.unique((codes + block.starts[:-1])[codes != UNKNOWN])
             tables["vectors"][seen] = random.normal(0, START_SPREAD, (len(seen), block.size))
-            paces["vectors", i] = Pace(config.vector_lr_scale, 1)
+            multipliers["vectors", i] = Multipliers(config.vector_lr_scale, 1)
         first += block.inputs
-    return paces
+    return multipliers
 
 
 def _start_curves(

@@ -17,7 +17,7 @@ import numpy as np
 from ranvier.dask.pool import Task, WorkerPool, allowing_large_graphs, worker_threads
 from ranvier.dask.sharding import PlacedShard, Shard, rebalance
 from ranvier.engines import choose_engine
-from ranvier.engines.interface import Array, Cost, Examples, Recipe, State, Trainer
+from ranvier.engines.interface import Array, Cost, Examples, State, StepConfig, Trainer
 from ranvier.network import Network, Parameters
 from ranvier.training.sources import Pauses, RowSource, Stretches
 from ranvier.training.state import Snapshot, TrainingState
@@ -38,7 +38,7 @@ class WorkerConfig:
     """What stays the same throughout a fit."""
 
     network: Network
-    recipe: Recipe
+    step_config: StepConfig
     mean_weight: float
     engine: str
     n_jobs: int | None
@@ -81,7 +81,7 @@ class LocalSGD(RowSource):
         super().__init__()
         self._pool, self._shards, self._training, self._config = pool, shards, training, config
         self._n_shards, self._shuffles = n_shards, shuffles
-        batch_size, sizes = config.recipe.batch_size, [each.rows for each in shards]
+        batch_size, sizes = config.step_config.batch_size, [each.rows for each in shards]
         self._rows, self._batches = sum(sizes), [-(-rows // batch_size) for rows in sizes]
         usual = min(WORK_IN_A_ROUND // config.network.n_parameters, MOST_STEPS * batch_size)
         wanted = round(max(sizes) / (rows_per_round or max(usual, FEWEST_ROWS)))
@@ -155,13 +155,13 @@ class LocalSGD(RowSource):
         state, self._least_loss = self._training.state, min(least, loss / rows)
         for each, row in zip((state.parameters, *state.moments), arrays, strict=True):
             each.flat[:] = row
-        state.steps += -(-max(each.rows for each in slices) // self._config.recipe.batch_size)
+        state.steps += -(-max(each.rows for each in slices) // self._config.step_config.batch_size)
         return Cost(loss, penalty)
 
     def _slices(self, key: tuple[int, ...], number: int) -> list[_Slice]:
         # Each epoch cuts the shards in a new place, so that its rounds hold other rows.
         shift = np.random.default_rng(key).random() if self._shuffles else 0.0
-        batch_size, slices = self._config.recipe.batch_size, []
+        batch_size, slices = self._config.step_config.batch_size, []
         for index, (shard, batches) in enumerate(zip(self._shards, self._batches, strict=True)):
             first, stop = (
                 min(batches * at // self._rounds * batch_size, shard.rows)
@@ -205,7 +205,7 @@ def _gradient(start: _Broadcast, shard: Shard, weight: float) -> tuple[Array, fl
 def _probe(start: _Broadcast, shard: Shard, seed: int, *rates: float) -> list[float]:
     """The loss after some steps at each learning rate, from the same weights and rows."""
     rows = len(shard.order)
-    count = max(PROBE_STEPS * min(start.config.recipe.batch_size, rows), PROBE_ROWS)
+    count = max(PROBE_STEPS * min(start.config.step_config.batch_size, rows), PROBE_ROWS)
     drawn = np.random.default_rng(seed).choice(rows, min(2 * count, rows), replace=False)
     warm_up, scored = np.resize(drawn, (2, count))
     losses = []
@@ -221,15 +221,18 @@ def _arrays_of(state: State) -> Array:
 
 
 def _replica(start: _Broadcast, shard: Shard, index: int) -> tuple[State, Trainer, Examples]:
-    config, recipe = start.config, start.config.recipe
+    config, step_config = start.config, start.config.step_config
     parameters, *moments = (Parameters(config.network, row.dtype, row) for row in start.arrays)
     state = State(parameters, tuple(moments), start.steps)
-    batch_size = min(recipe.batch_size, len(shard.order))
-    recipe = replace(
-        recipe,
+    batch_size = min(step_config.batch_size, len(shard.order))
+    step_config = replace(
+        step_config,
         batch_size=batch_size,
-        alpha=recipe.alpha * (batch_size / recipe.batch_size),  # The penalty is for a full batch.
-        dropout_seed=(recipe.dropout_seed + index) % 2**31,
+        # The penalty is for a full batch.
+        alpha=step_config.alpha * (batch_size / step_config.batch_size),
+        dropout_seed=(step_config.dropout_seed + index) % 2**31,
     )
-    trainer = choose_engine(config.engine, worker_threads(config.n_jobs)).trainer(state, recipe)
+    trainer = choose_engine(config.engine, worker_threads(config.n_jobs)).trainer(
+        state, step_config
+    )
     return state, trainer, replace(shard.examples, mean_weight=config.mean_weight)

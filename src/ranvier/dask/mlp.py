@@ -128,7 +128,9 @@ class DaskMLP(DaskEstimator, _Network):
             settings = self._training_config(rows, options)
             mean_weight = training.mean_weight(sum(each.weight for each in shards), rows)
             network = training.state.parameters.network
-            config = WorkerConfig(network, settings.recipe, mean_weight, self.engine, self.n_jobs)
+            config = WorkerConfig(
+                network, settings.step_config, mean_weight, self.engine, self.n_jobs
+            )
             per_round = None if self.rows_per_round == "auto" else int(self.rows_per_round)
             source = LocalSGD(pool, n_shards, shards, training, config, settings.shuffle, per_round)
             if self.rate_factor != "auto":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ranvier.engines.interface import Array, Order, Recipe, Rows, State
+from ranvier.engines.interface import Array, Order, Rows, State, StepConfig
 from ranvier.network import Network
 
 
@@ -41,6 +41,8 @@ def check_rows(X: Rows, network: Network) -> None:
     check_array(X.data, (len(X.data),), "X")
 
 
-def check_recipe(state: State, recipe: Recipe) -> None:
-    if len(state.moments) != recipe.optimizer.n_moments or recipe.batch_size < 1:
-        raise ValueError("the recipe needs a batch size, and the state its optimiser's moments")
+def check_config(state: State, config: StepConfig) -> None:
+    if len(state.moments) != config.optimizer.n_moments or config.batch_size < 1:
+        raise ValueError(
+            "the step config needs a batch size, and the state its optimiser's moments"
+        )

@@ -71,15 +71,15 @@ class Examples:
     """A batch's loss and penalty are divided by its number of rows times this."""
 
 
-class Pace(NamedTuple):
-    """Factors on one array's step size, and on its weight decay."""
+class Multipliers(NamedTuple):
+    """Factors on one array's learning rate, and on its weight decay."""
 
-    rate: float
-    decay: float
+    learning_rate: float
+    weight_decay: float
 
 
 @dataclass(frozen=True)
-class Recipe:
+class StepConfig:
     """How a batch changes the parameters."""
 
     loss: Loss
@@ -91,21 +91,21 @@ class Recipe:
     """Each step shrinks the weights by this times the learning rate, apart from the gradient."""
     max_gradient_norm: float | None = None
     dropout_seed: int = 0
-    """It seeds the distortion too."""
-    distortion: Distortion | None = None
-    """Warps each row, as a picture, anew at each step."""
-    paces: tuple[tuple[Key, Pace], ...] = ()
+    """It seeds the augmentation too."""
+    augmentation: Distortion | None = None
+    """Warps each row, as an image, anew at each step."""
+    multipliers: tuple[tuple[Key, Multipliers], ...] = ()
     bfloat16: bool = False
     """Whether a training step's GEMMs may round their operands to bfloat16."""
 
-    def pace(self, key: Key) -> Pace:
-        """Unless `paces` says otherwise, all learn at the full rate, and only weights decay."""
-        return dict(self.paces).get(key, Pace(1.0, float(key[0] == "weights")))
+    def multipliers_of(self, key: Key) -> Multipliers:
+        """By default, every array has the full learning rate, and only weights decay."""
+        return dict(self.multipliers).get(key, Multipliers(1.0, float(key[0] == "weights")))
 
 
 @dataclass(eq=False)
 class State:
-    """All that training needs to carry on."""
+    """All that training needs to resume."""
 
     parameters: Parameters
     moments: tuple[Parameters, ...] = ()
@@ -139,13 +139,13 @@ class Trainer(Protocol):
     def store(self) -> None:
         """Bring the state's arrays up to date. This is sound after a KeyboardInterrupt too."""
 
-    def train(self, examples: Examples, order: Order, rate: float | Array) -> Cost:
-        """Take a step for each batch of `order`, and count them in the state. There is one rate
-        for all the steps, or one for each."""
+    def train(self, examples: Examples, order: Order, learning_rate: float | Array) -> Cost:
+        """Take a step for each batch of `order`, and count them in the state. There is one
+        learning rate for all the steps, or one for each."""
 
     def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
         """Write to `out` the gradient of `sum(cost) / len(order)`, for all of `order` as one batch,
-        with no dropout, distortion or clipping."""
+        with no dropout, augmentation or clipping."""
 
 
 class EngineTrainer(Trainer, Protocol):
@@ -158,7 +158,11 @@ class TrainsEpochs(ABC):
 
     @abstractmethod
     def train_epochs(
-        self, examples: Examples, order: Order, rates: Iterator[float], random: RandomState | None
+        self,
+        examples: Examples,
+        order: Order,
+        learning_rates: Iterator[float],
+        random: RandomState | None,
     ) -> Sequence[tuple[float, float]] | Array:
         """Take at least one of the rates, and train an epoch at each that is taken, shuffling
         `order` first as `random.shuffle` would. Gives the two parts of each one's `Cost`."""
@@ -176,15 +180,15 @@ class Engine(Protocol):
     def work_in_a_moment(self) -> int:
         """Parameters times rows that it trains in some ten milliseconds."""
 
-    def trainer(self, state: State, recipe: Recipe) -> EngineTrainer: ...
+    def trainer(self, state: State, config: StepConfig) -> EngineTrainer: ...
 
     def predictor(
         self, parameters: Parameters, output: Output, depth: int | None = None
     ) -> Predictor:
         """Gives `output` of what comes out of the first `depth` layers, or of them all."""
 
-    def chorus(self, members: Sequence[Parameters]) -> Predictor:
-        """Gives the raw scores of several networks, by member, row and output."""
+    def ensemble_predictor(self, members: Sequence[Parameters]) -> Predictor:
+        """Gives the logits of several networks, by member, row and output."""
 
     def input_gradient(
         self, parameters: Parameters, output: Output, X: Rows, upstream: Array
@@ -196,6 +200,6 @@ class Engine(Protocol):
 
 
 def one_by_one(engine: Engine, members: Sequence[Parameters]) -> Predictor:
-    """A `chorus` for an engine that has no quicker way."""
+    """An `ensemble_predictor` for an engine that has no quicker way."""
     predictors = [engine.predictor(member, OUTPUTS["identity"]) for member in members]
     return lambda X: np.array([predict(X) for predict in predictors])

@@ -103,7 +103,7 @@ class Ensemble:
         if (entry := self._predictors.get(key)) is None:
             chosen = choose_engine(engine, threads)
             if output is None:
-                predictor = chosen.chorus(self.members)
+                predictor = chosen.ensemble_predictor(self.members)
             else:
                 predictor = chosen.predictor(self.members[0], output, depth)
             entry = self._predictors[key] = predictor, output

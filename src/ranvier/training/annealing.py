@@ -9,7 +9,7 @@ from time import perf_counter
 
 import numpy as np
 
-from ranvier.engines.interface import Array, Cost, Engine, Examples, Order, Recipe, State
+from ranvier.engines.interface import Array, Cost, Engine, Examples, Order, State, StepConfig
 from ranvier.formulas.schedules import Shape
 from ranvier.network import Parameters
 from ranvier.training.checkpoint import restore_state, snapshot_state
@@ -48,18 +48,21 @@ class AnnealingTrainer:
         self,
         engine: Engine,
         parameters: Parameters,
-        recipe: Recipe,
+        step_config: StepConfig,
         *,
         shape: Shape,
         steps: int,
         averaging: float = 0.0,
         deadline: Deadline | None = None,
     ) -> None:
-        self.parameters, self._state = parameters, State.start(parameters.copy(), recipe.optimizer)
-        self._trainer = engine.trainer(self._state, recipe)
-        self._batch_size, self._shape, self._steps = recipe.batch_size, shape, steps
+        self.parameters, self._state = (
+            parameters,
+            State.start(parameters.copy(), step_config.optimizer),
+        )
+        self._trainer = engine.trainer(self._state, step_config)
+        self._batch_size, self._shape, self._steps = step_config.batch_size, shape, steps
         self._averaging, self._deadline = averaging, deadline or Deadline()
-        step_work = parameters.network.n_parameters * recipe.batch_size
+        step_work = parameters.network.n_parameters * step_config.batch_size
         self.step_multiple = max(FEWEST_STEPS, engine.work_in_a_moment // step_work)
         """Cutting an epoch after a multiple of this many steps changes no learning rate."""
         self._timed_from: tuple[float, int] | None = None

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ranvier.engines.interface import Array, Recipe, State
+from ranvier.engines.interface import Array, State, StepConfig
 from ranvier.formulas.schedules import Schedule
 from ranvier.messages import Note
 from ranvier.network import Parameters
@@ -30,7 +30,7 @@ WORK_BETWEEN_PAUSES, LEAST_WORK_IN_A_ROW, FEWEST_STEPS = 10**10, 5_000, 8
 class TrainingConfig:
     """What one call to `train` should do."""
 
-    recipe: Recipe
+    step_config: StepConfig
     schedule: Schedule
     epochs: int
     shuffle: bool = True
@@ -231,7 +231,7 @@ def descend(
     whether to end the epoch where it stands. A stretch has a multiple of `step_multiple` steps.
     """
     state, config, source = monitor.state, monitor.config, monitor.source
-    batch_size, random = config.recipe.batch_size, state.random if config.shuffle else None
+    batch_size, random = config.step_config.batch_size, state.random if config.shuffle else None
     step_work = max(len(state.state.parameters.flat), LEAST_WORK_IN_A_ROW) * max(batch_size, 8)
     steps = max(WORK_BETWEEN_PAUSES // step_work, FEWEST_STEPS)
     steps += -steps % step_multiple

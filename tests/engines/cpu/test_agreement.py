@@ -140,8 +140,8 @@ def test_an_ensemble_gives_each_members_logits():
     shapes = [((None, 17, 3), "selu"), ((None, 64, 40, 3), "relu"), ((None, 3), "tanh")]
     cases = [make_case(*shape, embedding=EMBEDDING, dtype="float32") for shape in shapes]
     members, X = [case.parameters for case in cases], cases[0].examples.X
-    ours = CpuEngine().chorus(members)
-    np.testing.assert_allclose(ours(X), ReferenceEngine().chorus(members)(X), atol=1e-4)
+    ours = CpuEngine().ensemble_predictor(members)
+    np.testing.assert_allclose(ours(X), ReferenceEngine().ensemble_predictor(members)(X), atol=1e-4)
     np.testing.assert_array_equal(np.hstack([ours(X[i : i + 1]) for i in range(len(X))]), ours(X))
     for column, bad, message in ((0, np.nan, "NaN"), (19, 99, "out of range")):
         with pytest.raises(ValueError, match=message):

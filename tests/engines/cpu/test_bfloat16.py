@@ -52,15 +52,15 @@ def target(monkeypatch):
 
 def trained(case, engine):
     """The change in the parameters after an epoch, and the epoch's loss."""
-    state = State.start(case.parameters.copy(), case.recipe.optimizer)
-    trainer = engine.trainer(state, case.recipe)
+    state = State.start(case.parameters.copy(), case.config.optimizer)
+    trainer = engine.trainer(state, case.config)
     cost = trainer.train(case.examples, case.order, case.rate)
     trainer.store()
     return state.parameters.flat - case.parameters.flat, cost.loss
 
 
 def in_float32(case):
-    return dataclasses.replace(case, recipe=dataclasses.replace(case.recipe, bfloat16=False))
+    return dataclasses.replace(case, config=dataclasses.replace(case.config, bfloat16=False))
 
 
 def one_step(sizes, rows, **changes):
@@ -189,7 +189,7 @@ def test_without_bfloat16_it_warns_once_and_trains_in_full_precision(engine, dty
 def test_a_whole_gradient_warns_and_stays_in_float32(target):
     def gradient(case):
         state, out = State.start(case.parameters, SGD()), case.parameters.copy()
-        CpuEngine(1, target).trainer(state, case.recipe).gradient(case.examples, case.order, out)
+        CpuEngine(1, target).trainer(state, case.config).gradient(case.examples, case.order, out)
         return out.flat
 
     case = one_step((67, 49, 64), rows=75)

@@ -25,8 +25,8 @@ def test_kernels_stay_inside_their_arrays(shape, target, at_start, monkeypatch):
 
 
 def train(case):
-    state = State.start(case.parameters, case.recipe.optimizer)
-    CpuEngine().trainer(state, case.recipe).train(case.examples, case.order, 0.1)
+    state = State.start(case.parameters, case.config.optimizer)
+    CpuEngine().trainer(state, case.config).train(case.examples, case.order, 0.1)
 
 
 @pytest.mark.parametrize(
@@ -124,8 +124,8 @@ def test_sound_weights_train_soundly_after_a_divergence(batch_size):
     case = make_case((403, 30, 3), "relu", rows=64, batch_size=batch_size, dtype="float32")
     costs = []
     for rates in ([], [1e30, 1e30]):
-        state = State.start(case.parameters.copy(), case.recipe.optimizer)
-        trainer = CpuEngine(2).trainer(state, case.recipe)
+        state = State.start(case.parameters.copy(), case.config.optimizer)
+        trainer = CpuEngine(2).trainer(state, case.config)
         for rate in rates:
             trainer.train(case.examples, case.order, rate)
         state.steps = 0
@@ -139,7 +139,7 @@ def test_a_long_sparse_row_that_is_not_used_changes_no_bit():
     X, costs = case.examples.X, []
     for last in (0, 1):
         X[-1] = last
-        state = State.start(case.parameters.copy(), case.recipe.optimizer)
+        state = State.start(case.parameters.copy(), case.config.optimizer)
         examples = case.with_examples(X=sparse.csr_array(X)).examples
-        costs.append(CpuEngine().trainer(state, case.recipe).train(examples, np.arange(64), 0.01))
+        costs.append(CpuEngine().trainer(state, case.config).train(examples, np.arange(64), 0.01))
     assert costs[0] == costs[1]

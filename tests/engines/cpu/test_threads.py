@@ -38,7 +38,7 @@ def assert_identical(first, second):
             (np.asarray, {}),
             (sparse.csr_array, {}),
             (np.asarray, {"embedding": EMBEDDING * 4}),
-            (np.asarray, {"distortion": Distortion(20, 30, elastic=0.1), "sizes": (600, 301, 5)}),
+            (np.asarray, {"augmentation": Distortion(20, 30, elastic=0.1), "sizes": (600, 301, 5)}),
         ]
     ],
 )
@@ -80,8 +80,8 @@ def test_a_trainer_carries_its_state_from_one_layout_to_another(room, monkeypatc
     monkeypatch.setattr(trainer, "MOST_PARAMETERS_IN_PLANS", room)
     case, flats = make_case(**LARGE["tensor-parallel"] | {"batch_size": 64, "rows": 80}), []
     for engine in (ReferenceEngine(), CpuEngine(2)):
-        state = State.start(case.parameters.copy(), case.recipe.optimizer)
-        each = engine.trainer(state, case.recipe)
+        state = State.start(case.parameters.copy(), case.config.optimizer)
+        each = engine.trainer(state, case.config)
         for rows in (80, 3, 80, 1, 20, 9, 5, 80):
             each.train(case.examples, case.order[:rows], case.rate)
             each.gradient(case.examples, case.order[:7], case.parameters.copy())
@@ -151,7 +151,7 @@ def test_the_cost_of_waking_in_a_short_run_does_not_mislead_the_autotuner(epoch)
 
 def test_a_small_table_does_not_go_back_to_python_for_each_epoch():
     case = make_case((31, 67, 5), rows=400, batch_size=200)
-    each = CpuEngine(2).trainer(State.start(case.parameters, case.recipe.optimizer), case.recipe)
+    each = CpuEngine(2).trainer(State.start(case.parameters, case.config.optimizer), case.config)
     assert len(each.train_epochs(case.examples, case.order, iter([0.01] * 9), None)) == 9
 
 

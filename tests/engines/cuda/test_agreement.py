@@ -122,8 +122,8 @@ def test_long_runs_repeat_to_the_last_bit_side_by_side(real_gpu, ways):
     )
 
     def train(_):
-        state = State.start(case.parameters.copy(), case.recipe.optimizer)
-        training = CudaEngine(Partition(real_gpu, ways)).trainer(state, case.recipe)
+        state = State.start(case.parameters.copy(), case.config.optimizer)
+        training = CudaEngine(Partition(real_gpu, ways)).trainer(state, case.config)
         cost = training.train(case.examples, case.order, 0.001)
         training.store()
         assert np.isfinite(cost).all()

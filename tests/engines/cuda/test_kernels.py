@@ -20,7 +20,7 @@ from tests.engines.cases import make_case
 @pytest.mark.parametrize("itemsize", [4, 8])
 def test_a_kernel_calls_nothing_and_is_the_same_from_another_process(itemsize):
     case = make_case((None, 9, 3), "gelu", embedding=(Lookups((3, 5), 2),), dropout=0.5)
-    formulas = case.recipe.loss.value, case.recipe.loss.slope
+    formulas = case.config.loss.value, case.config.loss.slope
     wanted = Training(
         case.parameters.network, InputFormat(), formulas, 2, Adam, None, Goal.STEP, 16
     )
@@ -47,8 +47,8 @@ def test_a_matrix_past_the_limit_is_refused():
 
 
 def trained(engine, case, order):
-    state = State.start(case.parameters.copy(), case.recipe.optimizer)
-    return engine.trainer(state, case.recipe).train(case.examples, order, 0.1)
+    state = State.start(case.parameters.copy(), case.config.optimizer)
+    return engine.trainer(state, case.config).train(case.examples, order, 0.1)
 
 
 @pytest.mark.parametrize("index", [-1, 23, 2**40])

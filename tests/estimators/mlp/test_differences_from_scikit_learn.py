@@ -73,8 +73,8 @@ def seen(monkeypatch):
     seen = {"orders": [], "threads": []}
 
     class Watched(ReferenceEngine):
-        def trainer(self, state, recipe):
-            trainer = super().trainer(state, recipe)
+        def trainer(self, state, step_config):
+            trainer = super().trainer(state, step_config)
             train = trainer.train
 
             def watched(examples, order, rate):

@@ -10,7 +10,7 @@ from ranvier.engines.codegen.target import Target, host_target
 from ranvier.engines.cpu import predictor
 from ranvier.engines.cpu.runtime import jit
 from ranvier.engines.cpu.trainer import CpuTrainer
-from ranvier.engines.interface import Array, Predictor, Recipe, Rows, State, one_by_one
+from ranvier.engines.interface import Array, Predictor, Rows, State, StepConfig, one_by_one
 from ranvier.formulas.outputs import Output
 from ranvier.network import Parameters
 
@@ -31,8 +31,8 @@ class CpuEngine:
     def _vectors(self, parameters: Parameters) -> Vectors:
         return Vectors(self.target, parameters.dtype.itemsize)
 
-    def trainer(self, state: State, recipe: Recipe) -> CpuTrainer:
-        return CpuTrainer(self._vectors(state.parameters), self.threads, state, recipe)
+    def trainer(self, state: State, config: StepConfig) -> CpuTrainer:
+        return CpuTrainer(self._vectors(state.parameters), self.threads, state, config)
 
     def predictor(
         self, parameters: Parameters, output: Output, depth: int | None = None
@@ -41,7 +41,7 @@ class CpuEngine:
             self._vectors(parameters), self.threads, parameters, output, depth
         )
 
-    def chorus(self, members: Sequence[Parameters]) -> Predictor:
+    def ensemble_predictor(self, members: Sequence[Parameters]) -> Predictor:
         return predictor.EnsemblePredictor(
             self._vectors(members[0]), members, one_by_one(self, members)
         )

@@ -13,7 +13,7 @@ from weakref import ref
 import numpy as np
 from numpy.random import RandomState
 
-from ranvier.engines.checks import check_recipe
+from ranvier.engines.checks import check_config
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.cpu.fast_paths.lazy_update import LazyPasses, basis_for, can_be_lazy
 from ranvier.engines.cpu.fast_paths.narrow import NarrowPasses, is_narrow
@@ -31,8 +31,8 @@ from ranvier.engines.interface import (
     Cost,
     Examples,
     Order,
-    Recipe,
     State,
+    StepConfig,
     TrainsEpochs,
     warn_of_no_bfloat16,
 )
@@ -67,19 +67,19 @@ class StepPlan:
         v: Vectors,
         threads: int,
         network: Network,
-        recipe: Recipe,
+        config: StepConfig,
         signature: Signature,
         zeros_likely: bool,
     ) -> None:
-        self.network, self.recipe, self.signature = network, recipe, signature
+        self.network, self.config, self.signature = network, config, signature
         self._zeros_likely = zeros_likely
-        self._narrow = is_narrow(network, recipe, signature.form, signature.batch_size)
-        n_planes = 1 if signature.gradient_only else 1 + recipe.optimizer.n_moments
+        self._narrow = is_narrow(network, config, signature.form, signature.batch_size)
+        n_planes = 1 if signature.gradient_only else 1 + config.optimizer.n_moments
         planner = Planner(v, network, signature.batch_size, signature.form.room, n_planes)
         if signature.lazy or self._narrow:
             program, self.layout = planner.for_one_thread()
         else:
-            program, self.layout = planner.for_threads(threads, bool(recipe.distortion))
+            program, self.layout = planner.for_threads(threads, bool(config.augmentation))
         self.program = program
         self.lazy: LazyPasses | None = None
         self.gradients: list[PaddedParameters] = []
@@ -112,14 +112,14 @@ class StepPlan:
 
     def _add_passes(self, part: int) -> tuple[Updates, Array]:
         """Gives what will add the listing's updates, and the array of its losses."""
-        network, recipe, signature, loss = (
+        network, config, signature, loss = (
             self.network,
-            self.recipe,
+            self.config,
             self.signature,
-            self.recipe.loss,
+            self.config.loss,
         )
         listing, state = self.program.listings[part], self.layout.states[part]
-        seed = None if signature.gradient_only else recipe.dropout_seed
+        seed = None if signature.gradient_only else config.dropout_seed
         passes: Passes
         if self._narrow:
             passes = NarrowPasses(listing, network.layers, state.first)
@@ -127,13 +127,13 @@ class StepPlan:
             passes = self.lazy = LazyPasses(listing, network.layers, state, seed)
         else:
             passes = self.layout.passes(part, seed)
-            passes.bfloat16 = recipe.bfloat16 and not signature.gradient_only
+            passes.bfloat16 = config.bfloat16 and not signature.gradient_only
 
         passes.fetch_rows(signature.form, network.inputs, signature.order_type, self._zeros_likely)
-        if recipe.distortion and seed is not None:
-            if signature.form.index_type or len(recipe.distortion.places) != 2 * network.inputs:
-                raise ValueError("distortion needs dense rows that each hold one image")
-            augment(passes, recipe.distortion, seed)
+        if config.augmentation and seed is not None:
+            if signature.form.index_type or len(config.augmentation.places) != 2 * network.inputs:
+                raise ValueError("augmentation needs dense rows that each hold one image")
+            augment(passes, config.augmentation, seed)
         embedding = Embedding(passes, network.embedding) if network.embedding else None
         passes.forward()
         losses = passes.compute_loss(
@@ -153,10 +153,10 @@ class StepPlan:
             if (kind != "bias" or network.layers[i].has_bias)
             and not (kind == "weights" and self.lazy and i in self.lazy.held)
         ]
-        return self.layout.updates(part, passes, embedding, recipe, learning), losses
+        return self.layout.updates(part, passes, embedding, config, learning), losses
 
     def _add_updates(self, part: int, updates: Updates, lengths: Array) -> None:
-        limit = self.recipe.max_gradient_norm
+        limit = self.config.max_gradient_norm
         if self.signature.gradient_only or limit is not None:
             self.gradients.append(self.layout.room(part, 1))
         if self.signature.gradient_only:
@@ -169,21 +169,29 @@ class StepPlan:
             self.lazy.descend(updates.squares)
         updates.listing.barrier(When.EPOCH_END)
 
-    def set_rates(self, optimizer: Optimizer, rates: float | Array, done: int, stop: int) -> None:
+    def set_rates(
+        self, optimizer: Optimizer, learning_rates: float | Array, done: int, stop: int
+    ) -> None:
         """For the steps after number `done`, up to number `stop`."""
-        steady = None if isinstance(rates, np.ndarray) else (rates, stop - done)
+        steady = None if isinstance(learning_rates, np.ndarray) else (learning_rates, stop - done)
         if steady and stop - done == 1 and steady != self._steady:
             # A lone step takes less time than NumPy does to size it, so many are sized at once.
-            if self._ahead[:2] != (rates, first := done - done % STEPS_AHEAD):
-                sizes = optimizer.step_size(rates, np.arange(first, first + STEPS_AHEAD) + 1)
-                self._ahead = rates, first, np.broadcast_to(sizes, STEPS_AHEAD).tolist()
+            if self._ahead[:2] != (learning_rates, first := done - done % STEPS_AHEAD):
+                sizes = optimizer.step_size(
+                    learning_rates, np.arange(first, first + STEPS_AHEAD) + 1
+                )
+                self._ahead = learning_rates, first, np.broadcast_to(sizes, STEPS_AHEAD).tolist()
             table = self.program.step_sizes
-            table[0, 0], table[0, 1], self._steady = self._ahead[2][done - first], rates, None
+            table[0, 0], table[0, 1], self._steady = (
+                self._ahead[2][done - first],
+                learning_rates,
+                None,
+            )
             return
         if steady is None or steady != self._steady:
-            sizes = optimizer.step_size(rates, np.arange(done + 1, stop + 1))
+            sizes = optimizer.step_size(learning_rates, np.arange(done + 1, stop + 1))
             table = self.program.step_sizes[: stop - done]
-            table[:, 0], table[:, 1] = sizes, rates
+            table[:, 0], table[:, 1] = sizes, learning_rates
             self._steady = None if isinstance(sizes, np.ndarray) else steady
 
 
@@ -209,16 +217,16 @@ def _shuffling(job: Job, random: RandomState | None) -> Iterator[None]:
 
 
 class CpuTrainer(TrainsEpochs):
-    def __init__(self, v: Vectors, threads: int, state: State, recipe: Recipe) -> None:
+    def __init__(self, v: Vectors, threads: int, state: State, config: StepConfig) -> None:
         parameters = state.parameters
-        check_recipe(state, recipe)
-        if recipe.bfloat16 and (v.itemsize != 4 or not v.target.has_fast_bfloat16):
+        check_config(state, config)
+        if config.bfloat16 and (v.itemsize != 4 or not v.target.has_fast_bfloat16):
             lack = "it needs an AMD processor with avx512_bf16"
             warn_of_no_bfloat16(lack if v.itemsize == 4 else "the weights are float64")
-            recipe = replace(recipe, bfloat16=False)
-        self.v, self.threads, self.state, self.recipe = v, threads, state, recipe
+            config = replace(config, bfloat16=False)
+        self.v, self.threads, self.state, self.config = v, threads, state, config
         self.network, self._arrays = parameters.network, [parameters, *state.moments]
-        self._can_be_lazy = can_be_lazy(self.network, recipe)
+        self._can_be_lazy = can_be_lazy(self.network, config)
         self._plans: dict[Signature, StepPlan] = {}
         self._holder: StepPlan | None = None
         """Each plan lays the state out in its own way. This one has it, once one has loaded it."""
@@ -234,36 +242,42 @@ class CpuTrainer(TrainsEpochs):
 
     store_values = store
 
-    def train(self, examples: Examples, order: Order, rate: float | Array) -> Cost:
-        rows, recipe = len(order), self.recipe
-        basis = basis_for(recipe, examples, rows, rate) if self._can_be_lazy else None
-        plan = self._prepare(examples, order, (min(recipe.batch_size, rows), bool(basis), False))
+    def train(self, examples: Examples, order: Order, learning_rate: float | Array) -> Cost:
+        rows, config = len(order), self.config
+        basis = basis_for(config, examples, rows, learning_rate) if self._can_be_lazy else None
+        plan = self._prepare(examples, order, (min(config.batch_size, rows), bool(basis), False))
         if basis and plan.lazy:
             plan.lazy.use(basis)
-        return self._cost(plan, *self._run(plan, rate)[0].tolist())
+        return self._cost(plan, *self._run(plan, learning_rate)[0].tolist())
 
     def train_epochs(
-        self, examples: Examples, order: Order, rates: Iterator[float], random: RandomState | None
+        self,
+        examples: Examples,
+        order: Order,
+        learning_rates: Iterator[float],
+        random: RandomState | None,
     ) -> Sequence[tuple[float, float]] | Array:
         rows = len(order)
         if self._can_be_lazy or rows > batches.MOST_SHUFFLED_ROWS or not order.flags.writeable:
             if random:
                 shuffle(order, random)
-            return [self.train(examples, order, next(rates))]
-        plan = self._prepare(examples, order, (min(self.recipe.batch_size, rows), False, False))
+            return [self.train(examples, order, next(learning_rates))]
+        plan = self._prepare(examples, order, (min(self.config.batch_size, rows), False, False))
         program, job = plan.program, plan.program.job
         chunks, _ = count_chunks(rows, job.batch_size, program.chunk_rows)
         chosen = list(
-            islice(rates, min(max(program.autotuner.chunks_in_run // chunks, 1), MOST_EPOCHS))
+            islice(
+                learning_rates, min(max(program.autotuner.chunks_in_run // chunks, 1), MOST_EPOCHS)
+            )
         )
-        rate = (
+        learning_rate = (
             chosen[0] if len(set(chosen)) == 1 else np.repeat(chosen, pieces(rows, job.batch_size))
         )
         with _shuffling(job, random), np.errstate(all="ignore"):  # Divergence shows in the cost.
-            return np.transpose(self._cost(plan, *self._run(plan, rate, len(chosen)).T))
+            return np.transpose(self._cost(plan, *self._run(plan, learning_rate, len(chosen)).T))
 
     def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
-        if self.recipe.bfloat16:
+        if self.config.bfloat16:
             warn_of_no_bfloat16("L-BFGS needs an exact gradient")
         plan = self._prepare(examples, order, (len(order), False, True))
         (cost,) = self._run(plan, 0.0).tolist()
@@ -273,9 +287,9 @@ class CpuTrainer(TrainsEpochs):
 
     def _cost(self, plan: StepPlan, loss: Any, squares: Any) -> Cost:
         mean_weight = plan.program.job.mean_weight
-        return Cost(loss / mean_weight, squares * (self.recipe.alpha / 2) / mean_weight)
+        return Cost(loss / mean_weight, squares * (self.config.alpha / 2) / mean_weight)
 
-    def _run(self, plan: StepPlan, rate: float | Array, epochs: int = 1) -> Array:
+    def _run(self, plan: StepPlan, learning_rate: float | Array, epochs: int = 1) -> Array:
         """Gives each epoch's summed loss and squared weights."""
         program, state, job, costs = plan.program, self.state, plan.program.job, plan.costs[:epochs]
         chunks, in_batch = count_chunks(job.rows, job.batch_size, program.chunk_rows)
@@ -287,8 +301,12 @@ class CpuTrainer(TrainsEpochs):
 
         def set_rates(first: int, stop: int) -> None:
             begun, reached = steps_ended(first), steps_ended(stop - 1) + 1
-            rates = rate[begun:reached] if isinstance(rate, np.ndarray) else rate
-            plan.set_rates(self.recipe.optimizer, rates, before + begun, before + reached)
+            learning_rates = (
+                learning_rate[begun:reached]
+                if isinstance(learning_rate, np.ndarray)
+                else learning_rate
+            )
+            plan.set_rates(self.config.optimizer, learning_rates, before + begun, before + reached)
             # Count first: Ctrl-C during the run takes effect as it ends.
             state.steps = before + steps_ended(stop)
 
@@ -345,7 +363,7 @@ class CpuTrainer(TrainsEpochs):
                 self.v,
                 self.threads,
                 self.network,
-                self.recipe,
+                self.config,
                 signature,
                 jobs.has_many_zeros(examples.X),
             )

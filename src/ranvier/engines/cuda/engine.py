@@ -8,7 +8,14 @@ from ranvier.engines.cuda import driver
 from ranvier.engines.cuda.launching import Partition
 from ranvier.engines.cuda.predictor import CudaPredictor
 from ranvier.engines.cuda.trainer import CudaTrainer
-from ranvier.engines.interface import Array, Recipe, Rows, State, one_by_one, warn_of_no_bfloat16
+from ranvier.engines.interface import (
+    Array,
+    Rows,
+    State,
+    StepConfig,
+    one_by_one,
+    warn_of_no_bfloat16,
+)
 from ranvier.formulas.outputs import Output
 from ranvier.network import Parameters
 
@@ -17,7 +24,7 @@ from ranvier.network import Parameters
 class CudaEngine:
     partition: Partition
 
-    chorus = one_by_one
+    ensemble_predictor = one_by_one
 
     @property
     def work_in_a_moment(self) -> int:
@@ -28,10 +35,10 @@ class CudaEngine:
         """For one of `ways` networks on "cuda" or "cuda:N". Raises `DeviceError`."""
         return cls(Partition(driver.open_gpu(int(device.partition(":")[2] or 0)), ways, threads))
 
-    def trainer(self, state: State, recipe: Recipe) -> CudaTrainer:
-        if recipe.bfloat16:
+    def trainer(self, state: State, config: StepConfig) -> CudaTrainer:
+        if config.bfloat16:
             warn_of_no_bfloat16("the GPU engine has no kernels for it")
-        return CudaTrainer(self.partition, state, recipe)
+        return CudaTrainer(self.partition, state, config)
 
     def predictor(
         self, parameters: Parameters, output: Output, depth: int | None = None

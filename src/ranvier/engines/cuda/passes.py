@@ -106,7 +106,7 @@ class Passes:
     def augment(self, warps: Distortion) -> None:
         pixels, constant = self.network.inputs, self.layout.constant
         if len(warps.places) != 2 * pixels:
-            raise ValueError("distortion needs rows that each hold one image")
+            raise ValueError("augmentation needs rows that each hold one image")
         mixtures, places, out = map(self._matrix, (len(warps.fields), 2 * pixels, pixels))
         draw = partial(batches.draw_mixtures, mixtures)
         self.operations.append(Rowwise(draw, self.capacity, mixtures.columns, 40, 0))

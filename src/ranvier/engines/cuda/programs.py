@@ -75,14 +75,14 @@ class Training(NamedTuple):
     value_and_slope: tuple[Expression, Expression]
     n_settings: int
     optimizer: type[Optimizer]
-    distortion: Distortion | None
+    augmentation: Distortion | None
     goal: Goal
     capacity: int
 
     def program(self, itemsize: int, blocks: int) -> Program:
         passes = Passes(self.network, self.capacity, itemsize, self.form, is_ordered=True)
-        if self.distortion:
-            passes.augment(self.distortion)
+        if self.augmentation:
+            passes.augment(self.augmentation)
         passes.forward(learning=True)
         settings = passes.compute_loss(self.value_and_slope, self.n_settings)
         passes.backward(to_inputs=bool(self.network.embedding))

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.random import RandomState
 
-from ranvier.engines.checks import check_indices, check_recipe
+from ranvier.engines.checks import check_config, check_indices
 from ranvier.engines.cuda.driver import Memory
 from ranvier.engines.cuda.launching import Launcher, Partition
 from ranvier.engines.cuda.parameters import DeviceParameters
@@ -26,8 +26,8 @@ from ranvier.engines.interface import (
     Cost,
     Examples,
     Order,
-    Recipe,
     State,
+    StepConfig,
     TrainsEpochs,
 )
 from ranvier.engines.shuffling import shuffle
@@ -44,9 +44,9 @@ SECONDS_IN_A_CALL = 0.25
 class CudaTrainer(TrainsEpochs):
     """It copies each `Examples` once, and drops the copy when the `Examples` is gone."""
 
-    def __init__(self, partition: Partition, state: State, recipe: Recipe) -> None:
-        check_recipe(state, recipe)
-        self.partition, self.state, self.recipe = partition, state, recipe
+    def __init__(self, partition: Partition, state: State, config: StepConfig) -> None:
+        check_config(state, config)
+        self.partition, self.state, self.config = partition, state, config
         self.network, self.dtype = state.parameters.network, state.parameters.dtype
         self._arrays = [state.parameters, *state.moments]
         self._uploaded: WeakKeyDictionary[Examples, Uploaded] = WeakKeyDictionary()
@@ -74,17 +74,23 @@ class CudaTrainer(TrainsEpochs):
             self._parameters.store(self._parameters.addresses["values"], self.state.parameters)
 
     def train_epochs(
-        self, examples: Examples, order: Order, rates: Iterator[float], random: RandomState | None
+        self,
+        examples: Examples,
+        order: Order,
+        learning_rates: Iterator[float],
+        random: RandomState | None,
     ) -> Sequence[tuple[float, float]]:
         """The host shuffles and sends the next epoch's order while the GPU trains this one."""
-        steps, due = pieces(len(order), self.recipe.batch_size), perf_counter() + SECONDS_IN_A_CALL
+        steps, due = pieces(len(order), self.config.batch_size), perf_counter() + SECONDS_IN_A_CALL
         ready: list[Launcher] = []
 
         def prepare_next(steps_before: int) -> None:
-            if (rate := next(rates, None)) is not None:
+            if (learning_rate := next(learning_rates, None)) is not None:
                 if random:
                     shuffle(order, random)
-                ready.append(self._prepare(examples, order, self._rates(rate, steps_before, steps)))
+                ready.append(
+                    self._prepare(examples, order, self._rates(learning_rate, steps_before, steps))
+                )
 
         with self.partition.gpu.active():
             prepare_next(self.state.steps)
@@ -97,23 +103,31 @@ class CudaTrainer(TrainsEpochs):
                 )
                 costs.append(
                     self._run(
-                        ready.pop(), examples, len(order), self.recipe.batch_size, True, meanwhile
+                        ready.pop(), examples, len(order), self.config.batch_size, True, meanwhile
                     )
                 )
         return costs
 
-    def train(self, examples: Examples, order: Order, rate: float | Array) -> Cost:
-        batch_size = self.recipe.batch_size
-        rates = self._rates(rate, self.state.steps, pieces(len(order), batch_size))
+    def train(self, examples: Examples, order: Order, learning_rate: float | Array) -> Cost:
+        batch_size = self.config.batch_size
+        learning_rates = self._rates(
+            learning_rate, self.state.steps, pieces(len(order), batch_size)
+        )
         with self.partition.gpu.active():
-            launcher = self._prepare(examples, order, rates)
+            launcher = self._prepare(examples, order, learning_rates)
             return self._run(launcher, examples, len(order), batch_size, takes_steps=True)
 
-    def _rates(self, rate: float | Array, before: int, steps: int) -> Array:
-        """Each step's rate and size."""
-        rates, numbers = np.empty((steps, 2), self.dtype), np.arange(before + 1, before + steps + 1)
-        rates[:, 0], rates[:, 1] = rate, self.recipe.optimizer.step_size(rate, numbers)
-        return rates
+    def _rates(self, learning_rate: float | Array, before: int, steps: int) -> Array:
+        """Each step's learning rate and size."""
+        learning_rates, numbers = (
+            np.empty((steps, 2), self.dtype),
+            np.arange(before + 1, before + steps + 1),
+        )
+        learning_rates[:, 0], learning_rates[:, 1] = (
+            learning_rate,
+            self.config.optimizer.step_size(learning_rate, numbers),
+        )
+        return learning_rates
 
     def gradient(self, examples: Examples, order: Order, out: Parameters) -> Cost:
         rows = len(order)
@@ -154,10 +168,14 @@ class CudaTrainer(TrainsEpochs):
             self._queue.wait()
             self._launchers = {}  # The workspace may hold part of a batch's sums.
             raise
-        return Cost(loss / mean_weight, self.recipe.alpha / 2 * squares / mean_weight)
+        return Cost(loss / mean_weight, self.config.alpha / 2 * squares / mean_weight)
 
     def _prepare(
-        self, examples: Examples, order: Order, rates: Array, gradient_rows: int | None = None
+        self,
+        examples: Examples,
+        order: Order,
+        learning_rates: Array,
+        gradient_rows: int | None = None,
     ) -> Launcher:
         check_indices(order, "the order")
         X, queue = examples.X, self._queue
@@ -174,7 +192,7 @@ class CudaTrainer(TrainsEpochs):
             )
         if not len(order) or not X.shape[0]:
             raise ValueError("there are no rows to train on")
-        order_and_rates = np.concatenate([order, rates.view(np.int64).ravel()])
+        order_and_rates = np.concatenate([order, learning_rates.view(np.int64).ravel()])
         if order_and_rates[: len(order)].view(np.uint64).max() >= X.shape[0]:
             raise ValueError(OUT_OF_RANGE)
         if not self._order_and_rates or self._order_and_rates[0] < order_and_rates.nbytes:
@@ -192,21 +210,21 @@ class CudaTrainer(TrainsEpochs):
         return launcher
 
     def _launcher(self, form: InputFormat, gradient_rows: int | None) -> Launcher:
-        recipe, loss, noisy = self.recipe, self.recipe.loss, gradient_rows is None
-        capacity = chunk_capacity(self.network, gradient_rows or recipe.batch_size)
+        config, loss, noisy = self.config, self.config.loss, gradient_rows is None
+        capacity = chunk_capacity(self.network, gradient_rows or config.batch_size)
         if gradient_rows:
             goal = Goal.GRADIENT
-        elif recipe.max_gradient_norm is not None:
+        elif config.max_gradient_norm is not None:
             goal = Goal.CLIPPED_STEP
         else:
-            goal = Goal.STEP if recipe.batch_size <= capacity else Goal.STEP_IN_CHUNKS
+            goal = Goal.STEP if config.batch_size <= capacity else Goal.STEP_IN_CHUNKS
         wanted = Training(
             without_rates(self.network, drops=noisy),
             form,
             (loss.value, loss.slope),
             len(loss.settings),
-            type(recipe.optimizer),
-            recipe.distortion if noisy else None,
+            type(config.optimizer),
+            config.augmentation if noisy else None,
             goal,
             capacity,
         )
@@ -219,13 +237,13 @@ class CudaTrainer(TrainsEpochs):
         return launcher
 
     def _hyperparameters(self) -> dict[str, Any]:
-        recipe = self.recipe
-        found = asdict(recipe.optimizer) | {"alpha": recipe.alpha, "seed": recipe.dropout_seed}
-        found["max_gradient_norm"] = recipe.max_gradient_norm
+        config = self.config
+        found = asdict(config.optimizer) | {"alpha": config.alpha, "seed": config.dropout_seed}
+        found["max_gradient_norm"] = config.max_gradient_norm
         for kind, i in self.network.shapes:
-            pace = recipe.pace((kind, i))
-            found[f"pace.{kind}.{i}"] = pace.rate
-            found[f"decay.{kind}.{i}"] = recipe.weight_decay * pace.decay
+            multipliers = config.multipliers_of((kind, i))
+            found[f"lr_multiplier.{kind}.{i}"] = multipliers.learning_rate
+            found[f"decay.{kind}.{i}"] = config.weight_decay * multipliers.weight_decay
         for i, layer in enumerate(self.network.layers):
             found[f"drop.{i}"] = int(layer.dropout * DRAWS)
             found[f"boost.{i}"] = 1 / (1 - layer.dropout)

@@ -13,9 +13,9 @@ from ranvier.engines.interface import (
     NonFiniteInputError,
     Order,
     Predictor,
-    Recipe,
     Rows,
     State,
+    StepConfig,
     one_by_one,
     warn_of_no_bfloat16,
 )
@@ -30,7 +30,7 @@ from ranvier.network import Parameters
 @dataclass
 class ReferenceTrainer:
     state: State
-    recipe: Recipe
+    config: StepConfig
 
     def load(self) -> None:
         """Nothing to do: this trainer works on the state itself."""
@@ -38,11 +38,13 @@ class ReferenceTrainer:
     store = store_values = load
 
     @np.errstate(all="ignore")  # Divergence shows in the cost, where the caller looks for it.
-    def train(self, examples: Examples, order: Order, rate: float | Array) -> Cost:
+    def train(self, examples: Examples, order: Order, learning_rate: float | Array) -> Cost:
         loss = penalty = 0.0
-        starts = range(0, len(order), self.recipe.batch_size)
-        for start, step_rate in zip(starts, np.broadcast_to(rate, len(starts)), strict=True):
-            batch = order[start : start + self.recipe.batch_size]
+        starts = range(0, len(order), self.config.batch_size)
+        for start, step_rate in zip(
+            starts, np.broadcast_to(learning_rate, len(starts)), strict=True
+        ):
+            batch = order[start : start + self.config.batch_size]
             cost, g = self._evaluate(examples, batch, noisy=True)
             self._update(g, float(step_rate))
             loss, penalty = loss + cost.loss, penalty + cost.penalty
@@ -55,15 +57,15 @@ class ReferenceTrainer:
         return cost
 
     def _evaluate(self, examples: Examples, batch: Order, noisy: bool) -> tuple[Cost, Parameters]:
-        parameters, loss, alpha = self.state.parameters, self.recipe.loss, self.recipe.alpha
+        parameters, loss, alpha = self.state.parameters, self.config.loss, self.config.alpha
         dtype = parameters.dtype
         y = _as_columns(examples.targets[batch], parameters)
         weight = 1.0 if examples.weights is None else examples.weights[batch, None].astype(dtype)
         settings = [np.asarray(setting, dtype) for _, setting in loss.settings]
 
         x = examples.X[batch].astype(dtype)
-        if noisy and self.recipe.distortion:
-            x = self._distorted(x, self.recipe.distortion)
+        if noisy and self.config.augmentation:
+            x = self._augmented(x, self.config.augmentation)
         kept = self._dropout_factors(len(batch)) if noisy else []
         visits = forward(parameters, embed(parameters, x), kept)
         z = visits[-1].z
@@ -80,17 +82,19 @@ class ReferenceTrainer:
         penalty = alpha / 2 * sum(float(np.sum(w * w)) for w in parameters.weights)
         return Cost(summed_loss / examples.mean_weight, penalty / examples.mean_weight), g
 
-    def _update(self, g: Parameters, rate: float) -> None:
-        state, recipe = self.state, self.recipe
-        if recipe.max_gradient_norm is not None:
-            g.flat *= clipping_factor(np.sum(g.flat**2), recipe.max_gradient_norm)
+    def _update(self, g: Parameters, learning_rate: float) -> None:
+        state, config = self.state, self.config
+        if config.max_gradient_norm is not None:
+            g.flat *= clipping_factor(np.sum(g.flat**2), config.max_gradient_norm)
         state.steps += 1
-        size = float(recipe.optimizer.step_size(rate, state.steps))
-        change, moments = recipe.optimizer.change(g.flat, [m.flat for m in state.moments], size)
+        size = float(config.optimizer.step_size(learning_rate, state.steps))
+        change, moments = config.optimizer.change(g.flat, [m.flat for m in state.moments], size)
         changes = Parameters(g.network, g.dtype, change)
         for key, array in state.parameters.arrays.items():
-            array *= 1 - rate * recipe.weight_decay * recipe.pace(key).decay
-            array += recipe.pace(key).rate * changes.arrays[key]
+            array *= (
+                1 - learning_rate * config.weight_decay * config.multipliers_of(key).weight_decay
+            )
+            array += config.multipliers_of(key).learning_rate * changes.arrays[key]
         for old, new in zip(state.moments, moments, strict=True):
             old.flat[:] = new
 
@@ -105,20 +109,20 @@ class ReferenceTrainer:
             factors.append((kept / (1 - layer.dropout)).astype(self.state.parameters.dtype))
         return factors
 
-    def _distorted(self, images: Array, warps: distortion.Distortion) -> Array:
+    def _augmented(self, images: Array, warps: distortion.Distortion) -> Array:
         draws = self._draws(distortion.STREAM, len(images), len(warps.fields))
         places = warps.places + distortion.coefficient(draws) @ warps.fields
-        distorted: Array = distortion.resample(
+        augmented: Array = distortion.resample(
             lambda index: np.take_along_axis(images, index.astype(int), axis=1),
             np.floor,
             *np.hsplit(places, 2),
             height=warps.height,
             width=warps.width,
         )
-        return distorted.astype(images.dtype)
+        return augmented.astype(images.dtype)
 
     def _draws(self, stream: int, rows: int, columns: int) -> Array:
-        seed, step = np.array([[self.recipe.dropout_seed], [self.state.steps]]).astype(np.uint32)
+        seed, step = np.array([[self.config.dropout_seed], [self.state.steps]]).astype(np.uint32)
         keys = dropout.row_key(seed, step, stream, np.arange(rows, dtype=np.uint32)[:, None])
         draws: Array = dropout.draw(keys, np.arange(columns, dtype=np.uint32))
         return draws
@@ -126,12 +130,12 @@ class ReferenceTrainer:
 
 class ReferenceEngine:
     work_in_a_moment = 10**8
-    chorus = one_by_one
+    ensemble_predictor = one_by_one
 
-    def trainer(self, state: State, recipe: Recipe) -> ReferenceTrainer:
-        if recipe.bfloat16:
+    def trainer(self, state: State, config: StepConfig) -> ReferenceTrainer:
+        if config.bfloat16:
             warn_of_no_bfloat16("the reference engine has no such arithmetic")
-        return ReferenceTrainer(state, recipe)
+        return ReferenceTrainer(state, config)
 
     def predictor(
         self, parameters: Parameters, output: Output, depth: int | None = None

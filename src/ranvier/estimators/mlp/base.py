@@ -23,8 +23,8 @@ from ranvier.engines.interface import (
     Array,
     Examples,
     Order,
-    Recipe,
     State,
+    StepConfig,
     Trainer,
 )
 from ranvier.estimators.base import (
@@ -184,7 +184,7 @@ class MLP(FittedMLP):
                 validation = examples, held
             rows = len(order if stream is None else stream)
             settings = self._training_config(rows, options)
-            trainer = self._trainer(settings.recipe, keep=options.incremental)
+            trainer = self._trainer(settings.step_config, keep=options.incremental)
             source: RowSource
             if stream:
                 mean = training.mean_weight(stream.mean_weight * rows, rows)
@@ -288,15 +288,15 @@ class MLP(FittedMLP):
         seed = self._training.dropout_seed or 0
         return config.training_config(self, self._model.target, rows, seed, options.incremental)
 
-    def _trainer(self, recipe: Recipe, keep: bool) -> Trainer:
+    def _trainer(self, step_config: StepConfig, keep: bool) -> Trainer:
         """`partial_fit` keeps its trainer, since making one takes longer than a small step does."""
         state, cache = self._training.state, self._cache
-        key = (state, recipe, self._engine_name(), self._threads())
+        key = (state, step_config, self._engine_name(), self._threads())
         if cache.trainer and cache.trainer[0] == key:
             trainer = cache.trainer[1]
             trainer.load()
         else:
-            trainer = choose_engine(*key[2:]).trainer(state, recipe)
+            trainer = choose_engine(*key[2:]).trainer(state, step_config)
         cache.trainer = (key, trainer) if keep else None
         return trainer
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ranvier.engines.interface import Recipe
+from ranvier.engines.interface import StepConfig
 from ranvier.estimators.mlp.arguments import Arguments
 from ranvier.estimators.rules import as_list, is_sequence, refuse
 from ranvier.formulas import optimizers, schedules
@@ -134,7 +134,7 @@ def training_config(
                 f"The setting {name} of loss={target.loss!r} must be one number, or one for each "
                 f"of the {target.outputs} outputs; got {setting!r}."
             )
-    recipe = Recipe(
+    step_config = StepConfig(
         target.loss,
         optimizer(arguments),
         _batch_size(arguments, rows, incremental),
@@ -147,7 +147,7 @@ def training_config(
     # L-BFGS has its own test of convergence, on the gradient.
     counts_stalls = arguments.solver != "lbfgs" or arguments.early_stopping
     return TrainingConfig(
-        recipe,
+        step_config,
         _schedule(arguments),
         epochs=1 if incremental else int(arguments.max_iter),
         shuffle=bool(arguments.shuffle),

@@ -28,7 +28,7 @@ from ranvier.engines.cpu.runtime.runner import When
 from ranvier.engines.cpu.runtime.workspace import PaddedParameters, matrix
 from ranvier.engines.cpu.step.gemm import Gemm
 from ranvier.engines.cpu.step.passes import Passes
-from ranvier.engines.interface import Array, Examples, Recipe
+from ranvier.engines.interface import Array, Examples, StepConfig
 from ranvier.engines.sizes import pieces, round_up
 from ranvier.formulas.optimizers import Optimizer
 from ranvier.formulas.vocabulary import where
@@ -226,22 +226,24 @@ def _is_large(layer: Layer) -> bool:
     return layer.inputs * round_up(layer.outputs, 8) >= FEWEST_WEIGHTS
 
 
-def can_be_lazy(network: Network, recipe: Recipe) -> bool:
-    plain = not (network.embedding or recipe.paces or recipe.max_gradient_norm)
+def can_be_lazy(network: Network, config: StepConfig) -> bool:
+    plain = not (network.embedding or config.multipliers or config.max_gradient_norm)
     return (
         plain
-        and recipe.batch_size == 1
-        and recipe.optimizer.linear
+        and config.batch_size == 1
+        and config.optimizer.linear
         and any(map(_is_large, network.layers))
     )
 
 
-def basis_for(recipe: Recipe, examples: Examples, rows: int, rate: float | Array) -> Basis | None:
+def basis_for(
+    config: StepConfig, examples: Examples, rows: int, rate: float | Array
+) -> Basis | None:
     repeats_entries = not getattr(examples.X, "has_canonical_format", True)  # It would spoil |x|.
     if rows < FEWEST_ROWS or repeats_entries or isinstance(rate, np.ndarray):
         return None
     return find_basis(
-        recipe.optimizer, rate, recipe.alpha / examples.mean_weight, recipe.weight_decay
+        config.optimizer, rate, config.alpha / examples.mean_weight, config.weight_decay
     )
 
 

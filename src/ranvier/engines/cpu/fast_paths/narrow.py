@@ -22,7 +22,7 @@ from ranvier.engines.cpu.runtime.program import Listing
 from ranvier.engines.cpu.runtime.workspace import matrix
 from ranvier.engines.cpu.step.gemm import dot_tile
 from ranvier.engines.cpu.step.passes import Passes
-from ranvier.engines.interface import Array, Recipe
+from ranvier.engines.interface import Array, StepConfig
 from ranvier.engines.sizes import round_up
 from ranvier.formulas.activations import Activation
 from ranvier.formulas.expression import Expression
@@ -38,9 +38,9 @@ MOST_WEIGHTS, MOST_INPUTS = 160, 24
 weights in the mean layer, the usual tiles were quicker."""
 
 
-def is_narrow(network: Network, recipe: Recipe, form: InputFormat, batch_size: int) -> bool:
+def is_narrow(network: Network, config: StepConfig, form: InputFormat, batch_size: int) -> bool:
     layers = network.layers
-    is_plain = not (network.embedding or recipe.distortion or form.index_type)
+    is_plain = not (network.embedding or config.augmentation or form.index_type)
     return (
         is_plain
         and not any(layer.dropout for layer in layers)

@@ -164,7 +164,7 @@ def update(
     mirrors: tuple[Matrix, ...],
     settings: tuple[Value, ...],
     alpha: Value,
-    pace: Value,
+    lr_multiplier: Value,
     decay: Value,
     squares: Squares,
 ) -> None:
@@ -179,7 +179,7 @@ def update(
 
     optimizer = kind(*map(everywhere, settings)) if kind else None
     scale, pull = everywhere(step.scale), everywhere(alpha * step.scale)
-    size, shrink = everywhere(step.size * pace), everywhere(1 - step.rate * decay)
+    size, shrink = everywhere(step.size * lr_multiplier), everywhere(1 - step.rate * decay)
     for row, add_square in squares.over(v, top, bottom, left, right):
         read = sums + ((row - top) * stride - left)
         weights, *moments = (plane.row(row) for plane in planes)

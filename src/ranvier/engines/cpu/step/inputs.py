@@ -20,17 +20,17 @@ from ranvier.network.layers import Key
 _IDENTITY = ACTIVATIONS["identity"]
 
 
-def augment(passes: Passes, distortion: Distortion, seed: int) -> None:
-    listing, (n_fields, n_places) = passes.listing, distortion.fields.shape
+def augment(passes: Passes, augmentation: Distortion, seed: int) -> None:
+    listing, (n_fields, n_places) = passes.listing, augmentation.fields.shape
     fields = matrix(listing.v, n_fields, n_places)
-    fields[:] = distortion.fields
+    fields[:] = augmentation.fields
     mixtures, places = passes.per_row(n_fields), passes.per_row(n_places)
     listing.add(batches.draw_mixtures, seed=seed, fields=n_fields, out=mixtures)
     epilogue = listing.bind(
         epilogues.activate,
         _IDENTITY,
         1,
-        bias=filled(listing.v, n_places, distortion.places),
+        bias=filled(listing.v, n_places, augmentation.places),
         out=places,
         width=n_places,
         slopes=None,
@@ -38,7 +38,7 @@ def augment(passes: Passes, distortion: Distortion, seed: int) -> None:
     )
     passes.add_layer(Gemm(listing, fields, epilogue).of(mixtures))
     images, passes.inputs[0] = passes.inputs[0], passes.per_row(n_places // 2)
-    shape = {"height": distortion.height, "width": distortion.width}
+    shape = {"height": augmentation.height, "width": augmentation.width}
     listing.add(batches.resample, images=images, places=places, out=passes.inputs[0], **shape)
 
 

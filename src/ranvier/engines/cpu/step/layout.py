@@ -11,7 +11,7 @@ from ranvier.engines.cpu.runtime.workspace import PaddedParameters, Pieces
 from ranvier.engines.cpu.step.inputs import Embedding
 from ranvier.engines.cpu.step.passes import Passes
 from ranvier.engines.cpu.step.updates import Updates
-from ranvier.engines.interface import Array, Recipe
+from ranvier.engines.interface import Array, StepConfig
 from ranvier.network import Network, Parameters
 from ranvier.network.layers import Key
 
@@ -66,12 +66,12 @@ class Layout:
         part: int,
         passes: Passes,
         embedding: Embedding | None,
-        recipe: Recipe,
+        config: StepConfig,
         learning: Sequence[Key],
     ) -> Updates:
         state, chunked, shareable = self.states[part], self.chunked, self.shareable
         return self._new_updates(
-            part, passes, embedding, state, recipe, learning, chunked, shareable
+            part, passes, embedding, state, config, learning, chunked, shareable
         )
 
     def _new_updates(self, part: int, *arguments: Any) -> Updates:

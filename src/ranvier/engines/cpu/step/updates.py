@@ -15,7 +15,7 @@ from ranvier.engines.cpu.runtime.workspace import TALLEST_TILE, PaddedParameters
 from ranvier.engines.cpu.step.gemm import LEAST_VECTORS
 from ranvier.engines.cpu.step.inputs import Embedding
 from ranvier.engines.cpu.step.passes import Passes
-from ranvier.engines.interface import Array, Recipe
+from ranvier.engines.interface import Array, StepConfig
 from ranvier.engines.sizes import pieces, round_up
 from ranvier.network.layers import Key
 from ranvier.network.parameters import aligned_zeros
@@ -33,7 +33,7 @@ class Updates:
     passes: Passes
     embedding: Embedding | None
     state: PaddedParameters
-    recipe: Recipe
+    config: StepConfig
     learning: Sequence[Key]
     """The network's arrays that are to be updated, weights first."""
     chunked: bool
@@ -106,8 +106,8 @@ class Updates:
         more_sums: Sequence[Array] = (),
         penalises: bool = True,
     ) -> BoundKernel:
-        v, recipe, planes = self.listing.v, self.recipe, self.state.planes[key]
-        (rows, width), optimizer = planes[0].shape, None if gradient else recipe.optimizer
+        v, config, planes = self.listing.v, self.config, self.state.planes[key]
+        (rows, width), optimizer = planes[0].shape, None if gradient else config.optimizer
         totals = self.squares[self.slots[key]] if penalises else aligned_zeros(rows, np.float64)
         # Threads may decide the blocks, and so may a guess at the zeros in the inputs.
         guessed = key == ("weights", 0) and pieces(width, v.lanes) >= LEAST_VECTORS
@@ -119,8 +119,8 @@ class Updates:
             more_sums=tuple(more_sums),
             mirrors=tuple(self.mirrors(key)),
             settings=tuple(map(float, vars(optimizer).values())) if optimizer else (),
-            alpha=float(recipe.alpha) if penalises and key[0] == "weights" else 0.0,
-            pace=float(recipe.pace(key).rate),
-            decay=float(recipe.weight_decay * recipe.pace(key).decay),
+            alpha=float(config.alpha) if penalises and key[0] == "weights" else 0.0,
+            lr_multiplier=float(config.multipliers_of(key).learning_rate),
+            decay=float(config.weight_decay * config.multipliers_of(key).weight_decay),
             squares=epilogues.Squares(totals, partial, width),
         )

@@ -109,7 +109,9 @@ class Descend:
     ) -> None:
         (w, *moments), name = fetched, "{}.{}".format(*self.key)
         optimizer = self.optimizer(*(argument(field.name) for field in fields(self.optimizer)))
-        change, news = optimizer.change(g, moments, iteration.size * argument(f"pace.{name}"))
+        change, news = optimizer.change(
+            g, moments, iteration.size * argument(f"lr_multiplier.{name}")
+        )
         w = w * (1 - iteration.rate * argument(f"decay.{name}")) + change
         for plane, new in zip(self._planes(), (w, *news), strict=True):
             iteration.open(plane).at(row, column)[0] = new
