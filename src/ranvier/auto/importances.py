@@ -82,7 +82,7 @@ def shares(
 ) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """The members' rises as shares of 1, or all zeros if no column was seen to matter; and, of
     several members, the shares' standard errors."""
-    pairs = [pair for pair in zip(rises, weights, strict=True) if pair[0] is not None]
+    pairs = [(rise, w) for rise, w in zip(rises, weights, strict=True) if rise is not None]
     total = sum((weight * rise for rise, weight in pairs), np.zeros(columns))
     scale, errors = np.maximum(total, 0).sum() or 1, np.zeros(0)
     if (count := len(pairs)) > 1:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ranvier.data.dataset import stack_columns
-from ranvier.engines.interface import Array, Rows
+from ranvier.engines.interface import Array, NonFiniteInputError, Rows
 from ranvier.engines.reference.backpropagation import forward
 from ranvier.engines.reference.embedding import embed
 from ranvier.features import Table, as_table
@@ -98,6 +98,8 @@ def explain(model: Model, rows: Any, output: Any = None, background: Any = None)
     averages = model.averages
     if background is not None:
         averages = model.with_averages(model.inputs.transform(background), fewest=1).averages
+        if not all(np.isfinite(each).all() for each in averages):
+            raise NonFiniteInputError("background contains NaN, infinity or too large a value.")
     if not averages:
         problem = (
             "the model has no average row to explain from, since it was not trained by this "
@@ -181,8 +183,8 @@ def _directions(target: Target, outputs: Array) -> Array:
     """For each row, the factor on each logit that makes up the output to explain."""
     if is_binary(target):  # The log-odds, or the margin.
         sign = np.where(outputs == 1, 1.0, -1.0)[:, np.newaxis]
-        return sign * ([1.0] if target.outputs == 1 else [-1.0, 1.0])
-    directions = (outputs[:, np.newaxis] == np.arange(target.outputs)).astype(float)
+        return sign if target.outputs == 1 else np.hstack([-sign, sign])
+    directions: Array = (outputs[:, np.newaxis] == np.arange(target.outputs)).astype(float)
     # Softmax ignores what all logits share, so no column gets credit for it.
     is_softmax = isinstance(target, ClassificationTarget) and target.output is OUTPUTS["softmax"]
     return directions - is_softmax / target.outputs

@@ -157,10 +157,10 @@ def calibration(classes: Classes, ax: Axes) -> None:
     is_rare = 0 < (usual := np.average(happened, weights=weights)) < RARE
     edges = usual * 2.0 ** np.arange(-3, 20) if is_rare else np.arange(1, BINS) / BINS
     bins = np.unique(edges.searchsorted(said, "right"), return_inverse=True)[1]
-    total, mean, share, squares = (
+    total, given, hits, squares = (
         np.bincount(bins, weights * each) for each in (1, said, happened, weights)
     )
-    mean, share, n, z_squared = mean / total, share / total, total**2 / squares, 1.96**2
+    mean, share, n, z_squared = given / total, hits / total, total**2 / squares, 1.96**2
     middle = (n * share + z_squared / 2) / (n + z_squared)
     reach = np.sqrt(z_squared * (n * abs(share * (1 - share)) + z_squared / 4)) / (n + z_squared)
     ax.plot(mean, share, "o-", color=style.BLUE, linewidth=1.6, markersize=4.5, clip_on=False)
@@ -173,8 +173,8 @@ def calibration(classes: Classes, ax: Axes) -> None:
 
 def _root_scale(ax: Axes, top: float) -> None:
     """It spreads out small probabilities, and unlike a logarithm has room for 0."""
-    ticks = np.outer(10.0 ** np.arange(-5, 1), [1, 2, 5]).ravel()
-    ticks = [0, *ticks[(top / 60 < ticks) & (ticks <= top)]]
+    rounds = np.outer(10.0 ** np.arange(-5, 1), [1, 2, 5]).ravel()
+    ticks = [0, *rounds[(top / 60 < rounds) & (rounds <= top)]]
     ax.set_xscale("function", functions=(lambda x: np.sqrt(abs(x)), np.square))
     ax.set_yscale("function", functions=(lambda x: np.sqrt(abs(x)), np.square))
     for axis in (ax.xaxis, ax.yaxis):

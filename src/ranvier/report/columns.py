@@ -95,6 +95,7 @@ def importances(found: Importances, ax: Axes) -> None:
         [literal(found.names[i], 28) for i in shown],
         found.shares[shown],
         [f"{share:.1%}" for share in found.shares[shown]],
+        style.PALE_BLUE,
         xerr=None if found.errors is None else 2 * found.errors[shown],
         error_kw={"ecolor": style.INK, "linewidth": 1},
     )
@@ -119,10 +120,14 @@ def contributions(row: Explanation, unit: str, ax: Axes) -> None:
     colours = np.where(steps < 0, style.ORANGE, style.BLUE)
     style.dress(ax, literal(unit[0].upper() + unit[1:], 60))
     ax.use_sticky_edges = False
-    style.ranking(ax, names, steps, marks, left=start + steps.cumsum() - steps, color=colours)
-    for value, colour in (start, style.MUTED), (end, style.INK):
-        ax.axvline(value, color=colour, linewidth=0.8, dashes=(4, 3), zorder=0)
-    ax.set_title(f"average row {number(start)} → this row {number(end)}", size="small")
+    style.ranking(ax, names, steps, marks, colours, left=start + steps.cumsum() - steps)
+    for value in start, end:
+        ax.axvline(value, color=style.FAINT, linewidth=1.5, zorder=0)
+    ends = [
+        number(value) + f" ({0.5 + np.tanh(value / 2) / 2:.1%})" * unit.startswith("log-odds")
+        for value in (start, end)
+    ]
+    ax.set_title("average row {} → this row {}".format(*ends), size="small")
     ax.margins(x=0.2)
 
 

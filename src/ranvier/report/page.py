@@ -62,7 +62,10 @@ def render(results: Results, scores: Scores, rows: str | None, held_out: bool, n
     if model.target.names[0] not in ("y", "y0"):
         title += " of " + listed([f"“{shortened(each, 60)}”" for each in model.target.names], 3)
     template = files(__package__).joinpath("page.html").read_text("utf-8")
-    return jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
+    page: jinja2.Template = jinja2.Template(
+        template, autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    return page.render(
         title=title,
         rows=f"{scores.rows:,} {shortened(rows or 'held-out ' * held_out + 'rows', 200)}",
         caveat=caveat,

@@ -17,6 +17,7 @@ from ranvier.engines.interface import Array
 from ranvier.messages import number, shortened
 
 BLUE, ORANGE = "#2563b0", "#e2702a"
+PALE_BLUE = "#8db4e2"
 INK, MUTED, FAINT = "#1f2937", "#6b7280", "#e5e7eb"
 PALETTE = (
     *(BLUE, ORANGE, "#1f9d74", "#c2417f", "#7c5cc4"),
@@ -68,9 +69,16 @@ def legend(ax: Axes, marks: Sequence[Artist], words: Sequence[str], place: Any) 
         text.set(text=word, color=INK)
 
 
-def ranking(ax: Axes, names: Sequence[str], sizes: Array, marks: list[str], **options: Any) -> None:
+def ranking(
+    ax: Axes,
+    names: Sequence[str],
+    sizes: Array,
+    marks: list[str],
+    colour: Any = BLUE,
+    **options: Any,
+) -> None:
     """Bars from the top down, each with its name before it and a mark after it."""
-    bars = ax.barh(range(len(names)), sizes, height=0.68, **{"color": BLUE} | options)
+    bars = ax.barh(range(len(names)), sizes, height=0.68, color=colour, **options)
     ax.bar_label(bars, marks, padding=4, color=MUTED, fontsize="small")
     ax.set_yticks(range(len(names)), names)
     ax.set(xticks=[], ylim=(max(len(names), 6) - 0.4, -0.6))

@@ -17,6 +17,7 @@ from ranvier.estimators import rules
 from ranvier.estimators.base import Classifier
 from ranvier.estimators.mlp.arguments import Arguments
 from ranvier.estimators.mlp.base import MLP, FitOptions, learns_in_steps
+from ranvier.estimators.mlp.skl2onnx import convertible
 from ranvier.formulas import Activation, Loss
 from ranvier.formulas.activations import softplus
 from ranvier.formulas.decisions import PROBABILITIES, gives_probabilities
@@ -58,6 +59,7 @@ def _gives_margins(model: MLPClassifier) -> bool:
     return not _gives_probabilities(model)
 
 
+@convertible
 @dataclass(eq=False, repr=False)
 class MLPClassifier(Classifier, MLP):
     """A dense neural network for two classes, many classes, or many labels a row.

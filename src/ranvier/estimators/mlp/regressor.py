@@ -15,6 +15,7 @@ from ranvier.estimators import rules
 from ranvier.estimators.base import Regressor
 from ranvier.estimators.mlp.arguments import Arguments
 from ranvier.estimators.mlp.base import MLP, FitOptions, learns_in_steps
+from ranvier.estimators.mlp.skl2onnx import convertible
 from ranvier.formulas.losses import LOSSES, Loss
 from ranvier.messages import InvalidArgumentError
 from ranvier.model import Model, RegressionTarget, Target
@@ -28,6 +29,7 @@ _RULES = rules.RULES | {
 }
 
 
+@convertible
 @dataclass(eq=False, repr=False)
 class MLPRegressor(Regressor, MLP):
     """A dense neural network for one numeric target or several.
