@@ -10,14 +10,13 @@ from contextlib import suppress
 from threading import Thread
 from unittest.mock import patch
 
+import dask
+import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from distributed.comm import get_address_host_port
 from sklearn.datasets import load_digits
-
-import dask
-import dask.array as da
 
 LOOPBACK = {
     "host": "127.0.0.1",

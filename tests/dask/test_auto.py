@@ -3,13 +3,13 @@
 import pickle
 from dataclasses import replace
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from typer.testing import CliRunner
 
-import dask.dataframe as dd
 from ranvier import AutoClassifier, AutoRegressor, load
 from ranvier.auto import configurations
 from ranvier.auto.configurations import MemberConfig, Portfolio, Round

@@ -7,6 +7,8 @@ import re
 import runpy
 from pathlib import Path
 
+import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,8 +17,6 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
 
-import dask.array as da
-import dask.dataframe as dd
 from ranvier import Activation, MLPClassifier, MLPRegressor, load
 from ranvier.dask import DaskMLPClassifier, DaskMLPRegressor, mlp
 from ranvier.dask.local_sgd import LocalSGD
