@@ -27,7 +27,7 @@ from benchmarks.tables import Bytes, Number, Row, Seconds, Share, Times, at_leas
 from benchmarks.timing import Timing, timed
 from ranvier import AutoClassifier, MLPClassifier
 from ranvier.dask import DaskAutoClassifier, DaskMLPClassifier
-from ranvier.dask.team import large_tasks
+from ranvier.dask.pool import allowing_large_graphs
 from ranvier.engines.codegen.target import host_targets
 
 DEEP, EPOCHS, CHUNKS, POINTS = (256, 256, 256), 20, 8, 0.003
@@ -81,7 +81,7 @@ class Mnist:
     def on(self, client: Client) -> list[da.Array]:
         """In the workers' memory."""
         rows = -(-len(self.y) // CHUNKS)
-        with large_tasks():
+        with allowing_large_graphs():
             arrays = client.persist(
                 [da.from_array(self.X, (rows, -1)), da.from_array(self.y, rows)]
             )

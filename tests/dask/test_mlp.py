@@ -17,7 +17,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
 
-from ranvier import Activation, MLPClassifier, MLPRegressor, load
+from ranvier import Activation, MLPClassifier, MLPPipeline, MLPRegressor, load
 from ranvier.dask import DaskMLPClassifier, DaskMLPRegressor, mlp
 from ranvier.dask.local_sgd import LocalSGD
 from ranvier.engines.codegen.target import host_targets
@@ -301,6 +301,7 @@ def test_a_killed_worker_changes_no_bit(client, digits, chunked, kill_a_worker):
         ({}, lambda X, y: (X, y[:-1]), r"inconsistent numbers of samples: \[1400, 1399\]"),
         ({}, lambda X, y: (X[y > 99], y[y > 99]), "X has no rows"),
         ({}, lambda X, y: (X, pd.array(["a", None] * 700)), "y contains NaN or no value"),
+        ({}, lambda X, y: (X, np.where(np.arange(1400) == 999, np.nan, 1)), "in data row 1000"),
         ({}, lambda X, y: (X, None), "requires y"),
         ({}, lambda X, y: (X, y / 2), "continuous"),
         ({}, lambda X, y: (X, y, -y), "Negative values in sample_weight"),
@@ -326,3 +327,19 @@ def test_a_fit_needs_a_client_and_a_worker(in_threads, digits):
         DaskMLPClassifier().fit(*digits[:2])
     with in_threads(0) as client, pytest.raises(ValueError, match="has no workers"):
         DaskMLPClassifier(client=client).fit(*digits[:2])
+
+
+def test_targets_are_matched_by_name(client, digits):
+    X, y = digits[0], pd.DataFrame({"u": digits[1], "v": digits[0][:, 40]})
+    rows, swapped = da.from_array(X, (350, 64)), dd.from_pandas(y[["v", "u"]], 3)
+    model = DaskMLPRegressor(**EXACT, warm_start=True).fit(rows, y).fit(rows, swapped)
+    local = MLPRegressor(**EXACT, warm_start=True).fit(X, y).fit(X, y)
+    assert_alike(model, local)
+    assert model.score(rows, swapped) == pytest.approx(r2_score(y, local.predict(X)), abs=1e-5)
+
+
+def test_a_pipeline_refuses_rows_that_it_would_stream(client, tmp_path):
+    rows = np.random.default_rng(0).normal(size=(40_000, 9))
+    pd.DataFrame(rows).add_prefix("x").to_parquet(tmp_path / "t.parquet")
+    with pytest.raises(ValueError, match="cannot be sent to the cluster"):
+        MLPPipeline(DaskMLPRegressor(max_memory="4MB")).fit(tmp_path / "t.parquet", "x0")
