@@ -146,3 +146,21 @@ def test_a_no_break_space_is_a_space(export):
     exported.assert_agrees(
         pd.DataFrame({"town": ["\xa0", "NewYork", "new  YORK ", "Bath\xa0Spa", ""]})
     )
+    exported.assert_agrees(pd.DataFrame({"town": ["\xa0", "NewYork", "Bath\xa0Spa", ""]}))
+
+
+def test_dates_as_numbers_and_categories_in_other_forms(export):
+    days = pd.date_range("2019-12-01", periods=ROWS, freq="3D")
+    frame = pd.DataFrame(
+        {
+            "date": days.strftime("%Y%m%d").astype(int),
+            "due_date": (days - pd.Timestamp("1899-12-30")).days,
+            "dose": pd.Categorical(np.resize(np.float32([0.1, 0.3, 2]), ROWS)),
+            "town": np.resize(["New York", "NA", "None", "Bath", None], ROWS),
+        }
+    )
+    model = AutoRegressor(**FAST).fit(frame, (days.day_of_week > 4) + frame.dose.astype(float))
+    assert [column.kind for column in model.model_.columns[:2]] == ["date", "date"]
+    export(model).assert_agrees(frame)
+    others = {"dose": "0.1", "town": frame.town.str.upper(), "date": frame.date.shift()}
+    export(model).assert_agrees(frame.assign(**others))

@@ -67,6 +67,18 @@ def test_changes_are_named(path, run, words):
     assert change["alarming"] and repr(change["column"]) == words.split()[0]
 
 
+def test_the_report_shows_what_moved(path, tmp_path):
+    frame = shops(100).assign(town="<b>Ely</b>")
+    load(path).report(tmp_path / "r.html", frame, frame.y)
+    section = (
+        (tmp_path / "r.html")
+        .read_text("utf-8")
+        .partition('id="drift"')[2]
+        .partition("</section>")[0]
+    )
+    assert "<td>town</td>" in section and "&lt;b&gt;Ely" in section and "<td>100%</td>" in section
+
+
 def test_the_whole_of_a_file_counts(path, run, tmp_path):
     frame = shops(40_000)
     frame.loc[35_000:, "town"] = "Ely"
@@ -121,7 +133,7 @@ def changes_between(training, new):
 
 def test_rows_from_one_source_never_differ():
     random = np.random.default_rng(0)
-    for training_rows, new_rows in [(20, 5), (20, 3000), (300, 2), (300, 300), (3000, 40)] * 20:
+    for training_rows, new_rows in [(20, 5), (20, 3000), (300, 2), (300, 300), (3000, 1000)] * 20:
         rows = training_rows + new_rows
         frame = pd.DataFrame(
             {
@@ -129,6 +141,7 @@ def test_rows_from_one_source_never_differ():
                 "count": random.poisson(0.3, rows),
                 "patchy": np.where(random.random(rows) < 0.02, np.nan, random.normal(size=rows)),
                 "code": [f"c{each}" for each in random.zipf(1.7, rows)],
+                "team": [f"t{each}" for each in random.integers(0, training_rows // 3, rows)],
             }
         )
         assert not changes_between(frame[:training_rows], frame[training_rows:])

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ranvier.cli.console import printable
 from ranvier.engines.interface import Array
-from ranvier.features.drift import Change
+from ranvier.features.drift import MOST_LISTED, Change
 from ranvier.features.inference import WHY_IGNORED
 from ranvier.features.numbers import CLOCK, STOPWATCH
 from ranvier.features.schema import CategoryColumn, Column, DateColumn, NumberColumn
@@ -18,7 +18,7 @@ from ranvier.training.state import Epoch
 
 _MOST_LISTED = 60
 """In a table with more columns, the plain numbers share a line."""
-_MOST_TARGETS, _MOST_MOVED = 20, 10
+_MOST_TARGETS = 20
 
 _NUMBERS = "numbers"
 
@@ -114,7 +114,7 @@ def of_scores(title: str, found: Scores | HeldOut) -> Iterator[str]:
 def of_drift(changes: Sequence[Change]) -> Iterator[str]:
     if changes:
         yield "The columns that moved most:"
-        yield from (f"  {change}" for change in changes[:_MOST_MOVED])
+        yield from (f"  {change}" for change in changes[:MOST_LISTED])
 
 
 def _figure(value: float) -> str:

@@ -30,6 +30,8 @@ from ranvier.messages import counted, quote
 QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
 MARGIN, FAR = 0.1, 100
 """Values count as outside a column's range, and as far outside, by these multiples of its width."""
+MOST_LISTED = 10
+"""Of the columns that moved most."""
 N_EDGES = len(QUANTILES) + 4
 ODDS = 1e5
 """How unlikely a difference must be to count, for each column that is compared."""
@@ -92,6 +94,12 @@ class Profile:
             NumberSummary(*each, (*c,)) for each, c in zip(layouts, counts.tolist(), strict=True)
         )
         categories = _count_categories(_categoricals(inputs), encoded, X, {})
+        for row, column, codes in zip(
+            categories, _categoricals(inputs), encoded.codes.T, strict=True
+        ):
+            # Had a row been new, a category that only one other row has would be unknown too.
+            pairs = np.flatnonzero(np.bincount(codes) == 2)
+            row[1] += 2 * np.count_nonzero((pairs != UNKNOWN) & (pairs != column.code_of("")))
         return cls(len(X), tuple(numbers), tuple(map(tuple, categories.tolist())))
 
     def check_fits(self, inputs: Encoder) -> None:

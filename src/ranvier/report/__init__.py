@@ -39,11 +39,12 @@ def write_report(
     check_writable(path)
     from ranvier.report.page import render  # It needs the extra's packages.
 
+    check = model.drift_check()
     if held_out:
         results = Results.held_out(model, data, image_shape)
         assert model.held_out is not None
         scores = Scores(model.held_out.rows, model.held_out.scores, model.held_out.baseline)
     else:
         results = Results.of(model, data, image_shape, threads=threads)
-        scores = evaluate(model, data, threads)
-    write_atomically(path, render(results, scores, rows, held_out, name).encode())
+        scores = evaluate(model, data, threads, check)
+    write_atomically(path, render(results, scores, rows, held_out, name, check.changes()).encode())

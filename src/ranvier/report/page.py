@@ -17,6 +17,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ranvier.features import as_table
+from ranvier.features.drift import MOST_LISTED, Change, percent
 from ranvier.features.schema import read_strictly
 from ranvier.messages import listed, shortened
 from ranvier.model.ensemble import some_of
@@ -48,11 +49,18 @@ class Panel(NamedTuple):
     wide: bool = False
 
 
-def render(results: Results, scores: Scores, rows: str | None, held_out: bool, name: str) -> str:
+def render(
+    results: Results,
+    scores: Scores,
+    rows: str | None,
+    held_out: bool,
+    name: str,
+    changes: Sequence[Change],
+) -> str:
     model = results.model
     with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
-        panels = list(_panels(results))
+        panels = [*_of_drift(changes), *_panels(results)]
     caveat = "" if rows else "If the model was trained on them, it will do worse on new rows."
     if held_out:
         caveat = "Each was predicted only by networks that had not been trained on it."
@@ -86,6 +94,24 @@ def _panels(results: Results) -> Iterator[Panel]:
     yield Panel("learning", "Learning curves", caption, _svg(network.learning_curves, model))
     caption = f"The first of {members:,}. " * (members > 1) + "Blue weights are positive."
     yield Panel("network", "Network", caption, _svg(network.diagram, model))
+
+
+def _of_drift(changes: Sequence[Change]) -> Iterator[Panel]:
+    lines = [
+        (
+            shortened(each.column),
+            each.condition.rstrip(","),
+            percent(each.share),
+            percent(each.training_share),
+        )
+        for each in changes[:MOST_LISTED]
+    ]
+    caption = "Each differs from the training rows by more than chance would explain."
+    if any(each.alarming for each in changes):
+        caption += " The model has seen few such rows, so its predictions for them may be poor."
+    if lines:
+        header = ("Column", "Value", "These rows", "Training rows")
+        yield Panel("drift", "Columns that moved most", caption, lines=[header, *lines], wide=True)
 
 
 def _of_classes(classes: Classes) -> Iterator[Panel]:
