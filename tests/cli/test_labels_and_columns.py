@@ -55,27 +55,60 @@ def test_a_whole_number_is_one_class_with_or_without_its_point(run):
     assert ranvier.load("m").classes_.tolist() == [1, 2]
 
 
-@pytest.mark.parametrize("recipe", ["--effort fast", "--epochs 30"])
-@pytest.mark.parametrize("place", [0, 2, 4])
-def test_a_headerless_file_that_is_one_column_short_lacks_the_target(run, recipe, place):
-    """The last input is constant, so the model does not miss it by name."""
-    chance = np.random.default_rng(0)
-    X = pd.DataFrame(chance.normal(size=(60, 3)).round(2)).assign(constant=1)
+def write_headerless(place):
+    """The last input is constant, so that no model misses it by name."""
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)).round(2)).assign(constant=1)
     labelled = X.copy()
     labelled.insert(place, "y", (X[1] > 0).astype(int))
     labelled.to_csv("labelled.csv", header=False, index=False)
     X.to_csv("new.csv", header=False, index=False)
+    return X, labelled
+
+
+@pytest.mark.parametrize(
+    ("place", "recipe"),
+    [
+        (0, "--effort fast"),
+        (0, "--effort fast --drop x4"),
+        (0, "--epochs 30 --drop x4"),
+        (2, "--epochs 30"),
+        (4, "--epochs 30 --drop x0"),
+    ],
+)
+def test_a_headerless_file_that_is_one_column_short_lacks_the_target(run, place, recipe):
+    write_headerless(place)
     run(f"train labelled.csv --no-header --target x{place} {recipe} --out m")
     expected = run("predict m labelled.csv --no-header")
     assert run("predict m new.csv --no-header").stdout == expected.stdout
-    model, labels = ranvier.load("m"), expected.frame().prediction.tolist()
-    assert model.predict(DataFile("new.csv", header=False)).tolist() == labels
-    assert model.predict(X.to_numpy()).tolist() == labels
-    assert "lacks the target" in run("evaluate m new.csv --no-header").stderr
-    for columns in (X.iloc[:, :3], labelled.assign(extra=0).iloc[:, ::-1]):
-        columns.to_csv("odd.csv", header=False, index=False)
-        result = run("predict m odd.csv --no-header")
-        assert result.exit_code == 1 and f"has {columns.shape[1]} columns" in result.stderr
+    predicted = ranvier.load("m").predict(DataFile("new.csv", header=False))
+    assert predicted.tolist() == expected.frame().prediction.tolist()
+    result = run("evaluate m new.csv --no-header")
+    assert re.fullmatch("error: .*(lacks the target|no column 'x4').*\n", result.stderr)
+
+
+def test_a_headerless_file_of_another_width_is_named(run):
+    X, labelled = write_headerless(0)
+    run("train labelled.csv --no-header --target x0 --epochs 30 --out m")
+    short = run("predict m --no-header", X.iloc[:, :3].to_csv(header=False, index=False))
+    assert re.fullmatch("error: the table has 3 columns, but the model takes 4.*\n", short.stderr)
+    wide = labelled.assign(id=7).to_csv(header=False, index=False)
+    assert "'x5' will not be read" in run("predict m --no-header", wide).stderr
+    assert not run("predict m --no-header --keep x5", wide).stderr
+
+
+def test_the_true_values_are_never_an_input(run):
+    X, labelled = write_headerless(0)
+    (model := AutoClassifier(**FAST).fit(X.to_numpy(), labelled.y.to_numpy())).save("m")
+    found = json.loads(run("evaluate m labelled.csv --no-header --target x0 --json").stdout)
+    assert found["scores"]["accuracy"] == model.score(X.to_numpy(), labelled.y) > 0.9
+    labelled.iloc[:, :4].set_axis(list("ypqr"), axis=1).to_csv("t.csv", index=False)
+    assert "takes 4 columns in order; but there are 3" in run("evaluate m t.csv").stderr
+
+
+def test_a_file_with_missing_values_of_its_own_may_have_the_class_na(run):
+    pd.DataFrame({"x": [0, 1, 2] * 20, "y": ["EU", "NA", None] * 20}).to_parquet("t.parquet")
+    assert "left out 20 rows" in run("train t.parquet --target y --epochs 1 --out m").stderr
+    assert ranvier.load("m").classes_.tolist() == ["EU", "NA"]
 
 
 def test_the_nearest_class_is_shown(run):

@@ -97,7 +97,9 @@ def test_a_messy_file_gives_the_same_model_and_scores_everywhere(run, is_ensembl
     Path("t.csv").write_bytes(messy.encode())
     recipe = "--effort fast" if is_ensemble else "--epochs 5"
     trained = json.loads(run(f"train t.csv --target sales {recipe} --out m --json").stdout)
-    network = MLPRegressor((128, 128), max_iter=5, n_iter_no_change=20, random_state=0)
+    network = MLPRegressor(
+        hidden_layer_sizes=(128, 128), max_iter=5, n_iter_no_change=20, random_state=0
+    )
     model = AutoRegressor(**FAST) if is_ensemble else MLPPipeline(network)
     expected = ranvier.load("m").predict(frame)
     for source in (("t.csv", "sales"), (frame[["town", "size"]], frame.sales)):

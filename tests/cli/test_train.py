@@ -235,7 +235,7 @@ MISTAKES = {
     "digits": "t10k-images-idx3-ubyte is truncated",
     "digits --target y": "options for tables do not apply",
     "digits --out digits/train-labels-idx1-ubyte": "would overwrite an input",
-    ".": "gap.csv has the column 'the x', which dates.csv lacks",
+    ". --target y": "gap.csv has the column 'the x', which dates.csv lacks",
     "empty": "no file like train-images",
 }
 

@@ -241,7 +241,8 @@ def _read_table(
     def dataset_of(block: Table, note: Note) -> Dataset:
         block = _without_zero_weights(block, weight_column)
         y, present = read_targets(readers, block, note)
-        X = block.select({name: name for name in inputs})
+        width = None if file.header else len(block.columns)
+        X = replace(block.select({name: name for name in inputs}), source_width=width)
         groups, times = (block.columns.get(roles.get(role, "")) for role in ("groups", "times"))
         weights, task = read_weights(block, weight_column), readers[0].task
         data = Dataset(X, y, (*targets,), weights, groups, times, X.row_numbers, True, task, hints)

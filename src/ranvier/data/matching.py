@@ -20,7 +20,7 @@ from ranvier.features.file_format import FileFormat
 from ranvier.features.numbers import parse_number
 from ranvier.features.table import TEXT, Cells
 from ranvier.features.text import ends_in_totals
-from ranvier.messages import Argument, Message, Note, counted
+from ranvier.messages import Argument, Message, Note, counted, ignore, quote_some
 from ranvier.storage.images import image_blocks
 from ranvier.storage.tables import open_tables
 
@@ -28,36 +28,67 @@ _NUMBERED = re.compile(r"x(0|[1-9]\d*)")
 """The name of a column that came without one."""
 
 
-def match_columns(
-    schema: Schema, table: Table, others: Collection[str] = (), targets: Sequence[str] = ()
-) -> dict[str, str]:
-    """The table's name for each column that the model reads.
+class Roles(NamedTuple):
+    """What is known of a table's columns besides the model's inputs."""
 
-    `others` are columns that the user has named for another purpose, and `targets` the model's.
-    """
-    if by_position := _by_position(schema.names, table, others, targets):
+    targets: Sequence[str] = ()
+    """The model's, by their names in training."""
+    y: Sequence[str] = ()
+    """The table's columns of true values, if it is to be scored."""
+    others: Collection[str] = ()
+    """Those that the user has named for another purpose."""
+
+
+_NO_ROLES = Roles()
+
+
+def match_columns(
+    schema: Schema, table: Table, roles: Roles = _NO_ROLES, note: Note = ignore
+) -> dict[str, str]:
+    """The table's name for each column that the model reads."""
+    if by_position := _by_position(schema, table, roles, note):
         return {name: by_position[name] for name in schema.used_names}
     return table.find_all(schema.used_names, schema.names)
 
 
-def _by_position(
-    names: Sequence[str], table: Table, others: Collection[str], targets: Sequence[str]
-) -> dict[str, str] | None:
+def _by_position(schema: Schema, table: Table, roles: Roles, note: Note) -> dict[str, str] | None:
+    names, own = schema.names, list(table.columns)
     if not all(map(_NUMBERED.fullmatch, names)):
         return None
-    own = list(table.columns)
     if own == [f"x{place}" for place in range(len(own))]:
-        # With no header on either side, a file that is short of the targets has all the rest.
-        places = [int(name[1:]) for name in (*names, *targets) if _NUMBERED.fullmatch(name)]
-        inputs = [name for i in range(max(places) + 1) if (name := f"x{i}") not in targets]
-        return dict(zip(inputs, own, strict=True)) if len(own) == len(inputs) else None
+        return _without_header(schema, own, roles, note)
     if any(map(table.has, names)):
         return None
-    own = own if len(own) == len(names) else [name for name in own if name not in others]
+    if roles.y or len(own) != len(names):
+        own = [name for name in own if name not in {*roles.y, *roles.others}]
     if len(own) != len(names):
         found = f"the model knows no names, and takes {counted(len(names), 'column')} in order"
         raise ValueError(f"{found}; but there are {len(own):,}")
     return dict(zip(names, own, strict=True))
+
+
+def _without_header(
+    schema: Schema, own: list[str], roles: Roles, note: Note
+) -> dict[str, str] | None:
+    """Neither side has names, so only the count shows whether the targets are among the columns.
+
+    None if each column is where it was in training.
+    """
+    targets = [int(name[1:]) for name in roles.targets if _NUMBERED.fullmatch(name)]
+    width = schema.source_width or max(*targets, *(int(name[1:]) for name in schema.names), 0) + 1
+    inputs = [f"x{place}" for place in range(width) if place not in targets]
+    count = f"the table has {counted(len(own), 'column')}"
+    if roles.y and len(own) == len(inputs):
+        raise ValueError(f"{count}, as many as the model's inputs, and so lacks the target")
+    for aside in ({*roles.y}, {*roles.y, *roles.others} if roles.y else ()):
+        if len(rest := [name for name in own if name not in aside]) == len(inputs):
+            return dict(zip(inputs, rest, strict=True))
+    is_in_doubt = min(targets, default=width) < len(own) < width
+    if is_in_doubt or not {*roles.y}.isdisjoint(schema.used_names):
+        raise ValueError(f"{count}, but the model takes {len(inputs):,} besides any target")
+    if unread := [name for name in own[width:] if name not in {*roles.y, *roles.others}]:
+        note(f"{count}, and training had {width:,}: {quote_some(unread)} will not be read")
+    return None
 
 
 def match_frame(inputs: Encoder, X: Any) -> Any:
@@ -85,8 +116,8 @@ class FileMatcher:
         inputs: Encoder,
         start: Table,
         hints: Hints,
-        others: Collection[str] = (),
-        targets: Sequence[str] = (),
+        roles: Roles = _NO_ROLES,
+        note: Note = ignore,
     ) -> FileMatcher:
         """From the file's first rows."""
         pixels = None
@@ -95,7 +126,7 @@ class FileMatcher:
         schema = inputs.schema
         if all(map(_NUMBERED.fullmatch, schema.names)):
             _check_header(list(start.columns)[: len(schema.names)])
-        names = match_columns(schema, start, others, targets)
+        names = match_columns(schema, start, roles, note)
         columns = [replace(c, name=names[c.name]) for c in schema.columns if c.name in names]
         return cls(names, FileFormat.of(start, columns, hints), pixels)
 
@@ -155,7 +186,7 @@ def blocks_to_predict(
     with open_tables(file.paths, file.options(note)) as source:
         start = source.first.written()
         keep = list(dict.fromkeys(map(start.find, keep)))
-        matcher = FileMatcher.of(inputs, start, file.hints, keep, targets)
+        matcher = FileMatcher.of(inputs, start, file.hints, Roles(targets, others=keep), note)
         for table, blank in source.blocks(set(matcher.format.plain_numbers) - set(keep)):
             if len(table.columns) == 1:  # Here an empty cell is a missing value.
                 blank = np.zeros_like(blank)

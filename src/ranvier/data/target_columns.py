@@ -71,7 +71,7 @@ class TargetReader:
                 )
         if task == "regression":
             return cls(name, column)
-        keeps_markers = name in map(table.find, hints.categorical)
+        keeps_markers = table.has_nulls or name in map(table.find, hints.categorical)
         return cls._of_classes(name, table.columns[name], numbers, keeps_markers, note)
 
     @classmethod

@@ -161,7 +161,8 @@ class EmbeddedInputs:
                 common = _repeated(indices, None if groups is None else groups[present])
                 if len(common):
                     levels.append(Levels(source, tuple(distinct[common].tolist())))
-        trimmed = Schema(tuple(_without_rare(column, table, groups) for column in schema.columns))
+        kept = tuple(_without_rare(column, table, groups) for column in schema.columns)
+        trimmed = replace(schema, columns=kept)
         note_trimmed(schema, trimmed, MAX_CATEGORIES, note)
         return cls(
             trimmed, tuple(curved), tuple(phases), tuple(two_valued), tuple(missing), tuple(levels)

@@ -100,7 +100,7 @@ def infer_schema(
     reader = ColumnReader(table, hints or Hints(), note)
     columns = tuple(reader.column(name, rows) for name in table.columns if name not in without)
     note_ignored(columns, note)
-    return Schema(columns)
+    return Schema(columns, table.source_width)
 
 
 def note_ignored(columns: Sequence[Column], note: Note) -> None:

@@ -58,7 +58,7 @@ class TableInputs:
             column.name: _with_common_categories(column, codes)
             for column, codes in zip(schema.categoricals, training.codes.T, strict=True)
         }
-        trimmed = Schema(tuple(common.get(column.name, column) for column in schema.columns))
+        trimmed = replace(schema, columns=tuple(common.get(c.name, c) for c in schema.columns))
         note_trimmed(schema, trimmed, MAX_CATEGORIES, note)
         return cls(
             trimmed,

@@ -157,6 +157,8 @@ Watch: TypeAlias = Callable[[Encoded, Table | None], object]
 @dataclass(frozen=True)
 class Schema:
     columns: tuple[Column, ...]
+    source_width: int | None = None
+    """As a `Table`'s."""
 
     def __post_init__(self) -> None:
         check_distinct(self.names)

@@ -46,6 +46,8 @@ class Table:
     such as "NA" is a category like any other."""
     zones: Mapping[str, str] = field(default_factory=dict)
     """The time zone of each `datetime64` column that has one. Its cells are then in UTC."""
+    source_width: int | None = None
+    """For a file without a header: how many columns it has, with its targets and all the rest."""
 
     def __len__(self) -> int:
         return len(self.row_numbers)

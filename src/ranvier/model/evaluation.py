@@ -10,7 +10,7 @@ import numpy as np
 
 from ranvier.data.dataset import Dataset, numbered_targets
 from ranvier.data.loading import DataFile, column_names, read_targets, read_weights, without_totals
-from ranvier.data.matching import FileMatcher, image_shape, match_images
+from ranvier.data.matching import FileMatcher, Roles, image_shape, match_images
 from ranvier.data.scan import Sampling, scan_table
 from ranvier.data.target_columns import TargetReader
 from ranvier.engines.interface import Array
@@ -93,8 +93,8 @@ def read_labelled(
     given, weights = column_names(y, "y"), column_names(sample_weight, "sample_weight")
 
     def numbers(start: Table) -> Collection[str]:
-        others = [*_target_columns(target, start, given), *map(start.find, weights)]
-        return FileMatcher.of(inputs, start, file.hints, others).format.plain_numbers
+        roles = _roles(target, start, given, weights)
+        return FileMatcher.of(inputs, start, file.hints, roles).format.plain_numbers
 
     table = scan_labelled(file, numbers, budget, note)
     return label_table(inputs, target, table, file.hints, note, given, *weights)
@@ -156,10 +156,10 @@ def label_table(
     y: Sequence[str] = (),
     sample_weight: str | None = None,
 ) -> Dataset:
-    table, names = without_totals(table, note), _target_columns(target, table, y)
-    others = [*names, *map(table.find, filter(None, [sample_weight]))]
-    matcher = FileMatcher.of(inputs, table, hints, others)
-    data = _labelled(target, table, names, hints, note, table)
+    table = without_totals(table, note)
+    roles = _roles(target, table, y, [sample_weight] if sample_weight else [])
+    matcher = FileMatcher.of(inputs, table, hints, roles, note)
+    data = _labelled(target, table, roles.y, hints, note, table)
     return replace(data, X=matcher.read(data.X), weights=read_weights(data.X, sample_weight))
 
 
@@ -185,7 +185,7 @@ def _labelled(
     return Dataset(X, y, target.names, row_numbers=table.row_numbers, named=True).keep(present)
 
 
-def _target_columns(target: Target, table: Table, given: Sequence[str]) -> list[str]:
+def _roles(target: Target, table: Table, given: Sequence[str], weights: Sequence[str]) -> Roles:
     if given and len(given) != len(target.names):
         raise ValueError(f"the model has {counted(len(target.names), 'target')}: name each once")
     choices = [given] if given else [target.names, numbered_targets(len(target.names))]
@@ -195,5 +195,6 @@ def _target_columns(target: Target, table: Table, given: Sequence[str]) -> list[
     except ColumnError as error:
         advice = Message(" (", Argument("y"), " names the column of true values)")
         raise ValueError(Message(error, advice)) from None
-    # The same names in another order are still the model's.
-    return list(map(table.find, target.names)) if {*names} == {*target.names} else found
+    if {*names} == {*target.names}:  # The same names in another order are still the model's.
+        found = list(map(table.find, target.names))
+    return Roles(target.names, found, list(map(table.find, weights)))
