@@ -14,10 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
-import psutil
-from threadpoolctl import ThreadpoolController
 
 LEAST_MEMORY = 1 << 16
 LARGEST_BLOCK, BLOCKS_IN_A_SAMPLE = 1 << 24, 4
@@ -45,6 +42,8 @@ def _cgroup_limits(*names: str) -> Iterator[list[int]]:
 
 @cache  # Reading the quotas takes longer than a small prediction.
 def _cores() -> int:
+    import joblib  # These imports are slow, and a small prediction needs none of them.
+
     quotas = [*_cgroup_limits("cpu.max"), *_cgroup_limits("cpu.cfs_quota_us", "cpu.cfs_period_us")]
     return int(min([joblib.cpu_count(), *(math.ceil(time / period) for time, period in quotas)]))
 
@@ -52,11 +51,15 @@ def _cores() -> int:
 @cache
 def _openmp_runtimes() -> Any:
     """`threadpool_limits` leaves its limit in these. Importing scikit-learn loads one."""
+    from threadpoolctl import ThreadpoolController
+
     return ThreadpoolController().select(user_api="openmp").lib_controllers
 
 
 def allowed_threads(n_jobs: int | None) -> int:
     """At most `n_jobs`, where None and -1 mean all that are allowed, and -2 all but one."""
+    import joblib
+
     # The highest, since PyTorch lowers its own runtime's limit unasked.
     allowed = min(_cores(), max([each.num_threads for each in _openmp_runtimes()] or [_cores()]))
     if sys.platform == "linux":
@@ -96,7 +99,13 @@ class _SerialBlas:
                 self._limit.close()
 
 
-_thread_pools = cache(ThreadpoolController)
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
 serial_blas = _SerialBlas()
 
 
@@ -105,6 +114,8 @@ def total_memory() -> int:
     """In bytes: the machine's, or the limit of a container or batch job if that is less."""
     names = ("memory.max", "memory.high", "memory.limit_in_bytes")
     limits = [limit for name in names for (limit,) in _cgroup_limits(name)]
+    import psutil
+
     return int(min([psutil.virtual_memory().total, *limits]))
 
 

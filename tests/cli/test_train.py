@@ -306,3 +306,12 @@ def test_points_between_semicolons_may_mark_thousands(run):
     assert run(f"{train} --decimal comma").exit_code == 0
     answers = run("predict m.ranvier --only-prediction", "pay\n12500\n980\n").frame()
     assert answers.prediction.tolist() == ["high", "low"]
+
+
+def test_the_order_of_dates_and_the_delimiter_can_be_named(train):
+    rows = "".join(f"{day:02}/02/03#{day}\n" for day in range(1, 13))
+    Path("t.csv").write_text("day#y\n" + rows * 3)
+    result = train(
+        "t.csv --target y --task regression --dates year-first --delimiter '#' --epochs 1"
+    )
+    assert re.search(r"day +dates, year first", result.stderr)

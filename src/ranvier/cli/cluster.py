@@ -7,20 +7,19 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from importlib import import_module
-from typing import Any
 
-import ranvier
 from ranvier.cli.console import say
+from ranvier.estimators.base import Estimator
 from ranvier.messages import counted
 
 CONNECTING_SECONDS = 10
 
 
-def estimator_class(name: str, scheduler: str | None) -> Any:
+def estimator_class(name: str, scheduler: str | None) -> type[Estimator]:
     """The estimator, or its twin that trains on the cluster to which `connected` leads."""
-    if scheduler is None:
-        return getattr(ranvier, name)
-    return getattr(import_module("ranvier.dask"), f"Dask{name}")
+    module, prefix = ("ranvier", "") if scheduler is None else ("ranvier.dask", "Dask")
+    kind: type[Estimator] = getattr(import_module(module), prefix + name)
+    return kind
 
 
 @contextmanager

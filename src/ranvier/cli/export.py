@@ -13,5 +13,5 @@ def run(options: Export) -> None:
     out = options.out
     if kind := EXPORTS.get(out.suffix.lower()):  # `export` refuses any other.
         check_outputs({"--out": (out, kind)}, [options.model])
-    export(read_model(options.model), out)
+    export(read_model(options.model), out, coverage=options.coverage)
     say(f"Wrote {out}")

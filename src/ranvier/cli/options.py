@@ -32,7 +32,7 @@ _OPTION_FOR = {
 
 _WORD_FOR: dict[str, dict[Any, str]] = {
     "decimal": {".": "point", ",": "comma"},
-    "dates": {"day_first": "day-first", "month_first": "month-first"},
+    "dates": {f"{part}_first": f"{part}-first" for part in ("day", "month", "year")},
 }
 """For each value that is written otherwise in Python."""
 
@@ -49,6 +49,9 @@ Data = Annotated[
 ]
 Model = Annotated[Path, typer.Argument(help="A file from `ranvier train` or from `model.save`.")]
 Json = Annotated[bool, _option(None, "Give the result as JSON.", "--json")]
+Coverage = Annotated[
+    float | None, _option("SHARE", "How many true values the intervals hold. [default: 0.9]")
+]
 Report = Annotated[Path | None, _option("FILE", "Also write an HTML page of scores and plots.")]
 
 
@@ -61,8 +64,8 @@ class FileOptions:
         _option(None, "The decimal mark, if the file leaves it open."),
     ] = None
     dates: Annotated[
-        Literal["day-first", "month-first"] | None,
-        _option(None, "How to read 01/02/2024, if the file leaves it open."),
+        Literal["day-first", "month-first", "year-first"] | None,
+        _option(None, "How to read 01/02/03, if the file leaves it open."),
     ] = None
     delimiter: Annotated[
         str | None, _option("MARK", "Between cells: a character, tab or space. [default: found]")
@@ -233,9 +236,7 @@ class _Predicting:
     keep: Annotated[
         list[str] | None, _option("COLUMN", "Copy a column to the output. Repeat for more.")
     ] = None
-    coverage: Annotated[
-        float | None, _option("SHARE", "How many true values the intervals hold. [default: 0.9]")
-    ] = None
+    coverage: Coverage = None
     only_prediction: Annotated[
         bool, _option(None, "Leave out probabilities and intervals.", "--only-prediction")
     ] = False
@@ -278,7 +279,8 @@ class Export:
     """Write a model, with its preprocessing, for use without Python."""
 
     model: Model
-    out: Annotated[Path, _option("FILE", "Where to write. The suffix chooses the format.")]
+    out: Annotated[Path, _option("FILE", "Where to write. The suffix, .onnx or .c, is the format.")]
+    coverage: Coverage = None
 
 
 def in_options(message: object) -> str:

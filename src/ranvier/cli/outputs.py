@@ -36,7 +36,7 @@ PREDICTIONS = Kind("CSV of predictions", (".csv",), rb'([^\n]*,)?"?prediction[_,
 REPORT = Kind("a report", (".html", ".htm"), rb"<!DOCTYPE html>.{,400}default-src 'none'; img-src")
 EXPORTS = {
     ".onnx": Kind("an ONNX export", (".onnx",), rb"\x08.\x12\x07ranvier"),
-    ".c": Kind("a C export", (".c",), rb"/[*/][^\n]* by ranvier"),
+    ".c": Kind("a C export", (".c",), rb"/\* Written by ranvier"),
 }
 _FORMATS = {
     *(each for kind in (MODEL, PREDICTIONS, REPORT, *EXPORTS.values()) for each in kind.suffixes),

@@ -109,7 +109,7 @@ def _estimator(options: Train, task: Task | None) -> Estimator:
         return kind(**common, **ensemble, time_limit=options.time_limit)
     network.pop("holdout", None)
     arguments = _NETWORK_DEFAULTS | network | {"hidden_layer_sizes": options.widths()}
-    mlp = kind(**common, **arguments)
+    mlp: Any = kind(**common, **arguments)
     return MLPPipeline(mlp, holdout=options.holdout, time_limit=options.time_limit)
 
 
@@ -182,9 +182,8 @@ def _finish(
         results["Training"] = evaluate(model, data, threads)
     try:
         if test:
-            results["Test"] = evaluate(
-                model, data := test(model), threads, check := model.drift_check()
-            )
+            data, check = test(model), model.drift_check()
+            results["Test"] = evaluate(model, data, threads, check)
             if warning := check.warning():
                 note(f"in the test set, {warning}")
         if options.report:

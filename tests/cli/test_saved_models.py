@@ -48,7 +48,7 @@ def shop(shop_model):
     return shop_model
 
 
-def test_answers_and_kept_columns(run, shop):
+def test_predictions_and_kept_columns(run, shop):
     SHOP[SHOP.columns[::-1]].assign(prediction="old").to_csv("t.csv", index=False)
     result = run("predict shop.ranvier t.csv --keep id --keep ZIP --keep prediction --out p.csv")
     assert (result.stdout, result.stderr) == ("", "Wrote 90 rows to p.csv\n")
@@ -61,7 +61,9 @@ def test_answers_and_kept_columns(run, shop):
     np.testing.assert_allclose(given, shop.predict_proba(SHOP), rtol=1e-6)
 
 
-def test_a_row_alone_in_pieces_or_in_another_spelling_gets_the_same_answer(run, shop, monkeypatch):
+def test_a_row_alone_in_pieces_or_in_another_format_gets_the_same_prediction(
+    run, shop, monkeypatch
+):
     expected = run("predict shop.ranvier shop.csv").stdout
     (header, *lines), answers = Path("shop.csv").read_text().splitlines(True), expected.split("\n")
     assert run("predict shop.ranvier", header + lines[7]).stdout.split("\n")[1] == answers[8]
@@ -94,11 +96,10 @@ def test_in_a_lone_column_an_empty_line_is_a_missing_value(run):
     np.testing.assert_allclose(answers.prediction, model.predict({"x": [1, None, None, None, 2]}))
 
 
-@pytest.mark.xfail(reason="the check for drift is not yet part of predict")
 def test_a_column_of_values_that_are_all_new_is_pointed_out(run, shop):
     result = run("predict shop.ranvier", SHOP.assign(zip="none of them").to_csv())
     assert len(result.frame()) == 90
-    assert "'none of them' in data row 1 (and 89 more), which the model does not" in result.stderr
+    assert re.fullmatch("note: .*'zip'.*'none of them'.*\n", result.stderr)
 
 
 LABELS = np.array(list("abc"))[X.argmax(1)]
@@ -163,7 +164,7 @@ def test_a_network_fitted_to_a_frame_with_booleans(run):
     np.testing.assert_allclose(answers.prediction, model.predict(frame))
 
 
-def test_pictures_as_idx_as_arrays_and_as_a_table(run, idx_folder, digit_pictures):
+def test_images_as_idx_as_arrays_and_as_a_table(run, idx_folder, digit_pictures):
     run("train digits --epochs 2 --out m")
     images = digit_pictures[0][1500:]
     np.save("x.npy", images)
