@@ -36,7 +36,9 @@ def run(pipeline, options):
     ],
 )
 def test_a_pipeline_has_the_outputs_that_it_had_with_scikit_learns_mlp(kind, y, options):
-    ours = make_pipeline(StandardScaler(), kind(hidden_layer_sizes=(8,), max_iter=50, random_state=0)).fit(X, y)
+    ours = make_pipeline(
+        StandardScaler(), kind(hidden_layer_sizes=(8,), max_iter=50, random_state=0)
+    ).fit(X, y)
     theirs = Pipeline([ours.steps[0], ("mlp", ours[-1].to_sklearn())])
     found = run(ours, options)
     np.testing.assert_equal(found, run(theirs, options))
