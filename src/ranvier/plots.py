@@ -190,7 +190,7 @@ def decision_boundary(
 
     def predict(table: Table) -> Prediction:
         rows = fitted.rows(_in_the_form_of(X, table)) if fitted.steps else table
-        return fitted.model.prediction(fitted.model.outputs(rows))
+        return fitted.model.target.prediction(fitted.model.outputs(rows))
 
     return _draw(ax, boundary.decision_boundary, results.classes, table, numbers, predict, columns)
 

@@ -68,14 +68,15 @@ def test_intervals_cover_their_share_and_widen_with_the_noise(regressor):
         assert covered.mean() == pytest.approx(coverage, abs=0.03)
         for part in (X[:, 0] < 4, X[:, 0] > 7):
             assert covered[part].mean() == pytest.approx(coverage, abs=0.07)
-    for coverage, message in ((90, "below 1"), (0.99999, "at most 999/1000")):
+    for coverage, message in ((90, "below 1"), (0.99999, "at most 0.99")):
         with pytest.raises(ValueError, match=message):
             model.predict_interval(X, coverage)
 
 
 def test_with_few_rows_intervals_still_cover_on_average():
     errors = np.random.default_rng(0).standard_cauchy((20, 4000))
-    low, high = Intervals.fit(np.zeros((19, 4000)), errors[:19], None).around(errors[:1] * 0, 0.9)
+    intervals = Intervals.of_sizes(errors[:19], errors[:19] ** 2).calibrated(errors[:19], None)
+    low, high = ([intervals.factor(level)] for level in intervals.levels(0.9))
     assert np.mean((low[0] <= errors[19]) & (errors[19] <= high[0])) == pytest.approx(0.9, 0.02)
 
 

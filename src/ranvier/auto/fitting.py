@@ -128,7 +128,10 @@ def _model_of(
         rises = [member.importances for member in kept.values()]
         shares, errors = importances.shares(len(inputs.schema.columns), rises, weights)
     if isinstance(target, RegressionTarget):
-        intervals = Intervals.fit(blended.z, problem.targets[rows], problem.weights_of(rows))
+        misses = problem.targets[rows] - blended.z
+        intervals = Intervals.of_sizes(blended.z, abs(misses))
+        ratios = misses / intervals.usual_errors(blended.z)
+        intervals = intervals.calibrated(ratios, problem.weights_of(rows))
     if problem.split in ("times", "given"):  # A baseline must know no more than the model does.
         known = np.delete(known, rows)
     outputs = target.activate(blended.z)

@@ -66,8 +66,8 @@ def _blocks(model: Model, options: Predict) -> Iterator[list[Column]]:
         model.inputs, target.names, file, note, keep, most_rows
     ):
         threads = allowed_threads(None) if len(X) >= _ROWS_FOR_THREADS else 1
-        outputs = model.outputs_of(check.transform(X), threads)
-        columns = _columns(target, model.prediction(outputs, options.coverage))
+        outputs = model.outputs_of(rows := check.transform(X), threads)
+        columns = _columns(target, model.prediction(rows, outputs, options.coverage, threads))
         if options.only_prediction:
             columns = columns[: len(target.names)]
         if options.explain:

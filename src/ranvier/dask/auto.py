@@ -15,7 +15,6 @@ from ranvier.dask.base import TOO_LARGE_TO_SEND, DaskEstimator, lazily
 from ranvier.dask.chunks import in_memory
 from ranvier.dask.executor import ClusterExecutor
 from ranvier.estimators.auto import Auto, AutoClassifier, AutoRegressor
-from ranvier.model import ClassificationTarget
 
 if TYPE_CHECKING:
     _Ensemble = Auto
@@ -48,13 +47,11 @@ class DaskAuto(DaskEstimator, _Ensemble):
         return ClusterExecutor(context, self._pool, self.n_jobs)
 
     def _one_result(self, method: str, call: Callable[[Any, Any], Any], X: Any) -> Any:
-        """From logits of zero, since a made-up row need not suit the columns' meanings."""
-        target = self.model_.target
-        outputs = target.activate(np.zeros((1, target.outputs)))
-        if method == "predict_proba" and isinstance(target, ClassificationTarget):
-            return target.probabilities(outputs)
-        values = target.decode(outputs)
-        return np.stack([values, values], axis=-1) if method == "predict_interval" else values
+        """From encoded inputs of zero, since a made-up row need not suit the columns' meanings."""
+        local: Any = self._for_workers()
+        zeros = np.zeros((1, self.model_.inputs.width), np.float32)
+        local._by_block = lambda X, function: function(zeros)
+        return call(local, None)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -81,6 +78,7 @@ class DaskAutoRegressor(DaskAuto, AutoRegressor):
     client: Client | None = None
 
     predict_interval = lazily(AutoRegressor, "predict_interval")
+    predict_quantiles = lazily(AutoRegressor, "predict_quantiles")
 
 
 for _kind in (DaskAutoClassifier, DaskAutoRegressor):

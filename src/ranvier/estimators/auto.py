@@ -270,10 +270,22 @@ class AutoRegressor(Regressor, Auto):
 
         The lower and the upper lie on a last axis, after those of `predict`.
         """
-        outputs, model = self._outputs(X), self._model
-        assert model.intervals is not None
-        bounds = model.intervals.around(outputs, coverage)
-        return np.stack(list(map(model.target.decode, bounds)), axis=-1)
+        intervals = self.model_.intervals
+        assert intervals is not None
+        return self.predict_quantiles(X, intervals.levels(coverage))
+
+    def predict_quantiles(self, X: Any, quantiles: Sequence[float] = (0.1, 0.5, 0.9)) -> Array:
+        """For each of the `quantiles`, the value that so great a share of true ones lie below.
+
+        They lie on a last axis, after those of `predict`, and never cross.
+        """
+        model, levels = self.model_, rules.as_list(quantiles)
+
+        def of_block(rows: Array) -> Array:
+            return np.stack(model.quantiles(rows, self._outputs_of(rows), levels), axis=-1)
+
+        found = self._by_block(X, of_block)
+        return found if len(model.target.names) > 1 else found[:, 0]
 
 
 for _kind in (AutoClassifier, AutoRegressor):

@@ -14,7 +14,6 @@ from ranvier.formulas.activations import ACTIVATIONS, Activation
 from ranvier.formulas.outputs import Output
 from ranvier.formulas.vocabulary import Element, look_up, row_sum
 from ranvier.model import Ensemble
-from ranvier.network import Network
 from ranvier.network.embedding import Curves, Lookups, tables_of
 
 FARTHEST_KNOT = 4.0
@@ -36,14 +35,15 @@ class TracedEnsemble(Ensemble):
         return output.value(self._in_own_precision(X))
 
     def _in_own_precision(self, X: Element) -> Element:
-        groups: dict[Network | int, list[int]] = {}
+        groups: dict[object, list[int]] = {}
         for i, member in enumerate(self.members):
-            groups.setdefault(member.network if self.stacked else i, []).append(i)
+            kind = (member.network, self.columns[i]) if self.stacked else i
+            groups.setdefault(kind, []).append(i)
         X = X.astype(self.members[0].dtype)
         # An engine refuses a row that is not finite. An export cannot, so it answers NaN.
         z = row_sum(X - X)
         for group in groups.values():
-            z += self._logits_of(group, X)
+            z += self._logits_of(group, self.inputs_of(group[0], X))
         return z
 
     def _logits_of(self, group: list[int], X: Element) -> Element:

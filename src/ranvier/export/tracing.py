@@ -16,7 +16,7 @@ from ranvier.features.dates import seconds_of_numbers
 from ranvier.features.encoders import MatrixInputs
 from ranvier.features.schema import Column, Encoded
 from ranvier.formulas.vocabulary import Element, look_up
-from ranvier.model import ClassificationTarget, Model
+from ranvier.model import ClassificationTarget, Ensemble, Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,15 +34,20 @@ class Graph:
 def trace(model: Model, coverage: float | None, **options: Any) -> Graph:
     """`options` are those of `TracedEnsemble`."""
     inputs, X = _encoded(model)
-    ensemble = TracedEnsemble(model.ensemble.members, model.ensemble.weights, **options)
-    model = replace(model, ensemble=ensemble)
+
+    def traced(ensemble: Ensemble) -> Ensemble:
+        return TracedEnsemble(ensemble.members, ensemble.weights, ensemble.columns, **options)
+
+    model = replace(model, ensemble=traced(model.ensemble))
+    if model.intervals and (spread := model.intervals.spread):
+        model = replace(model, intervals=replace(model.intervals, spread=traced(spread)))
     outputs, target = model.outputs_of(X), model.target
     coverage = model.coverage(coverage)
     if isinstance(target, ClassificationTarget):
         return _classifier(inputs, target, outputs)
     results, notes = {"prediction": target.unscale(outputs)}, []
     if coverage is not None:
-        results |= model.prediction(outputs, coverage).bounds
+        results |= model.prediction(X, outputs, coverage).bounds
         notes.append(
             f"lower and upper bound a prediction interval with a coverage of {coverage:g}."
         )

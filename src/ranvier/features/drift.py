@@ -291,7 +291,7 @@ def _beyond(edge: float, is_higher: bool, is_date: bool, is_inside: bool) -> str
 def _is_free_text(column: CategoryColumn, unknown: _Shares) -> bool:
     spaces = sum(category.count(" ") for category in column.categories)
     are_sentences = unknown.old > 0.05 * unknown.old_rows and spaces >= 3 * len(column.categories)
-    return are_sentences or unknown.old > 0.5 * unknown.old_rows
+    return column.text or are_sentences or unknown.old > 0.5 * unknown.old_rows
 
 
 def _categoricals(inputs: Encoder) -> list[CategoryColumn]:

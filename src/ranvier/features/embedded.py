@@ -8,8 +8,10 @@ The columns of the matrix, in order:
 | `phases` | `sin(2 pi value / period)` of each, then the cosines; 0 if missing | `Curves` |
 | `two_valued` | As `curved` | scaling alone |
 | `missing` | 1 if the value is missing, else 0 | scaling alone |
+| `texts` | Each one's embedding | scaling alone |
 | `category_order` | The schema's code | `Lookups` |
 | `levels` | 1 + the value's place among `values`, or 0 | `Lookups` |
+| `trends` | How far each lies below its range, then how far above, from 0 to 1 | scaling alone |
 
 Each `source` is a place among the schema's `quantities`.
 """
@@ -18,7 +20,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, fields, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal
@@ -28,6 +30,7 @@ from numpy.typing import NDArray
 
 from ranvier.features.inference import note_trimmed
 from ranvier.features.inputs import CYCLES
+from ranvier.features.ngrams import TextEmbedding
 from ranvier.features.schema import (
     UNKNOWN,
     CategoryColumn,
@@ -39,12 +42,15 @@ from ranvier.features.schema import (
     read_strictly,
 )
 from ranvier.features.table import Table
+from ranvier.formulas import maximum, sqrt
 from ranvier.formulas.vocabulary import look_up
 from ranvier.messages import Note, ignore
 
 BOUND = 3.0
 FAR = 1e6
 """A scaled value is first cut to this size, so that infinity gives a number and squares fit."""
+
+FARTHEST_UNCLIPPED = 30.0
 
 MAX_CATEGORIES = 10_000
 MAX_LEVELS, ROWS_FOR_A_LEVEL, LARGEST_LEVEL = 255, 20, 2**31
@@ -73,9 +79,15 @@ def median_and_spread(values: NDArray[np.float64]) -> tuple[float, float]:
 
 def smooth_clip(scaled: NDArray[np.float64]) -> NDArray[np.float64]:
     """Nearly the identity around 0, and within `BOUND` everywhere (Holzmüller et al., 2024)."""
-    near = np.minimum(np.maximum(scaled, -FAR), FAR)
-    clipped: NDArray[np.float64] = near / np.sqrt(1 + near * near / BOUND**2)
+    clipped: NDArray[np.float64] = scaled / np.sqrt(1 + scaled * scaled / BOUND**2)
     return clipped
+
+
+def unclip(clipped: Any) -> Any:
+    """The inverse of `smooth_clip`, as far as `FARTHEST_UNCLIPPED` either way."""
+    return clipped / sqrt(
+        maximum(1 - clipped * clipped / BOUND**2, BOUND**2 / FARTHEST_UNCLIPPED**2)
+    )
 
 
 @dataclass(frozen=True)
@@ -83,10 +95,29 @@ class Scaled:
     source: int
     centre: float
     scale: float
+    low: float = -math.inf
+    high: float = math.inf
+    """A value is first cut to lie between these."""
 
     def __post_init__(self) -> None:
         if not math.isfinite(self.centre) or not 0 < self.scale < math.inf:
             raise ValueError("a column's centre must be finite, and its scale positive")
+        if not self.low <= self.high:
+            raise ValueError("a column's lowest value cannot be above its highest")
+
+
+@dataclass(frozen=True)
+class Trend:
+    """Predictions go on in a straight line beyond `low` and `high`, as far as `reach`."""
+
+    source: int
+    low: float
+    high: float
+    reach: float
+
+    def __post_init__(self) -> None:
+        if not math.isfinite(self.low + self.high) or not 0 < self.reach < math.inf:
+            raise ValueError("a trend needs a finite range, and a positive reach")
 
 
 @dataclass(frozen=True)
@@ -123,12 +154,16 @@ class EmbeddedInputs:
     two_valued: tuple[Scaled, ...]
     missing: tuple[int, ...]
     levels: tuple[Levels, ...]
+    trends: tuple[Trend, ...] = ()
+    texts: tuple[TextEmbedding, ...] = ()
     kind: Literal["embedded"] = "embedded"
 
     def __post_init__(self) -> None:
-        parts: list[Scaled | Phase | Levels] = [*self._scaled, *self.phases, *self.levels]
+        parts: list[Any] = [*self._scaled, *self.phases, *self.levels, *self.trends]
         sources = [*self.missing, *(part.source for part in parts)]
-        if not all(0 <= source < len(self.schema.quantities) for source in sources):
+        if not all(0 <= source < len(self.schema.quantities) for source in sources) or not all(
+            0 <= each.source < len(self.schema.categoricals) for each in self.texts
+        ):
             raise ValueError("an input comes from a column that the schema lacks")
         if not self.width:
             raise ValueError(
@@ -174,7 +209,7 @@ class EmbeddedInputs:
 
     @property
     def n_plain(self) -> int:
-        return len(self.two_valued) + len(self.missing)
+        return len(self.two_valued) + len(self.missing) + sum(each.size for each in self.texts)
 
     @cached_property
     def category_order(self) -> list[int]:
@@ -192,40 +227,51 @@ class EmbeddedInputs:
         return tuple(len(each.values) + 1 for each in self.levels)
 
     @cached_property
+    def code_counts(self) -> list[int]:
+        """For each input, its number of codes, or 0 if it is a number."""
+        numbers, distances = [0] * (self.n_curved + self.n_plain), [0, 0] * len(self.trends)
+        return [*numbers, *self.category_counts, *self.level_counts, *distances]
+
+    @cached_property
     def width(self) -> int:
-        return self.n_curved + self.n_plain + len(self.category_order) + len(self.levels)
+        return len(self.code_counts)
 
     @property
     def origins(self) -> list[str]:
         """For each input, the name of the column that it comes from."""
         names = [column.name for column in self.schema.quantities]
+        categories = self.schema.categoricals
         parts: list[Scaled | Phase] = [*self.curved, *self.phases, *self.phases, *self.two_valued]
         return [
             *(names[part.source] for part in parts),
             *(names[source] for source in self.missing),
-            *(self.schema.categoricals[place].name for place in self.category_order),
+            *(categories[text.source].name for text in self.texts for _ in range(text.size)),
+            *(categories[place].name for place in self.category_order),
             *(names[part.source] for part in self.levels),
+            *(names[part.source] for part in 2 * self.trends),
         ]
 
     def transform(self, data: Any, watch: Watch = lambda *seen: None) -> NDArray[np.float32]:
         """A row-major matrix, from raw rows in any form that `Schema.encode` takes."""
-        if row := self.schema.encode_lone_row(data):
+        if not self.texts and (row := self.schema.encode_lone_row(data)):
             watch(row, None)
             return self.expand(row)
         table = self.schema.match(data)
         rows = np.empty((len(table), self.width), np.float32)
         step = max(BLOCK_VALUES // self.width, 1024)
         for start in range(0, len(table) or 1, step):
-            block = table.take(slice(start, start + step))
+            block, columns = table.take(slice(start, start + step)), self.schema.categoricals
             watch(encoded := self.schema.encode(block), block)
-            rows[start : start + step] = self.expand(encoded)
+            texts = [each.read(block.columns[columns[each.source].name]) for each in self.texts]
+            rows[start : start + step] = self.expand(encoded._replace(texts=tuple(texts)))
         return rows
 
     def expand(self, encoded: Encoded) -> NDArray[np.float32]:
         """The matrix, from parsed cells. The exports trace this."""
-        numbers, (sources, centres, scales) = encoded.numbers, self._scaling
+        numbers, (sources, centres, scales, lows, highs) = encoded.numbers, self._scaling
         with np.errstate(over="ignore"):
-            scaled = _zero_for_nan(smooth_clip((_columns(numbers, sources) - centres) / scales))
+            scaled = (_columns(numbers, sources) - centres) / scales
+            scaled = _zero_for_nan(smooth_clip(np.minimum(np.maximum(scaled, lows), highs)))
         parts: list[NDArray[Any]] = [scaled[:, : len(self.curved)]]
         if self.phases:
             periods = np.array([phase.period for phase in self.phases])
@@ -235,10 +281,16 @@ class EmbeddedInputs:
         parts.append(scaled[:, len(self.curved) :])
         if self.missing:
             parts.append(np.isnan(_columns(numbers, self.missing)))
+        parts += map(TextEmbedding.normalise, self.texts, encoded.texts)
         if self.category_order:
             parts.append(_columns(encoded.codes, self.category_order))
         if self.levels:
             parts.append(self._level_finder(numbers))
+        if self.trends:
+            _, lows, highs, reaches = np.array(list(map(astuple, self.trends))).T
+            values = _columns(numbers, [each.source for each in self.trends])
+            beyond = np.hstack([(lows - values) / reaches, (values - highs) / reaches])
+            parts.append(_zero_for_nan(beyond.clip(0, 1)))
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
     @property
@@ -246,12 +298,15 @@ class EmbeddedInputs:
         return self.curved + self.two_valued
 
     @cached_property
-    def _scaling(self) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]:
-        return (
-            np.array([each.source for each in self._scaled], np.intp),
-            np.array([each.centre for each in self._scaled]),
-            np.array([each.scale for each in self._scaled]),
+    def _scaling(self) -> tuple[NDArray[Any], ...]:
+        """The sources, centres and scales, and the bounds once they are scaled."""
+        sources, centres, scales, *bounds = (
+            np.array([getattr(each, field.name) for each in self._scaled])
+            for field in fields(Scaled)
         )
+        with np.errstate(over="ignore"):
+            bounds = [((each - centres) / scales).clip(-FAR, FAR) for each in bounds]
+        return sources.astype(np.intp), centres, scales, *bounds
 
     @cached_property
     def _level_finder(self) -> _LevelFinder:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -23,6 +23,7 @@ class MatrixInputs:
 
     width: int
     names: tuple[str, ...] | None = None
+    kind: Literal["matrix"] = "matrix"
 
     def __post_init__(self) -> None:
         if self.names is not None and len(self.names) != self.width:

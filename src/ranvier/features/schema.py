@@ -89,6 +89,8 @@ class CategoryColumn:
     name: str
     categories: tuple[str, ...]
     """Commonest first, with codes from 1. The empty one stands for a missing value."""
+    text: bool = False
+    """Whether its words are read too, so that a value never seen is nothing unusual."""
     kind: Literal["category"] = "category"
 
     def read(self, cells: Cells) -> NDArray[np.int32]:
@@ -148,6 +150,8 @@ class Encoded(NamedTuple):
     """A column for each of the schema's `quantities`, with NaN for a missing value."""
     codes: NDArray[np.int32]
     """A column for each of the schema's `categoricals`."""
+    texts: tuple[NDArray[np.float32], ...] = ()
+    """For each of an encoder's embeddings of text, its sums."""
 
 
 Watch: TypeAlias = Callable[[Encoded, Table | None], object]

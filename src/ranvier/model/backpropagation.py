@@ -111,6 +111,7 @@ def backpropagate(model: Model, data: Dataset, member: int = 0) -> Backpropagati
         model.target.loss,
     )
     x = np.asarray_chkfinite(dense(model.inputs.transform(data.X)), parameters.dtype)
+    x = model.ensemble.inputs_of(member, x)
     y = target.encode(target.y_true(data.y))
     y = (y[:, np.newaxis] == np.arange(target.outputs) if y.ndim == 1 else y).astype(x.dtype)
 

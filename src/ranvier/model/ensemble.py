@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -40,6 +41,8 @@ class Ensemble:
     members: tuple[Parameters, ...]
     weights: tuple[float, ...] = (1.0,)
     """They add up to 1 for regression. For classes, their sum is the inverse temperature."""
+    columns: tuple[tuple[int, ...] | None, ...] = ()
+    """For each member, the inputs that it reads, rising, or None for all. Empty if all read all."""
     _predictors: dict[tuple[Any, ...], tuple[Predictor, Output | None]] = field(
         default_factory=dict, init=False, repr=False
     )
@@ -49,6 +52,11 @@ class Ensemble:
             raise ValueError("an ensemble needs members, and a weight for each")
         if not all(0 < weight < math.inf for weight in self.weights):
             raise ValueError("each member's weight must be positive and finite")
+        object.__setattr__(self, "columns", self.columns or (None,) * len(self.members))
+
+    def inputs_of(self, member: int, X: Rows) -> Rows:
+        """What a member reads of encoded rows."""
+        return take_columns(X, self.columns[member])
 
     @property
     def n_parameters(self) -> int:
@@ -56,6 +64,9 @@ class Ensemble:
 
     def logits(self, X: Rows, threads: int = 1, engine: str = "auto") -> Array:
         """The weighted sum of the members' logits, in float64."""
+        if any(self.columns):
+            first, *rest = (each.logits(X[:, own], threads, engine) for own, each in self._groups)
+            return sum(rest, first)
         predict, outputs = self.predictor(X, threads, engine), self.members[0].network.outputs
         step = min(BLOCK_ROWS, BLOCK_LOGITS // (len(self.members) * outputs) + 1)
         z = np.empty((X.shape[0], outputs))
@@ -79,7 +90,8 @@ class Ensemble:
         first = self.members[0]
         if (is_wide or most == 1) and not first.network.embedding:  # A sparse matrix stays sparse.
             return (np.asarray(X.mean(axis=0), np.float32).reshape(1, -1),) * len(self.members)
-        embedded = [embed(member, dense(X).astype(member.dtype)) for member in self.members]
+        X = dense(X).astype(first.dtype)
+        embedded = [embed(member, self.inputs_of(i, X)) for i, member in enumerate(self.members)]
         sums, groups = embedded[0] @ first.weights[0][:, :32], np.arange(X.shape[0])[np.newaxis]
         while len(groups) < most and (half := groups.shape[1] // 2) >= fewest:
             # Each group is halved along the unit that varies most within it.
@@ -110,8 +122,32 @@ class Ensemble:
         return entry[0]
 
     @cached_property
+    def _groups(self) -> list[tuple[Any, Ensemble]]:
+        """The members that read the same inputs, each set with an index that picks those."""
+        groups = []
+        for own in dict.fromkeys(self.columns):
+            places = [i for i, columns in enumerate(self.columns) if columns == own]
+            members, weights = zip(
+                *((self.members[i], self.weights[i]) for i in places), strict=True
+            )
+            groups.append((_index(own), Ensemble(members, weights)))
+        return groups
+
+    @cached_property
     def _factors(self) -> Array:
         return np.array(self.weights)[:, None, None]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Ensemble, (self.members, self.weights)
+        return Ensemble, (self.members, self.weights, self.columns)
+
+
+def take_columns(X: Rows, columns: Sequence[int] | None) -> Rows:
+    return X if columns is None else X[:, _index(columns)]
+
+
+def _index(columns: Sequence[int] | None) -> slice | Array:
+    """A slice where one will do, since that copies nothing."""
+    if columns is None:
+        return slice(None)
+    is_run = columns[-1] - columns[0] + 1 == len(columns)
+    return slice(columns[0], columns[-1] + 1) if is_run else np.array(columns)

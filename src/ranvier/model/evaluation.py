@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,15 +19,17 @@ from ranvier.features import ColumnError, Hints, Table, as_table
 from ranvier.features.drift import DriftCheck
 from ranvier.features.encoders import Encoder
 from ranvier.features.file_format import plain_number_columns
+from ranvier.features.inputs import mean_and_scale
 from ranvier.messages import Argument, Message, Note, counted, ignore, quote_some
-from ranvier.model.metrics import Scores, score
+from ranvier.model.metrics import METRICS, Metric, Scores, score
 from ranvier.model.model import HeldOut, HeldOutSample, Model, Split
-from ranvier.model.targets import ClassificationTarget, Target
+from ranvier.model.targets import ClassificationTarget, Prediction, Target
 from ranvier.resources import Budget
 from ranvier.storage.idx import LabelledImages
 from ranvier.storage.images import read_test_images
 
 SAMPLE_ROWS, SAMPLE_VALUES = 5_000, 500_000
+PARTS, JACKKNIFE_VALUES = 20, 50_000
 
 
 def evaluate(
@@ -34,9 +37,8 @@ def evaluate(
 ) -> Scores:
     """What the terminal, its JSON and the report all show. A `check` gets to count the rows."""
     y_true = model.target.y_true(data.y, allow_unseen=True)
-    prediction = model.prediction(
-        model.outputs_of((check or model.inputs).transform(data.X), threads)
-    )
+    X = (check or model.inputs).transform(data.X)
+    prediction = model.prediction(X, model.outputs_of(X, threads), threads=threads)
     return score(model.target, y_true, prediction, data.weights)
 
 
@@ -49,8 +51,12 @@ def judge_held_out(
     outputs: Array,
     random: np.random.Generator,
     known: Array | None = None,
+    clusters: Array | None = None,
 ) -> tuple[HeldOut, HeldOutSample]:
-    """From the `outputs` for the held-out `rows`. The baselines learn from the `known` ones."""
+    """From the `outputs` for the held-out `rows`. The baselines learn from the `known` ones.
+
+    Held-out rows with one number in `clusters`, such as a group's, are not independent.
+    """
 
     def labelled(rows: Array) -> tuple[Array, Array | None]:
         return target.y_true(data.y[rows]), None if data.weights is None else data.weights[rows]
@@ -62,6 +68,8 @@ def judge_held_out(
 
     count = min(SAMPLE_ROWS, SAMPLE_VALUES // target.outputs + 1)
     some = np.sort(random.permutation(len(rows))[:count])
+    clusters = np.arange(len(rows)) if clusters is None else clusters
+    error = _standard_error(target, METRICS[metric], y_true, outputs, weights, clusters)
     y_true, outputs, probabilities = y_true[some], outputs[some], None
     if isinstance(target, ClassificationTarget):
         truth, probabilities = target.labels(y_true), target.probabilities(outputs)
@@ -69,9 +77,35 @@ def judge_held_out(
         truth = y_true[:, 0] if y_true.shape[1] == 1 else y_true
     positions, predicted = data.positions[rows[some]], target.decode(outputs)
     return (
-        HeldOut(split, len(rows), metric, scores, baseline),
+        HeldOut(split, len(rows), metric, scores, baseline, standard_error=error),
         HeldOutSample(positions, truth, predicted, probabilities, outputs),
     )
+
+
+def _standard_error(
+    target: Target,
+    metric: Metric,
+    y_true: Array,
+    outputs: Array,
+    weights: Array | None,
+    clusters: Array,
+) -> float | None:
+    """By the jackknife: the score without each part in turn. Many rows are judged by a share."""
+    distinct, clusters = np.unique(clusters, return_inverse=True)
+    used = min(len(distinct), max(len(distinct) * JACKKNIFE_VALUES // outputs.size, PARTS))
+    places, count = np.random.default_rng(0).permutation(len(distinct))[clusters], min(used, PARTS)
+    if count < 2:
+        return None
+    rows = np.flatnonzero(places < used)
+    whole, scores = target.prediction(outputs[rows]), []
+    for part in range(count):
+        kept = places[rows] % count != part
+        prediction = Prediction(whole.values[kept], [each[kept] for each in whole.scores])
+        own = rows[kept]
+        scores.append(metric(y_true[own], prediction, None if weights is None else weights[own]))
+    if not np.isfinite(scores).all() or min(scores) == max(scores):
+        return 0.0 if np.isfinite(scores).all() else None
+    return mean_and_scale(np.array(scores))[1] * math.sqrt((count - 1) * used / len(distinct))
 
 
 def read_labelled(

@@ -148,10 +148,11 @@ def _explain_block(
     start = sum(weight * forward(member, average)[-1].z for member, weight, average in members)
     ends, secants = _link(model.target, logits, np.asarray(start, float))
     values = np.zeros((len(logits), len(model.columns) or X.shape[1], chosen.shape[1]))
-    for member, weight, average in members:
-        x, average = embed(member, dense(X).astype(member.dtype)), average.astype(member.dtype)
+    for i, (member, weight, average) in enumerate(members):
+        x = embed(member, model.ensemble.inputs_of(i, dense(X)).astype(member.dtype))
+        average = average.astype(member.dtype)
         steps, slopes = x - average[:, np.newaxis], _secants(member, x, average)
-        columns = _columns_of_inputs(model, member)
+        columns = _columns_of_inputs(model, i)
         for place, outputs in enumerate(chosen.T):
             delta = (_directions(model.target, outputs) * secants).astype(member.dtype)
             for weights, slope in zip(member.weights[:0:-1], slopes[::-1], strict=True):
@@ -202,13 +203,14 @@ def _secants(member: Parameters, x: Array, average: Array) -> list[Array]:
     return secants
 
 
-def _columns_of_inputs(model: Model, member: Parameters) -> Array:
+def _columns_of_inputs(model: Model, member: int) -> Array:
     """For each input of the first layer, the index of the column or pixel that it comes from."""
     columns = np.arange(model.inputs.width)
     if origins := getattr(model.inputs, "origins", None):
         place_of = {column.name: place for place, column in enumerate(model.columns)}
         columns = np.array([place_of[name] for name in origins])
-    if not (blocks := member.network.embedding):
+    columns = model.ensemble.inputs_of(member, columns[np.newaxis])[0]
+    if not (blocks := model.ensemble.members[member].network.embedding):
         return columns
     own = np.split(columns, np.cumsum([block.inputs for block in blocks[:-1]], dtype=int))
     return np.concatenate([each[block.sources] for each, block in zip(own, blocks, strict=True)])

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -40,6 +42,8 @@ class HeldOut:
     """The same, for the best prediction that ignores the inputs."""
     identifying: tuple[str, ...] = ()
     """Columns like a customer's name. The scores hold only for their known values."""
+    standard_error: float | None = None
+    """Of the score by `metric`: how much it would vary between samples of as many rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +91,7 @@ class Model:
     state: TrainingState | None = None
     """A single network's, from which its training can resume."""
     curves: tuple[LearningCurve, ...] = ()
-    """Otherwise, one for each member."""
+    """Otherwise, one for each member but the last, if that only continues trends."""
     held_out: HeldOut | None = None
     sample: HeldOutSample | None = None
     importances: tuple[float, ...] | None = None
@@ -103,11 +107,14 @@ class Model:
     def __post_init__(self) -> None:
         """Engines trust these sizes, and a file may state any."""
         target, held_out = self.target, self.held_out
-        for network in (member.network for member in self.ensemble.members):
-            if network.outputs != target.outputs:
-                raise ValueError(f"the target does not fit a network's {network.outputs} outputs")
-            if network.inputs != self.inputs.width or _codes(network) != _codes_given(self.inputs):
-                raise ValueError(f"the columns do not fit a network's {network.inputs} inputs")
+        for ensemble in filter(None, [self.ensemble, self.intervals and self.intervals.spread]):
+            for member, columns in zip(ensemble.members, ensemble.columns, strict=True):
+                if (outputs := member.network.outputs) != target.outputs:
+                    raise ValueError(f"the target does not fit a network's {outputs} outputs")
+                if not _fits(network := member.network, self.inputs, columns):
+                    raise ValueError(f"the columns do not fit a network's {network.inputs} inputs")
+        if self.intervals and len(self.intervals.growth) > self.inputs.width:
+            raise ValueError("the prediction intervals grow with inputs that the model lacks")
         if any(np.shape(value) not in ((), (target.outputs,)) for _, value in target.loss.settings):
             raise ValueError("a setting of the loss is neither one number nor one for each output")
         if self.profile:
@@ -170,14 +177,32 @@ class Model:
             raise ValueError(Message(Argument("coverage"), problem))
         return None
 
-    def prediction(self, outputs: Array, coverage: float | None = None) -> Prediction:
-        """With intervals if it has them."""
-        prediction, target = self.target.prediction(outputs), self.target
-        coverage = self.coverage(coverage)
-        if not self.intervals or coverage is None or not isinstance(target, RegressionTarget):
+    def prediction(
+        self, X: Rows, outputs: Array, coverage: float | None = None, threads: int = 1
+    ) -> Prediction:
+        """From encoded rows and their outputs, with intervals if it has them."""
+        prediction, coverage = self.target.prediction(outputs), self.coverage(coverage)
+        if not self.intervals or coverage is None:
             return prediction
-        lower, upper = map(target.unscale, self.intervals.around(outputs, coverage))
+        lower, upper = self.quantiles(X, outputs, self.intervals.levels(coverage), threads)
         return replace(prediction, bounds={"lower": lower, "upper": upper})
+
+    def quantiles(
+        self, X: Rows, outputs: Array, levels: Sequence[float], threads: int = 1
+    ) -> list[Array]:
+        """For each level, the values that so great a share of the true ones lie below."""
+        intervals, target = self.intervals, self.target
+        assert intervals and isinstance(target, RegressionTarget)
+        width = intervals.width(outputs, X, threads)
+        return [target.unscale(outputs + intervals.factor(level) * width) for level in levels]
+
+
+def _fits(network: Network, inputs: Encoder, columns: Sequence[int] | None) -> bool:
+    if columns is None:
+        return network.inputs == inputs.width and _codes(network) == _codes_given(inputs)
+    codes = _codes_given(inputs)
+    are_valid = all(a < b for a, b in pairwise([-1, *columns, len(codes)]))
+    return are_valid and bool(columns) and _codes(network) == [codes[i] for i in columns]
 
 
 def _codes(network: Network) -> list[int]:
@@ -190,7 +215,4 @@ def _codes(network: Network) -> list[int]:
 
 
 def _codes_given(inputs: Encoder) -> list[int]:
-    if not isinstance(inputs, EmbeddedInputs):
-        return []
-    numbers = [0] * (inputs.n_curved + inputs.n_plain)
-    return [*numbers, *inputs.category_counts, *inputs.level_counts]
+    return inputs.code_counts if isinstance(inputs, EmbeddedInputs) else []

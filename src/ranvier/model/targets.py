@@ -300,6 +300,9 @@ class RegressionTarget(_Target):
     means: tuple[float, ...] = ()
     scales: tuple[float, ...] = ()
     """If there are any, the network learns (y - mean) / scale, so that units do not matter."""
+    lows: tuple[float, ...] = ()
+    highs: tuple[float, ...] = ()
+    """If there are any, predictions stay between them."""
 
     task: Literal["regression"] = field(default="regression", init=False)
 
@@ -308,6 +311,8 @@ class RegressionTarget(_Target):
             raise ValueError("each target needs a name, and a mean and a scale if any has")
         if not np.isfinite(self.means + self.scales).all() or min(self.scales, default=1) <= 0:
             raise ValueError("a target's mean must be finite, and its scale positive")
+        if not all(low <= high for low, high in zip(self.lows, self.highs, strict=True)):
+            raise ValueError("a target's lowest prediction cannot be above its highest")
 
     def standardised(self, y_true: Array) -> RegressionTarget:
         # A constant gets next to no scale, and so is predicted exactly.
@@ -353,11 +358,15 @@ class RegressionTarget(_Target):
         return logits if self.output.name == "identity" else self.output.value(logits)
 
     def unscale(self, outputs: Element) -> Element:
-        """The outputs in the units of y."""
+        """The outputs in the units of y. Quantiles are put in order, so that they never cross."""
+        if (levels := len(self.quantiles) or 1) > 1:
+            ranks = np.argsort(np.argsort(self.quantiles))
+            in_order = np.sort(outputs.reshape(-1, len(self.names), levels))
+            outputs = in_order[:, :, ranks].reshape(-1, self.outputs)
         if not self.scales:
             return outputs
-        levels = len(self.quantiles) or 1
-        return outputs.astype(np.float64) * self._scales.repeat(levels) + self._means.repeat(levels)
+        y = outputs.astype(np.float64) * self._scales.repeat(levels) + self._means.repeat(levels)
+        return np.minimum(np.maximum(y, self._bounds[0]), self._bounds[1]) if self.lows else y
 
     @cached_property
     def row_shape(self) -> tuple[int, ...]:
@@ -382,6 +391,10 @@ class RegressionTarget(_Target):
     def encoded(self) -> RegressionTarget:
         """The target of a network that is given y already standardised."""
         return replace(self, means=(), scales=())
+
+    @cached_property
+    def _bounds(self) -> Array:
+        return np.array([self.lows, self.highs])
 
     @cached_property
     def _means(self) -> Array:

@@ -111,7 +111,9 @@ class Results:
 
     @cached_property
     def prediction(self) -> Prediction:
-        return self.model.prediction(self.outputs)
+        model = self.model
+        X = model.inputs.transform(self.data.X) if model.intervals else None
+        return model.prediction(X, self.outputs)
 
     @cached_property
     def classes(self) -> Classes:
