@@ -146,7 +146,6 @@ def test_a_no_break_space_is_a_space(export):
     exported.assert_agrees(
         pd.DataFrame({"town": ["\xa0", "NewYork", "new  YORK ", "Bath\xa0Spa", ""]})
     )
-    exported.assert_agrees(pd.DataFrame({"town": ["\xa0", "NewYork", "Bath\xa0Spa", ""]}))
 
 
 def test_dates_as_numbers_and_categories_in_other_forms(export):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -17,6 +17,7 @@ from ranvier.features.numbers import EXACT_BELOW
 from ranvier.features.table import TEXT, Cells, Table, check_distinct
 from ranvier.features.text import text_of
 
+_BOOLEANS = np.array(["False", "True"], TEXT)
 _NULLS = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
 """By name, since pandas need not be installed."""
 
@@ -105,7 +106,7 @@ def _are_records(data: Any) -> bool:
 
 
 def _is_cell(value: object) -> bool:
-    return isinstance(value, str | bytes) or not hasattr(value, "__len__")
+    return not hasattr(value, "__len__") or isinstance(value, (str, bytes))
 
 
 def _table_of(labels: Sequence[object], given: Sequence[Any]) -> Table:
@@ -149,7 +150,8 @@ def _values_of(series: Any) -> Any:
     import narwhals as nw
 
     dtype = series.dtype
-    if dtype in (nw.Datetime, nw.Duration) or (dtype.is_integer() and not series.null_count()):
+    has_no_nan = dtype.is_integer() or dtype == nw.Boolean
+    if dtype in (nw.Datetime, nw.Duration) or (has_no_nan and not series.null_count()):
         return series.to_numpy()
     is_short = dtype.is_integer() and series.null_count() < len(series)
     if dtype.is_float() or (is_short and -EXACT_BELOW < series.min() <= series.max() < EXACT_BELOW):
@@ -161,6 +163,8 @@ def _from_values(values: Any) -> Cells:
     cells = np.array(values, dtype=object) if isinstance(values, Sequence) else np.asarray(values)
     if cells.ndim == 1 and np.ma.is_masked(values):
         return _from_objects(values.tolist())
+    if cells.dtype.kind == "b":
+        return np.asarray(_BOOLEANS[cells.astype(np.intp)])
     if cells.dtype.kind in "iufmM" or cells.ndim != 1:
         return cells
     return _from_objects(cells.tolist())
@@ -191,6 +195,8 @@ def _from_objects(values: list[Any]) -> Cells:
                 floats = np.array(values, np.float64)
                 if filled <= {float, np.float64} or not np.any(abs(floats) >= EXACT_BELOW):
                     return floats
+    if filled <= {str, bool, int, date, datetime}:
+        return np.array(["" if value is None else str(value) for value in values], TEXT)
     return np.array(list(map(_text_of, values)), TEXT)
 
 

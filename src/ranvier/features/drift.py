@@ -7,6 +7,7 @@ missing or above some value. A `DriftCheck` counts new rows likewise, and compar
 from __future__ import annotations
 
 import math
+import operator
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -113,8 +114,8 @@ class Profile:
         return _as_limits([each.edges for each in self.numbers])
 
     @cached_property
-    def far_limits(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        return self.limits[:, 0].copy(), self.limits[:, -1].copy()
+    def far_limits(self) -> tuple[list[float], list[float]]:
+        return self.limits[:, 0].tolist(), self.limits[:, -1].tolist()
 
 
 class Change(NamedTuple):
@@ -161,8 +162,8 @@ class DriftCheck:
         assert self._profile is not None
         numbers = encoded.numbers
         if len(numbers) == 1 and not self._rows:  # Nothing less can be beyond chance in one row.
-            low, high = self._profile.far_limits
-            if not np.count_nonzero(numbers[0] <= low) + np.count_nonzero(numbers[0] > high):
+            (low, high), row = self._profile.far_limits, numbers[0].tolist()
+            if not (any(map(operator.le, row, low)) or any(map(operator.gt, row, high))):
                 return
         self._rows += len(numbers)
         self._numbers += _count_numbers(numbers, self._profile.limits)

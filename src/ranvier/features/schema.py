@@ -240,6 +240,8 @@ def _number_in(column: Quantity, cell: Any) -> float | None:
         return math.nan
     if not isinstance(cell, str | date) or cell != cell:
         return None
+    if column.kind == "date" and (seconds := parse_date(str(cell), column.order, column.zone)):
+        return seconds
     values, invalid = column.read(np.array([str(cell)], TEXT))
     return None if invalid[0] else float(values[0])
 
