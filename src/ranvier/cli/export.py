@@ -14,4 +14,4 @@ def run(options: Export) -> None:
     if kind := EXPORTS.get(out.suffix.lower()):  # `export` refuses any other.
         check_outputs({"--out": (out, kind)}, [options.model])
     export(read_model(options.model), out, coverage=options.coverage)
-    say(f"Wrote {out}")
+    say(f"Wrote {out}" + f" and {out.with_suffix('.h')}" * (out.suffix.lower() == ".c"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -30,9 +31,12 @@ def export(
 def _write_onnx(model: Model, path: Path, coverage: float | None) -> None:
     if find_spec("onnx") is None:
         raise ImportError('onnx is not installed: pip install "ranvier[onnx]"')
-    from ranvier.export.onnx_writer import NATIVE, onnx_file
+    from ranvier.export.onnx_writer import NATIVE, UNSEEN_WORDS, onnx_file
 
-    write_atomically(path, onnx_file(trace(model, coverage, native=NATIVE)))
+    graph = trace(model, coverage, native=NATIVE)
+    write_atomically(path, onnx_file(graph))
+    if "text" in graph.inputs.values():
+        warnings.warn(UNSEEN_WORDS, stacklevel=4)
 
 
 def _write_c(model: Model, path: Path, coverage: float | None) -> None:

@@ -16,6 +16,7 @@ import numpy as np
 
 from ranvier.export.tensor import ELEMENTWISE, Tensor, in_order
 from ranvier.export.tracing import Graph
+from ranvier.features.ngrams import TextEmbedding
 
 BANNER = "/* Written by ranvier"
 
@@ -58,12 +59,10 @@ _MEANINGS = {
     "image": "the pixels as they are, unscaled, by row, column and channel",
     "matrix": "the features",
 }
-_NOTES = {
-    "category": (
-        "Strings are UTF-8, normalised to NFC. Spaces around a category, and runs of them within "
-        "it, do not matter. Only ASCII letters are case-folded."
-    ),
-}
+_STRINGS = (
+    "Strings are UTF-8, normalised to NFC. Spaces around a category, and runs of them within it, "
+    "do not matter. Only ASCII letters are case-folded."
+)
 _CODE_OF = r"""typedef struct { text key; int32_t code; } entry;
 
 /* The spelling is looked up as it is, then with single spaces, and then in lower case too. */
@@ -95,6 +94,32 @@ static int32_t code_of(text cell, char *key, size_t size, const entry *table, si
     return 0;
 }
 """
+_SUM_NGRAMS = r"""/* Sums the vectors of the words' 3-grams and 4-grams. */
+static void sum_ngrams(
+    text cell, const uint32_t *keys, const float *vectors, size_t count, size_t size, float *sums)
+{
+    const unsigned char *at = (const unsigned char *)(cell ? cell : "");
+    uint32_t window = 0x20202020;
+    memset(sums, 0, size * sizeof *sums);
+    do {
+        uint32_t byte = *at >= 'A' && *at <= 'Z' ? *at + 32u : *at;
+        if (byte == 0302 && at[1] == 0240) at++, byte = ' ';
+        if (byte < 128 && (byte < 'a' || byte > 'z') && (byte < '0' || byte > '9')) byte = ' ';
+        window = window << 8 | byte;
+        if ((window >> 8 & 255) == ' ') continue;
+        for (int n = (window >> 16 & 255) == ' ' ? 3 : 4; n >= 3; n--) {
+            const uint32_t key = n == 3 ? window & 0xFFFFFF : window;
+            size_t low = 0, high = count;
+            while (high - low > 1) {
+                const size_t middle = (low + high) / 2;
+                if (keys[middle] <= key) low = middle; else high = middle;
+            }
+            if (keys[low] != key) continue;
+            for (size_t i = 0; i < size; i++) sums[i] += vectors[low * size + i];
+        }
+    } while (*at++);
+}
+"""
 GEMM_COLUMNS = 32
 """So many of a product's sums stay in registers: eight vectors of SSE or NEON."""
 
@@ -117,7 +142,7 @@ def c_files(graph: Graph, name: str) -> CFiles:
         f"{prefix}_predict reads one row. It allocates nothing and keeps no state, so any number "
         f"of threads may call it. Its arrays take {body.stack_bytes:,} bytes of stack. Compile "
         "without -ffast-math, and link with -lm.",
-        *(_NOTES[kind] for kind in _NOTES if kind in graph.inputs.values()),
+        *[_STRINGS] * bool(body.helpers),
         *graph.notes,
     ]
     header = [
@@ -247,6 +272,8 @@ class _Function:
                 self._gemm(tensor, *operands)
             case "row_sum" | "row_max" | "row_argmax":
                 self._reduction(tensor, *operands)
+            case "text":
+                self._text(tensor, detail)
             case "codes":
                 self._codes(tensor)
             case "concatenate":
@@ -330,6 +357,13 @@ class _Function:
                         self._write(f"sums[{first} + {j}] += {self._at(x, [*row, k])} * {weight};")
             with self._over([n]) as (j,):
                 self._write(f"{self._at(tensor, [*row, f'{start} + {j}'])} = sums[{j}];")
+
+    def _text(self, tensor: Tensor, embedding: TextEmbedding) -> None:
+        self.helpers[_SUM_NGRAMS] = None
+        keys = self._table("uint32_t", map(_literal, embedding.ngrams))
+        vectors = self._table("float", map(_literal, embedding.vectors.flat))
+        cell, sizes = self._at(tensor.operands[0], ()), f"{len(embedding.ngrams)}, {embedding.size}"
+        self._write(f"sum_ngrams({cell}, {keys}, {vectors}, {sizes}, {self._places[tensor]});")
 
     def _codes(self, tensor: Tensor) -> None:
         self.helpers[_CODE_OF] = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import math
+import string
 from collections.abc import Callable, Iterable
 from importlib.metadata import version
 from typing import Any
@@ -17,6 +18,7 @@ from onnx import helper, numpy_helper
 from ranvier.export.spellings import Spellings
 from ranvier.export.tensor import ROWS, Tensor, in_order, lift
 from ranvier.export.tracing import Graph
+from ranvier.features.ngrams import TextEmbedding
 from ranvier.features.schema import UNKNOWN
 from ranvier.formulas.vocabulary import Element, exp, log, sin, tanh, where
 
@@ -58,6 +60,11 @@ _OPERATORS = {
 NATIVE = {"relu": "Relu", "elu": "Elu", "selu": "Selu", "gelu": "Gelu"}
 """A lone row's time goes on the number of nodes, so these activations are not spelt out."""
 
+UNSEEN_WORDS = (
+    "In text, this ONNX file passes over words that training did not see, which ranvier and the C "
+    "export read by their n-grams. Its predictions for such text differ."
+)
+
 _END = "\x1f"
 """Fills the places after the last word of a category."""
 
@@ -78,13 +85,14 @@ class _Writer:
         for output, tensor in zip(outputs, graph.outputs.values(), strict=True):
             self._node("Identity", self._write(tensor))
             self._nodes[-1].output[0] = output.name
+        notes = [*graph.notes, *[UNSEEN_WORDS] * ("text" in graph.inputs.values())]
         domains = {node.domain for node in self._nodes}
         constants = list(self._constants.values())
         self.model = helper.make_model(
             helper.make_graph(self._nodes, "ranvier", inputs, outputs, constants),
             opset_imports=[helper.make_opsetid(*op) for op in OPSETS.items() if op[0] in domains],
             ir_version=IR_VERSION,
-            doc_string="\n".join(graph.notes),
+            doc_string="\n".join(notes),
             producer_name="ranvier",
             producer_version=version("ranvier"),
         )
@@ -153,6 +161,8 @@ class _Writer:
                 return node(kind, *inputs, constant([detail]), keepdims=keeps_axes)
             case "row_argmax":
                 return node("ArgMax", *inputs, axis=detail, keepdims=keeps_axes)
+            case "text":
+                return self._text(*inputs, embedding=detail)
             case "codes":
                 return self._codes(node("Concat", *inputs, axis=1), detail)
         return node((_OPERATORS | NATIVE)[tensor.operation], *inputs)
@@ -197,14 +207,44 @@ class _Writer:
         texts = node("Reshape", cells, constant([-1]))
         texts = self._rejoined(texts, 2 * most, "\xa0" * 2 * most, delimiter="\xa0")
         texts = self._rejoined(texts, most, f" {_END}" * most)
-        # No locale but "C" is on every machine.
-        lower = node("StringNormalizer", texts, case_change_action="LOWER", locale="C")
-        folded = self._look_up(lower, filled(by_folded), UNKNOWN)
+        folded = self._look_up(self._lower(texts), filled(by_folded), UNKNOWN)
         codes = self._or_else(self._look_up(texts, filled(by_respaced), -1), folded)
         return node("Reshape", codes, node("Shape", cells))
 
     def _or_else(self, codes: str, others: str) -> str:
         return self._node("Where", self._node("Less", codes, self._constant(0)), others, codes)
+
+    def _text(self, cells: str, embedding: TextEmbedding) -> str:
+        """ONNX cannot cut a word into n-grams, so it looks up the sums of the known words."""
+        node, constant = self._node, self._constant
+        # All the words go in one list, in which "END" follows each row's, and an empty first row's.
+        cells = node(
+            "Concat", constant([""], object), node("Reshape", cells, constant([-1])), axis=0
+        )
+        words = node("StringConcat", self._lower(cells), constant(" END", object))
+        for mark in f"{string.whitespace}\xa0{string.punctuation}":
+            words = node("StringSplit", words, spare=1, delimiter=mark)
+            words = node(
+                "Compress",
+                words,
+                node("Reshape", node("Not", self._equal(words, "")), constant([-1])),
+            )
+        known = [*embedding.words, ""]
+        places = self._look_up(words, {word: i for i, word in enumerate(known)}, len(known) - 1)
+        vectors = node("Gather", constant(embedding.sums(known), np.float32), places)
+        totals = node("CumSum", node("Cast", vectors, to=onnx.TensorProto.DOUBLE), constant(0))
+        totals = node("Compress", totals, self._equal(words, "END"), axis=0)
+        after, before = (
+            node("Slice", totals, constant([a]), constant([b])) for a, b in ((1, 2**62), (0, -1))
+        )
+        return node("Cast", node("Sub", after, before), to=onnx.TensorProto.FLOAT)
+
+    def _equal(self, texts: str, text: str) -> str:
+        return self._node("Equal", texts, self._constant(text, object))
+
+    def _lower(self, texts: str) -> str:
+        """Of ASCII letters: no locale but "C" is on every machine."""
+        return self._node("StringNormalizer", texts, case_change_action="LOWER", locale="C")
 
     def _look_up(self, texts: str, table: dict[str, int], default: int) -> str:
         table = table or {"": default}  # An attribute cannot be empty.

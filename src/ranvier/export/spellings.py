@@ -12,6 +12,9 @@ from ranvier.features.text import MISSING, text_of
 Spellings: TypeAlias = tuple[dict[str, int], dict[str, int], dict[str, int]]
 """Codes by the text as it is, `respaced` and `folded`. The first table that has it decides."""
 
+MISSING_MARKERS: Spellings = ({}, dict.fromkeys(sorted(MISSING), 1), {})
+"""Gives 1 for a missing value, and 0 for anything else."""
+
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _ASCII_UPPER = str.maketrans(string.ascii_lowercase, string.ascii_uppercase)
 

@@ -12,6 +12,7 @@ The record is a graph of few operations, and each export format translates only 
 | `matmul` | Rows and a matrix, or a stack of each | |
 | `row_sum`, `row_max`, `row_argmax` | One | The axis, which goes or shrinks to 1 |
 | An activation that the format has of its own | One | |
+| `text` | An input of strings | Its `TextEmbedding`, whose `sums` it gives |
 | `codes` | An input of strings for each column | The columns' `Spellings` |
 """
 

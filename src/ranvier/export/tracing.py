@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,13 +10,14 @@ import numpy as np
 
 from ranvier.engines.interface import Array
 from ranvier.export.network import TracedEnsemble
-from ranvier.export.spellings import spellings_of
+from ranvier.export.spellings import MISSING_MARKERS, spellings_of
 from ranvier.export.tensor import ROWS, Tensor
-from ranvier.features import ImageInputs, Schema
+from ranvier.features import EmbeddedInputs, ImageInputs, Schema
 from ranvier.features.dates import seconds_of_numbers
 from ranvier.features.encoders import MatrixInputs
+from ranvier.features.ngrams import TextEmbedding
 from ranvier.features.schema import Column, Encoded
-from ranvier.formulas.vocabulary import Element, look_up
+from ranvier.formulas.vocabulary import Element, look_up, where
 from ranvier.model import ClassificationTarget, Ensemble, Model
 
 
@@ -24,7 +26,7 @@ class Graph:
     """All that an export format has to write."""
 
     inputs: dict[Tensor, str]
-    """With the kind of each: number, date, category, image or matrix."""
+    """With the kind of each: number, date, category, text, image or matrix."""
     outputs: dict[str, Tensor]
     metadata: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
@@ -64,27 +66,36 @@ def _encoded(model: Model) -> tuple[dict[Tensor, str], Element]:
     if isinstance(encoder, MatrixInputs) and encoder.names is None:
         matrix = Tensor("input", (), model.ensemble.members[0].dtype, (ROWS, encoder.width), "X")
         return {matrix: "matrix"}, matrix
-    inputs, encoded = _columns(encoder.schema)
+    texts = encoder.texts if isinstance(encoder, EmbeddedInputs) else ()
+    inputs, encoded = _columns(encoder.schema, texts)
     return inputs, encoded.numbers if isinstance(encoder, MatrixInputs) else encoder.expand(encoded)
 
 
-def _columns(schema: Schema) -> tuple[dict[Tensor, str], Encoded]:
-    """An input for each column in use, and what `schema.encode` gives for them."""
-    inputs = {
-        each.name: Tensor("input", (), float, (ROWS, 1), each.name) for each in schema.quantities
+def _columns(schema: Schema, texts: Sequence[TextEmbedding]) -> tuple[dict[Tensor, str], Encoded]:
+    """An input for each column in use, and their cells as the encoder's `expand` takes them."""
+    inputs: dict[str, Element] = {
+        each.name: Tensor(
+            "input", (), object if each.kind == "category" else float, (ROWS, 1), each.name
+        )
+        for each in schema.columns
+        if each.kind != "ignored"
     }
-    no_numbers = Tensor("empty", (), float, (ROWS, 0))
-    columns = [
+    kinds = {inputs[each.name]: _kind(each) for each in schema.columns if each.name in inputs}
+    numbers = [
         seconds_of_numbers(inputs[each.name]) if _kind(each) != each.kind else inputs[each.name]
         for each in schema.quantities
     ]
-    numbers: Element = np.hstack([no_numbers, *columns])  # type: ignore[list-item]
-    strings = [Tensor("input", (), object, (ROWS, 1), each.name) for each in schema.categoricals]
+    strings = [inputs[each.name] for each in schema.categoricals]
     spellings = list(map(spellings_of, schema.categoricals))
     codes: Element = Tensor("codes", strings, int, (ROWS, len(strings)), spellings)
-    inputs |= {each.detail: each for each in strings}
-    kinds = {inputs[each.name]: _kind(each) for each in schema.columns if each.name in inputs}
-    return kinds, Encoded(numbers, codes)
+    sums = []
+    for embedding in texts:
+        kinds[cells := strings[embedding.source]] = "text"
+        is_missing = Tensor("codes", [cells], int, (ROWS, 1), [MISSING_MARKERS]) == 1
+        found = Tensor("text", [cells], np.float32, (ROWS, embedding.size), embedding)
+        sums.append(where(is_missing, 0.0, found))
+    no_numbers: Element = Tensor("empty", (), float, (ROWS, 0))
+    return kinds, Encoded(np.hstack([no_numbers, *numbers]), codes, tuple(sums))
 
 
 def _kind(column: Column) -> str:
