@@ -264,7 +264,7 @@ def _fit_inputs(data: Dataset, fold: Fold, note: Note) -> tuple[Encoder, list[Ro
         pixels = ImageInputs.fit(data.X[fold.training])
         return pixels, [pixels.transform(data.X[rows]) for rows in fold]
     schema = infer_schema(data.X, data.hints, fold.training, note)
-    numbers, codes = encode_complete(schema, data.X, training=True)
+    numbers, codes, _ = encode_complete(schema, data.X, training=True)
     encoded = [Encoded(numbers[rows], codes[rows]) for rows in fold]
     inputs = TableInputs.fit(schema, encoded[0], note)
     return inputs, list(map(inputs.expand, encoded))
