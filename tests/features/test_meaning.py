@@ -44,6 +44,8 @@ FORMS = {
     "shipped": (DAYS.strftime("%Y%m%d").astype(int), seconds(DAYS)),
     "OrderDate": (SERIALS, seconds(DAYS)),
     "created_at": (seconds(HOURS).astype(int) * 1000, seconds(HOURS)),
+    "seen_at": (SERIALS, seconds(DAYS)),
+    "sold_at": (2 * SERIALS, 2 * SERIALS),
     "sales_to_date": (SERIALS, SERIALS),
     "update": (SERIALS, SERIALS),
     **{

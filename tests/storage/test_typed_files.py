@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from ranvier.features import infer_schema
+from ranvier.features import as_table, infer_schema
 from ranvier.storage import parquet
 from ranvier.storage.source import ReadOptions
 from tests.storage.reading import read_table
@@ -161,3 +161,16 @@ def test_a_sheet_with_a_row_of_units_keeps_its_numbers(tmp_path):
     book.save(path := tmp_path / "t.xlsx")
     assert read_table(path, ReadOptions(note=notes.append)).columns["mass"].tolist() == [1.234, 2]
     assert "units: 'kg'" in notes[0]
+
+
+def test_parquet_means_what_its_frame_does(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "grade": pd.Categorical(["1", "2", "3"] * 2),
+            "region": ["NA", "None", None] * 2,
+            "seen": pd.date_range("2024-03-09", periods=6, tz="America/New_York"),
+            "wait": pd.to_timedelta([1, 2, 3, 4, 5, None], "h"),
+        }
+    )
+    frame.to_parquet(tmp_path / "t.parquet")
+    assert infer_schema(read_table(tmp_path / "t.parquet")) == infer_schema(as_table(frame))

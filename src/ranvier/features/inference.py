@@ -355,7 +355,9 @@ def _are_dates_as_numbers(name: str, cells: Cells, values: NDArray[np.float64]) 
         return False
     if "to" in words[1:-1]:  # As in sales_to_date.
         return False
-    if not any(map(_DATE_WORD.fullmatch, words)):
+    # A column like sold_at may hold prices, but hardly such as a spreadsheet's 1982 to 2050.
+    is_event = words[1:][-1:] in (["at"], ["on"]) and 30_000 < low < high < 55_000
+    if not is_event and not any(map(_DATE_WORD.fullmatch, words)):
         # Of the numbers with eight digits, few are dates.
         are_digits = 1.8e7 < low < high - 100 < 2.2e7 and len(np.unique(values)) > _ENOUGH_TO_JUDGE
         if not are_digits and (low < 100_000 or not any(map(_TIME_WORD.fullmatch, words))):

@@ -45,11 +45,13 @@ def open_parquet(path: Path) -> Iterator[Source]:
         check_distinct(list(names.values()))
         readers = {at: _seconds if f.name in intervals else _cells for at, f in fields.items()}
         zones = {names[at]: f.type.tz for at, f in fields.items() if getattr(f.type, "tz", None)}
+        categorical = {names[at] for at, f in fields.items() if types.is_dictionary(f.type)}
 
         def block_of(batch: Any, before: int) -> Block:
             columns = {names[at]: read(batch.column(at)) for at, read in readers.items()}
             row_numbers = before + np.arange(1, len(batch) + 1)
-            return Block.filled(Table(columns, row_numbers, has_nulls=True, zones=zones))
+            table = Table(columns, row_numbers, categorical, has_nulls=True, zones=zones)
+            return Block.filled(table)
 
         def read_blocks() -> Generator[Block, None, None]:
             # Each block costs some Python for every column, so a wide table gets larger ones.
