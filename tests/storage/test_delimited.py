@@ -26,7 +26,7 @@ SAME_TABLE = {
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2).rstrip(),
     "title": "Towns, by size\n\n" + CLEAN,
     "a title wider than the table": "Towns, by size, by zip, by name\nToday\n" + CLEAN,
-    "the header again": CLEAN.replace("\n2", "\nsize,zip,town\n2"),
+    "the header again": CLEAN.replace("\n2", "\n\ufeffsize,zip,town\n2"),
     "padded title": "Towns,,\n,,\nExported,today,\n" + CLEAN,
     "blank rows": CLEAN.replace("\n2", "\n\n   \n,,\n2") + "\n\n",
     "trailing delimiters": CLEAN.replace("\n", ",\n"),

@@ -51,7 +51,7 @@ def open_delimited(path: Path, options: ReadOptions) -> Iterator[Source]:
     origin = name_of(path)
     with open_input(path) as file, ThreadPoolExecutor(1) as worker:
         stream = io.TextIOWrapper(file, options.encoding)
-        start = _read(stream, origin, FIRST_PIECE, ROWS_SEARCHED_FOR_HEADER).removeprefix("\ufeff")
+        start = _read(stream, origin, FIRST_PIECE, ROWS_SEARCHED_FOR_HEADER)
         parser, text = _Parser(start, origin, options), start
         while (first := parser.parse(text)) is None:
             text = _read(stream, origin, FIRST_PIECE)
@@ -82,7 +82,8 @@ def _read(stream: io.TextIOWrapper, origin: str, size: int, more_lines: int = 1)
         raise ValueError(Message(cause, ", as in ", example)) from error
     if max(map(len, lines)) == _LONGEST_ROW:
         raise ValueError(f"{origin} has a line of over {_LONGEST_ROW:,} characters")
-    return "".join([text, *lines])
+    # Files that were joined end to end have byte-order marks within them, too.
+    return "".join([text, *lines]).replace("\ufeff", "")
 
 
 class _Parser:
