@@ -31,8 +31,15 @@ def network(seed=0):
 if __name__ == "__main__":
     iris = load_iris()
     species = iris.target_names[iris.target]
-    predicted = network().fit(iris.data, species).predict(iris.data)
-    print(f"{'predicted':12}truth")
-    for guess, truth in zip(predicted, species, strict=True):
-        print(f"{guess:12}{truth}{'' if guess == truth else '  <- wrong'}")
+    model = network().fit(iris.data, species)
+
+    print("epoch    loss")
+    for epoch in (1, 3, 10, 30, 100, 300, 1000, 3000):
+        loss = model.loss_curve_[epoch - 1]
+        print(f"{epoch:5}  {loss:.4f}  {'#' * round(50 * loss / model.loss_curve_[0])}")
+
+    predicted, confidence = model.predict(iris.data), model.predict_proba(iris.data).max(axis=1)
+    print()
+    for row in np.flatnonzero(predicted != species):
+        print(f"row {row + 1} is {species[row]}, not {predicted[row]} ({confidence[row]:.0%} sure)")
     print(f"{np.sum(predicted == species)} of {len(species)} right")
