@@ -18,6 +18,6 @@ def test_it_imports(module, monkeypatch):
     try:
         importlib.import_module(module)
     except ModuleNotFoundError as error:
-        if error.name not in ("jax", "torch"):
+        if error.name not in ("jax", "shap", "torch"):
             raise
         pytest.skip(f"a peer that needs {error.name}, from the benchmarks extra")

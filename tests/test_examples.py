@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 from sklearn.datasets import load_iris
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -19,11 +20,19 @@ def test_the_iris_recipe_does_not_need_a_lucky_seed():
     assert np.median(right) >= 148
 
 
-def test_iris_prints_predictions_beside_the_truth(capsys):
+def test_iris_prints_the_falling_loss_and_the_wrong_rows(capsys):
     runpy.run_path(str(EXAMPLES / "iris.py"), run_name="__main__")
-    _, *rows, summary = capsys.readouterr().out.splitlines()
-    assert len(rows) == 150
-    assert summary == f"{sum(row.split()[0] == row.split()[1] for row in rows)} of 150 right"
+    out = capsys.readouterr().out
+    losses = list(map(float, re.findall(r"^ *\d+ +(\d\.\d+)", out, re.MULTILINE)))
+    assert losses[-1] < losses[0] / 10
+    assert out.endswith(f"\n{150 - out.count(' sure)')} of 150 right\n")
+
+
+def test_the_animation_has_a_frame_for_each_epoch_shown(tmp_path):
+    animate = runpy.run_path(str(EXAMPLES / "boundary.py"))["animate"]
+    assert animate(tmp_path / "boundary.gif", frames=3) > 0.95
+    with Image.open(tmp_path / "boundary.gif") as animation:
+        assert animation.n_frames == 3
 
 
 def run_mnist(folder, epochs, monkeypatch, capsys):

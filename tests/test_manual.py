@@ -37,3 +37,10 @@ def test_the_table_of_activations_is_current(plotter):
 def test_the_picture_shows_every_activation(plotter):
     words = re.findall(r">([a-z]\w*)</text>", plotter["PICTURE"].read_text("utf-8"))
     assert words == [*plotter["ACTIVATIONS"], "value", "slope"], "run docs/plot_activations.py"
+
+
+def test_the_row_that_the_derivation_works_through_is_what_the_call_prints(capsys):
+    page = (ROOT / "docs/backpropagation.md").read_text("utf-8")
+    code, shown = re.search(r"```python\n(.*?)```\n\n```text\n(.*?)```", page, re.S).groups()
+    exec(code, {})
+    assert capsys.readouterr().out == shown

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import pickle
 from dataclasses import replace
 from pathlib import Path
 
@@ -157,6 +158,13 @@ def test_no_average_row_is_a_training_row():
     assert len(averages) == 4
     assert abs(averages[:, None] - rows).max(axis=2).min() > 0.05
     assert MLPRegressor(**QUICK).fit(X[:7], SIGNAL[:7]).model_.averages == ()
+
+
+def test_a_pickle_has_the_average_rows_and_no_training_row():
+    model = MLPRegressor(**QUICK).fit(X, SIGNAL)
+    content = pickle.dumps(model)
+    assert X[0].tobytes() not in content
+    assert np.array_equal(pickle.loads(content).explain(X).values, model.explain(X).values)
 
 
 def test_refusals_name_their_cause(additive):

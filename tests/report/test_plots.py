@@ -1,16 +1,24 @@
 """What each plot draws is what scikit-learn, SciPy or the model itself says."""
 
+import re
+
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib import pyplot
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
-from scipy import sparse, stats
+from scipy import sparse, special, stats
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
+from sklearn.compose import make_column_transformer
+from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from ranvier import MLPClassifier, MLPRegressor, plots
 from ranvier.report.style import PALETTE
@@ -196,3 +204,103 @@ def test_refusals_name_their_cause(ax, fit, classifier, regressor, auto, X, labe
         plots.network(MLPClassifier(), ax=ax)
     with pytest.raises(TypeError, match="one of ranvier's models, not a Axes"):
         plots.network(ax)
+
+
+def test_precision_and_recall(ax, fit, X, values):
+    model = fit(X, y := values > 4)
+    plots.precision_recall(model, X, y, ax=ax)
+    p, predicted = model.predict_proba(X)[:, 1], model.predict(X)
+    average = metrics.average_precision_score(y, p)
+    assert words(ax.get_legend().get_texts()) == [f"True: average precision {average:.4f}"]
+    expected = np.transpose(metrics.precision_recall_curve(y, p)[1::-1])
+    assert abs(ax.lines[0].get_xydata()[:, None] - expected).max(axis=2).min(axis=1).max() < 1e-12
+    own = metrics.recall_score(y, predicted), metrics.precision_score(y, predicted)
+    np.testing.assert_allclose(ax.collections[0].get_offsets()[0], own)
+
+
+def test_a_rare_classs_calibration_spreads_over_its_small_probabilities(ax, fit):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(20_000, 1))
+    y = random.random(len(X)) < special.expit(0.7 * X[:, 0] - 5)
+    plots.calibration(fit(X, y, hidden_layer_sizes=(), solver="lbfgs"), X, y, ax=ax)
+    said, _ = ax.lines[0].get_data()
+    low, high = np.array(ax.collections[0].get_segments())[:, :, 1].T
+    assert np.sum(said < 0.1) >= 6
+    assert np.mean((low < said) & (said < high)) > 0.7
+    assert ax.get_xlim()[1] < 0.5
+
+
+def test_the_waterfall_leads_from_the_average_row_to_the_prediction(ax, fit):
+    X = np.random.default_rng(0).normal(size=(200, 15))
+    model = fit(X, X.sum(axis=1), MLPRegressor)
+    plots.contributions(model, X, row=3, ax=ax)
+    ends = np.array([(bar.get_x(), bar.get_x() + bar.get_width()) for bar in ax.patches]).ravel()
+    np.testing.assert_allclose(ends[1:-1:2], ends[2::2])
+    assert ends[[0, -1]] == pytest.approx([model.explain(X).base_values[3], model.predict(X)[3]])
+    assert words(ax.get_yticklabels())[-1] == "6 other columns"
+
+
+def test_effects_of_numbers_categories_and_dates(auto, frame):
+    values = auto.explain(frame, 2).values
+    number, town, day = (
+        plots.column_effect(auto, frame, column, output=2, ax=Figure().subplots())
+        for column in ("b", 0, "day")
+    )
+    points = np.column_stack([frame.b, values[:, 3]])[frame.b.notna()]
+    np.testing.assert_allclose(number.collections[0].get_offsets(), points)
+    assert number.lines[1].get_ydata()[0] == pytest.approx(values[frame.b.isna(), 3].mean())
+    dots = dict(zip(words(town.get_yticklabels()), town.collections, strict=True))
+    np.testing.assert_allclose(dots["north"].get_offsets()[:, 0], values[frame.town == "north", 0])
+    assert np.ptp(day.collections[0].get_offsets()[:, 0]) == 39
+
+
+def test_importances_have_error_bars_that_shrink_with_more_rows(regressor, auto, X):
+    def whiskers(*arguments):
+        ax = plots.feature_importances(*arguments, ax=Figure().subplots())
+        return np.ptp(np.array(ax.collections[0].get_segments())[:, :, 0], axis=1)
+
+    assert whiskers(regressor, X[:30])[0] / whiskers(regressor, X)[0] == pytest.approx(10**0.5, 0.3)
+    assert 0 < whiskers(auto)[0] < max(auto.feature_importances_)
+
+
+@pytest.mark.parametrize("columns", [None, (0, 1)])
+def test_the_boundary_on_iris_shows_every_species(ax, fit, columns):
+    X, y = load_iris(return_X_y=True)
+    image = plots.decision_boundary(fit(X, y, max_iter=200), X, y, columns=columns, ax=ax).images[0]
+    _, counts = np.unique(image.get_array()[..., :3].reshape(-1, 3), axis=0, return_counts=True)
+    assert len(counts) == 3
+    assert counts.min() > 0.05 * counts.sum()
+    assert ax.get_title().startswith("The other columns")
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, pl.DataFrame])
+def test_a_pipeline_is_drawn_in_the_units_of_its_rows(X, labels, form):
+    X = 100 + 10 * X
+    rows = X if form is np.asarray else form({f"x{i}": cells for i, cells in enumerate(X.T)})
+    network = MLPClassifier((8,), max_iter=30, learning_rate_init=0.03, random_state=0)
+    model = make_pipeline(StandardScaler(), "passthrough", network).fit(rows, labels)
+
+    def draw(plot, *arguments):
+        return plot(model, rows, *arguments, ax=Figure().subplots())
+
+    counts = counts_in(draw(plots.confusion_matrix, labels))
+    assert np.array_equal(counts, metrics.confusion_matrix(labels, model.predict(rows)))
+    assert words(draw(plots.feature_importances).get_yticklabels())[0] == "x2"
+    assert f"x2 = {X[0, 2]:.6g}" in words(draw(plots.contributions).get_yticklabels())
+    assert np.array_equal(
+        draw(plots.column_effect, "x2").collections[0].get_offsets()[:, 0], X[:, 2]
+    )
+    boundary = draw(plots.decision_boundary, labels)
+    assert np.array_equal(boundary.collections[0].get_offsets(), X[:, [0, 2]])
+    assert int(re.search(r"(\d+)%", boundary.get_title())[1]) > 90
+
+
+def test_a_pipeline_that_encodes_categories(frame, labels):
+    frame = frame[["town", "a", "b"]].fillna({"town": "east", "a": 0, "b": 0})
+    encoder = make_column_transformer((OneHotEncoder(), ["town"]), remainder=StandardScaler())
+    network = MLPClassifier((8,), max_iter=30, learning_rate_init=0.03, random_state=0)
+    model = make_pipeline(encoder, network).fit(frame, labels)
+    ax = plots.feature_importances(model, frame, ax=Figure().subplots())
+    assert words(ax.get_yticklabels())[0] == "remainder__b"
+    ax = plots.decision_boundary(model, frame, labels, ax=Figure().subplots())
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("a", "b")

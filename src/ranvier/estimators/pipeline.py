@@ -177,7 +177,7 @@ class MLPPipeline(Estimator):
         target = replace(inner.target, **{name: getattr(outer, name) for name in ("names", *own)})
         model = replace(inner, inputs=inputs, target=target, named=data.named, notes=tuple(notes))
         if data.blocks:  # The network has had no sample of its own.
-            model = model.with_averages(inputs.transform(data.X), fold.training)
+            model = model.with_averages(inputs.transform(data.take(fold.training).X))
         model = replace(model, profile=Profile.fit(inputs, data.X, fold.training))
         if len(fold.validation):
             metric = "rmse" if isinstance(target, RegressionTarget) else "accuracy"

@@ -32,6 +32,11 @@ def some_of(count: int, most: int) -> Array:
     return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
 
 
+def rows_to_average(X: Rows, rows: Array) -> Rows:
+    """A copy of as many of these rows as are enough."""
+    return X[rows[some_of(len(rows), min(AVERAGED_ROWS, max(AVERAGED_VALUES // X.shape[1], 64)))]]
+
+
 def dense(X: Any) -> Array:
     return np.asarray(X.toarray() if hasattr(X, "toarray") else X)
 
@@ -82,11 +87,11 @@ class Ensemble:
         return self.predictor(X, threads, engine, output, depth)(X)
 
     @np.errstate(all="ignore")  # A fit may have diverged.
-    def averages(self, X: Rows, rows: Array, most: int, fewest: int) -> tuple[Array, ...]:
+    def averages(self, X: Rows, most: int, fewest: int) -> tuple[Array, ...]:
         """Each member's mean first-layer inputs, for up to `most` equal groups of similar rows,
         each of `fewest` rows or more."""
         is_wide = X.shape[1] > WIDEST_GROUPED
-        X = X[rows[some_of(len(rows), min(AVERAGED_ROWS, max(AVERAGED_VALUES // X.shape[1], 64)))]]
+        X = rows_to_average(X, np.arange(X.shape[0]))
         first = self.members[0]
         if (is_wide or most == 1) and not first.network.embedding:  # A sparse matrix stays sparse.
             return (np.asarray(X.mean(axis=0), np.float32).reshape(1, -1),) * len(self.members)
@@ -97,7 +102,9 @@ class Ensemble:
             # Each group is halved along the unit that varies most within it.
             units = sums[groups].var(axis=1).argmax(axis=1)
             order = sums[groups, units[:, np.newaxis]].argsort(axis=1, kind="stable")
-            groups = np.take_along_axis(groups, order[:, : 2 * half], 1).reshape(-1, half)
+            groups = np.take_along_axis(groups, order, 1)
+            # Of an odd number, the middle row is left out, which moves the mean least.
+            groups = np.vstack([groups[:, :half], groups[:, -half:]])
         return tuple(each[groups].mean(axis=1).astype(np.float32) for each in embedded)
 
     def predictor(

@@ -102,8 +102,8 @@ def explain(model: Model, rows: Any, output: Any = None, background: Any = None)
             raise NonFiniteInputError("background contains NaN, infinity or too large a value.")
     if not averages:
         problem = (
-            "the model has no average row to explain from, since it was not trained by this "
-            "release, or on too few rows: train it again"
+            "the model has no average row to explain from, as happens if it was converted, saved "
+            "by ranvier 0.1, or trained on a cluster or on a few rows at a time: train it again"
         )
         advice = Argument("background", text=", or pass some typical rows as background")
         raise ValueError(Message(problem, advice))

@@ -142,12 +142,12 @@ class Model:
     def image_shape(self) -> tuple[int, ...] | None:
         return self.inputs.shape if isinstance(self.inputs, ImageInputs) else None
 
-    def with_averages(self, X: Rows, rows: Array | None = None, fewest: int = 8) -> Model:
+    def with_averages(self, X: Rows, fewest: int = 8) -> Model:
         """From encoded rows. Each is the mean of `fewest` or more, so that it gives none away."""
-        if len(rows := np.arange(X.shape[0]) if rows is None else rows) < fewest:
+        if X.shape[0] < fewest:
             return self
         most = 1 if self.image_shape else MOST_AVERAGES
-        return replace(self, averages=self.ensemble.averages(X, rows, most, fewest))
+        return replace(self, averages=self.ensemble.averages(X, most, fewest))
 
     def drift_check(self) -> DriftCheck:
         """For one input. Its `transform` stands in for that of `inputs`."""

@@ -90,7 +90,7 @@ def decision_boundary(
     style.dress(ax, *(literal(name, 40) for name in plane.pair))
     ax.grid(False)
     if len(table.columns) > 2:
-        others = "follow these two, by least squares" if plane.fits else "are at their medians"
+        others = "follow these two linearly" if plane.fits else "are at their medians"
         share = agreement(plane, np.arange(len(table)))
         title = (
             f"The other columns {others}.\n{share:.0%} of the rows lie in their predicted class."

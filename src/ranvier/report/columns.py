@@ -124,10 +124,10 @@ def contributions(row: Explanation, unit: str, ax: Axes) -> None:
     for value in start, end:
         ax.axvline(value, color=style.FAINT, linewidth=1.5, zorder=0)
     ends = [
-        number(value) + f" ({0.5 + np.tanh(value / 2) / 2:.1%})" * unit.startswith("log-odds")
+        number(value, 3) + f" ({0.5 + np.tanh(value / 2) / 2:.1%})" * unit.startswith("log-odds")
         for value in (start, end)
     ]
-    ax.set_title("average row {} → this row {}".format(*ends), size="small")
+    ax.set_title("average row {} → this row {}".format(*ends), size="small", loc="right")
     ax.margins(x=0.2)
 
 

@@ -46,6 +46,7 @@ from ranvier.estimators.validation import (
 )
 from ranvier.messages import Argument, InvalidArgumentError, Message
 from ranvier.model import Model, RegressionTarget, Target
+from ranvier.model.ensemble import rows_to_average
 from ranvier.resources import Budget
 from ranvier.training import loop
 from ranvier.training.checkpoint import (
@@ -196,7 +197,7 @@ class MLP(FittedMLP):
             score = self._scorer(*validation, frame) if validation else None
             interrupt = self._train(settings, source, score, checkpointer, options)
         if not (options.incremental and self._model.averages):
-            self._model = self._model.with_averages(examples.X, order)
+            self._to_average = rows_to_average(examples.X, order)
         if options.incremental and isinstance(source, ArraySource) and not interrupt:
             self._keep_online(options.classes, settings, source)
         return interrupt

@@ -57,6 +57,9 @@ class FittedMLP(Arguments, Estimator):
     """As in scikit-learn, a user may assign to `coefs_`, `intercepts_` and `out_activation_`."""
 
     _cache: _Cache
+    _to_average: Rows | None = None
+    """Some training rows, until `model_` or a pickle needs their averages. Finding those would
+    add a fifth to the time of a tiny fit."""
     coefs_: list[Array]
     intercepts_: list[Array]
     out_activation_: str
@@ -86,11 +89,16 @@ class FittedMLP(Arguments, Estimator):
     @property
     def model_(self) -> Model:
         """The fitted model, as plain data, with the weights that `coefs_` now holds."""
+        self._average()
         model, own = self._fitted(), self._training.state.parameters
         if (now := weights.current(self.coefs_, self.intercepts_, own)) is own:
             return model
         state = weights.with_parameters(self._training, now)
         return replace(model, ensemble=Ensemble((now,)), state=state)
+
+    def _average(self) -> None:
+        if (X := self._to_average) is not None:
+            self._model, self._to_average = self._model.with_averages(X), None
 
     def _check_arguments(self) -> None:
         super()._check_arguments()
@@ -185,6 +193,7 @@ class FittedMLP(Arguments, Estimator):
         return settings
 
     def __getstate__(self) -> dict[str, Any]:
+        self._average()
         state = dict(super().__getstate__())
         # Pickled views would come back as separate arrays, so they are made anew instead.
         if {"_model", "coefs_"} <= state.keys() and weights.are_views(
