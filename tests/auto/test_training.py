@@ -206,7 +206,9 @@ def test_augmenting_helps_with_moved_pictures(classifier, digit_pictures):
     large = np.pad(pictures.repeat(2, 1).repeat(2, 2), ((0, 0), (3, 3), (3, 3)))
     moved = np.roll(large[500:], (1, 2), (1, 2))
     plain, augmented = (
-        classifier(augment=augment).fit(large[:500], digits[:500]).score(moved, digits[500:])
+        classifier(augment=augment, align_images=False)
+        .fit(large[:500], digits[:500])
+        .score(moved, digits[500:])
         for augment in (False, True)
     )
     assert augmented > plain + 0.05

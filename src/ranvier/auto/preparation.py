@@ -42,6 +42,7 @@ class AutoConfig:
     metric: str
     effort: Effort = "default"
     augment: bool = False
+    align_images: bool = True
     categorical_features: Sequence[Any] = ()
     class_weight: str | Mapping[Any, float] | None = None
     random_state: int | np.random.RandomState | None = None
@@ -74,6 +75,8 @@ def prepare(
     inputs = _fit_inputs(data, config, splitter.groups, note)
     profile = Profile.fit(inputs, data.X)
     X, parts, only_fold = inputs.transform(data.X), [data], None
+    if isinstance(inputs, ImageInputs) and config.align_images:
+        inputs = inputs.aligning(data.X, target.encode(y_true), note)
     if validation is not None:
         try:
             given = validation(inputs, target).with_targets(target.names)

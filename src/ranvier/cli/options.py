@@ -132,6 +132,9 @@ class _Learning:
     picture_size: Annotated[
         str | None, _option("WxH", "Resize PNG and JPEG files. [default: up to 64 a side]")
     ] = None
+    no_align: Annotated[
+        bool, _option(None, "Never centre, rescale or invert new images.", "--no-align")
+    ] = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -105,12 +105,16 @@ def _estimator(options: Train, task: Task | None) -> Estimator:
     common = options.arguments(MachineOptions) | {"random_state": options.seed}
     name = ("MLP" if network else "Auto") + ("Regressor" if task == "regression" else "Classifier")
     kind = estimator_class(name, options.scheduler)
+    shared: dict[str, Any] = {
+        "time_limit": options.time_limit,
+        "align_images": not options.no_align,
+    }
     if not network:
-        return kind(**common, **ensemble, time_limit=options.time_limit)
+        return kind(**common, **ensemble, **shared)
     network.pop("holdout", None)
     arguments = _NETWORK_DEFAULTS | network | {"hidden_layer_sizes": options.widths()}
     mlp: Any = kind(**common, **arguments)
-    return MLPPipeline(mlp, holdout=options.holdout, time_limit=options.time_limit)
+    return MLPPipeline(mlp, holdout=options.holdout, **shared)
 
 
 class _Announcer:

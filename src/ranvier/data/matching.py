@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -143,18 +142,22 @@ def _check_header(names: list[str]) -> None:
         raise ValueError(Message(problem, Argument("header", False)))
 
 
-def image_shape(inputs: Encoder, source: object) -> tuple[int, ...]:
-    """The shape to which a file's images are brought."""
+def image_inputs(inputs: Encoder, source: object) -> ImageInputs:
+    """The encoder, provided that it takes the images of a file."""
     if not isinstance(inputs, ImageInputs):
         raise ValueError(f"{source} holds images, but the model takes a table")
-    return inputs.shape
+    return inputs
 
 
 def match_images(inputs: Encoder, images: Array, source: object) -> Array:
-    shape, found = image_shape(inputs, source), images.shape[1:]
-    if {found, (*found, 1)}.isdisjoint({shape, (math.prod(shape),)}):
-        raise ValueError(f"{source} has images of shape {found}, but the model takes {shape}")
-    return images.reshape(-1, *shape)
+    """In the shape that the encoder takes."""
+    inputs, found = image_inputs(inputs, source), images.shape[1:]
+    if not (shape := next(filter(inputs.takes, [found, (*found, 1)]), None)):
+        raise ValueError(
+            f"{source} has images of shape {found}, but the model takes {inputs.shape}"
+        )
+    images = images.reshape(-1, *shape)
+    return (images if shape == inputs.shape else inputs.flatten(images)).reshape(-1, *inputs.shape)
 
 
 class RowBlock(NamedTuple):
@@ -178,7 +181,8 @@ def blocks_to_predict(
     if file.holds_images:
         if keep:
             raise ValueError(Message(f"{file} holds images, and no columns for ", Argument("keep")))
-        for images, files in image_blocks(file.paths[0], image_shape(inputs, file)):
+        pixels = image_inputs(inputs, file)
+        for images, files in image_blocks(file.paths[0], pixels.shape, pixels.alignment):
             names = {"file": np.array(files, TEXT)} if files else {}
             yield RowBlock(match_images(inputs, images, file), np.zeros(len(images), bool), names)
         return

@@ -40,6 +40,7 @@ _RULES = {
     "effort": rules.one_of("fast", "default", "best"),
     "time_limit": rules.NONE | rules.POSITIVE,
     "augment": rules.BOOLEAN,
+    "align_images": rules.BOOLEAN,
     "categorical_features": rules.NONE | rules.one_or_several(_COLUMN | rules.BOOLEAN),
     **{name: rules.RULES[name] for name in ("random_state", "n_jobs", "device", "verbose")},
     **{name: rules.RULES[name] for name in ("max_memory", "checkpoint", "checkpoint_interval")},
@@ -59,6 +60,9 @@ class Auto(Estimator):
         Seconds. Training is shortened to end in time, and so depends on the machine's speed.
     augment : bool, default=False
         Shift, turn and warp images at random while training.
+    align_images : bool, default=True
+        If the training images are each one centred object on a plain background, bring new
+        images to the same form.
     categorical_features : names, positions or a mask, optional
         Columns to read as categories, besides those that hold text or are declared so.
     random_state : int, RandomState or None, default=None
@@ -82,6 +86,7 @@ class Auto(Estimator):
     effort: Effort = "default"
     time_limit: float | None = None
     augment: bool = False
+    align_images: bool = True
     metric: str = "auto"
     categorical_features: str | int | Sequence[str] | Sequence[int] | None = None
     random_state: int | np.random.RandomState | None = None
@@ -183,6 +188,7 @@ class Auto(Estimator):
             metric=metric_names(self._TASK)[0] if self.metric == "auto" else self.metric,
             effort=self.effort,
             augment=bool(self.augment),
+            align_images=bool(self.align_images),
             categorical_features=[] if picks is None else rules.as_list(picks),
             class_weight=getattr(self, "class_weight", None),
             random_state=self.random_state,

@@ -220,7 +220,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             return all_to_predict(model.inputs, model.target.names, file, warn)
         rows = self._rows(X)
         if isinstance(model.inputs, ImageInputs):
-            return np.asarray(rows)
+            return model.inputs.flatten(rows).reshape(-1, *model.inputs.shape)
         return as_table(rows) if has_names(rows) else rows
 
     def _labelled(

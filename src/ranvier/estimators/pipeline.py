@@ -58,17 +58,22 @@ class MLPPipeline(Estimator):
         The share of the rows to hold out. By default a fifth, but at most 5,000 rows.
     time_limit : float, optional
         Seconds after which training stops.
+    align_images : bool, default=True
+        If the training images are each one centred object on a plain background, bring new
+        images to the same form.
     """
 
     estimator: MLP
     _: KW_ONLY
     holdout: float | None = None
     time_limit: float | None = None
+    align_images: bool = True
 
     _RULES: ClassVar = {
         "estimator": rules.Rule("an MLPClassifier or MLPRegressor", lambda x: isinstance(x, MLP)),
         "holdout": rules.NONE | rules.SHARE,
         "time_limit": rules.NONE | rules.POSITIVE,
+        "align_images": rules.BOOLEAN,
     }
 
     def fit(
@@ -103,6 +108,8 @@ class MLPPipeline(Estimator):
         random = np.random.default_rng(_seed(network))
         target, fold = _split(data, network, self.holdout, random)
         inputs, matrices = _fit_inputs(data, fold, note)
+        if isinstance(inputs, ImageInputs) and self.align_images:
+            inputs = inputs.aligning(data.X, target.encode(target.y_true(data.y)), note)
         heard.inputs(inputs)
 
         training: Any

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ranvier.export.c_writer import BANNER, c_files
-from ranvier.export.tracing import trace
+from ranvier.export.tracing import left_to_the_caller, trace
 from ranvier.model import Model
 from ranvier.storage.files import replacing, write_atomically
 
@@ -26,6 +26,8 @@ def export(
     if (format := format or SUFFIXES.get(path.suffix.lower())) is None:
         raise ValueError(f"{path} must end in {' or '.join(SUFFIXES)}, which chooses the format")
     (_write_c if format == "c" else _write_onnx)(model, path, coverage)
+    if note := left_to_the_caller(model):
+        warnings.warn(note, stacklevel=3)
 
 
 def _write_onnx(model: Model, path: Path, coverage: float | None) -> None:

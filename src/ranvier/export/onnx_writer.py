@@ -162,7 +162,7 @@ class _Writer:
             case "row_argmax":
                 return node("ArgMax", *inputs, axis=detail, keepdims=keeps_axes)
             case "text":
-                return self._text(*inputs, embedding=detail)
+                return self._text(inputs[0], detail)
             case "codes":
                 return self._codes(node("Concat", *inputs, axis=1), detail)
         return node((_OPERATORS | NATIVE)[tensor.operation], *inputs)

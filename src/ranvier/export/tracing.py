@@ -13,6 +13,7 @@ from ranvier.export.network import TracedEnsemble
 from ranvier.export.spellings import MISSING_MARKERS, spellings_of
 from ranvier.export.tensor import ROWS, Tensor
 from ranvier.features import EmbeddedInputs, ImageInputs, Schema
+from ranvier.features.alignment import Measures
 from ranvier.features.dates import seconds_of_numbers
 from ranvier.features.encoders import MatrixInputs
 from ranvier.features.ngrams import TextEmbedding
@@ -45,9 +46,10 @@ def trace(model: Model, coverage: float | None, **options: Any) -> Graph:
         model = replace(model, intervals=replace(model.intervals, spread=traced(spread)))
     outputs, target = model.outputs_of(X), model.target
     coverage = model.coverage(coverage)
+    notes = [note] if (note := left_to_the_caller(model)) else []
     if isinstance(target, ClassificationTarget):
-        return _classifier(inputs, target, outputs)
-    results, notes = {"prediction": target.unscale(outputs)}, []
+        return replace(_classifier(inputs, target, outputs), notes=tuple(notes))
+    results = {"prediction": target.unscale(outputs)}
     if coverage is not None:
         results |= model.prediction(X, outputs, coverage).bounds
         notes.append(
@@ -55,6 +57,19 @@ def trace(model: Model, coverage: float | None, **options: Any) -> Graph:
         )
     shaped = {name: each.reshape(ROWS, *target.row_shape) for name, each in results.items()}
     return Graph(inputs, shaped, {"coverage": coverage} if coverage else {}, tuple(notes))
+
+
+def left_to_the_caller(model: Model) -> str | None:
+    if not isinstance(model.inputs, ImageInputs) or not (alignment := model.inputs.alignment):
+        return None
+    usual = Measures(*alignment.usual)
+    centre = "centre of mass" if alignment.centre == "mass" else "bounding box's centre"
+    return (
+        "The export does not align images as ranvier does. Give it one object on a background of "
+        f"{usual.background:.3g}, with a peak of {usual.background + usual.contrast:.3g}, a longer "
+        f"side of {usual.size:.0f} pixels, and its {centre} at row {usual.row:.1f} and column "
+        f"{usual.column:.1f}, counted from 0."
+    )
 
 
 def _encoded(model: Model) -> tuple[dict[Tensor, str], Element]:

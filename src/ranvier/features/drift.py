@@ -85,7 +85,7 @@ class Profile:
         rows = np.sort(np.random.default_rng(0).choice(rows, min(size, len(rows)), replace=False))
         X = X.take(rows) if isinstance(X, Table) else X[rows]
         if isinstance(inputs, ImageInputs):
-            encoded = _pixel_statistics(inputs, X)
+            encoded = _pixel_statistics(inputs.flatten(X))
             layouts = _pixel_layouts(*encoded.numbers.T)
         else:
             encoded = inputs.schema.encode(X := inputs.schema.match(X))
@@ -153,10 +153,10 @@ class DriftCheck:
         inputs = self._inputs
         if self._profile and isinstance(inputs, EmbeddedInputs | TableInputs):
             return inputs.transform(rows, self._count)
-        X = inputs.transform(rows)
         if self._profile and isinstance(inputs, ImageInputs):
-            self._count(_pixel_statistics(inputs, rows), None)
-        return X
+            self._count(_pixel_statistics(pixels := inputs.flatten(rows)), None)
+            return inputs.expand(pixels)
+        return inputs.transform(rows)
 
     def _count(self, encoded: Encoded, table: Table | None) -> None:
         assert self._profile is not None
@@ -363,9 +363,8 @@ def _edges(values: NDArray[np.float64], width: float) -> tuple[float, ...]:
     return (*outer[:2], *(rounded(each, spread) for each in quantiles), *outer[2:])
 
 
-def _pixel_statistics(inputs: ImageInputs, images: Any) -> Encoded:
-    pixels = inputs.flatten(images)
-    some = pixels[:, :: 2 * (inputs.width // 256) + 1]  # A mean of them all would take longer.
+def _pixel_statistics(pixels: Any) -> Encoded:
+    some = pixels[:, :: 2 * (pixels.shape[1] // 256) + 1]  # A mean of them all would take longer.
     numbers = np.array([pixels.max(axis=1), some.mean(axis=1, dtype=np.float64)], np.float64)
     return Encoded(numbers.T, np.empty((len(pixels), 0), np.int32))
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ranvier.features.alignment import Alignment
 from ranvier.features.inference import note_trimmed
 from ranvier.features.numbers import DAY
 from ranvier.features.schema import UNKNOWN, CategoryColumn, Encoded, Schema, Watch
@@ -153,6 +154,7 @@ class ImageInputs:
     """Of one image."""
     scale: float
     """Each pixel is divided by this. Nothing is taken off: engines skip inputs that are zero."""
+    alignment: Alignment | None = None
     kind: Literal["images"] = "images"
 
     def __post_init__(self) -> None:
@@ -162,6 +164,22 @@ class ImageInputs:
     @classmethod
     def fit(cls, images: NDArray[Any]) -> ImageInputs:
         return cls(images.shape[1:], max(float(images.max()), -float(images.min())) or 1.0)
+
+    def aligning(self, images: NDArray[Any], targets: NDArray[Any], note: Note) -> ImageInputs:
+        """With the training images' `Alignment`, if they have one."""
+        if alignment := Alignment.fit(images, targets):
+            note(
+                "each training image is one centred object on a plain background, so new images "
+                "are brought to the same background, contrast, size and centre"
+            )
+        return replace(self, alignment=alignment)
+
+    def takes(self, shape: tuple[int, ...]) -> bool:
+        """Whether an image may have this shape. One that is aligned may have any canvas."""
+        if shape in (self.shape, (self.width,)):
+            return True
+        is_image = len(shape) > 1 and min(shape) > 0
+        return bool(self.alignment) and is_image and shape[2:] == self.shape[2:]
 
     @property
     def width(self) -> int:
@@ -179,12 +197,15 @@ class ImageInputs:
             return pixels.astype(np.float32, copy=False) / self.scale
 
     def flatten(self, data: ArrayLike) -> NDArray[Any]:
-        """A row of unscaled pixels for each image, in a type that engines read. Seldom a copy."""
+        """A row of unscaled pixels for each aligned image, in a type that engines read."""
         images = np.asarray(data)
-        if images.shape[1:] not in (self.shape, (self.width,)) or images.dtype.kind not in "biuf":
+        if not self.takes(images.shape[1:]) or images.dtype.kind not in "biuf":
             raise ValueError(
                 f"expected an array of numbers of shape (n, {', '.join(map(str, self.shape))}) or "
                 f"(n, {self.width}), not one of {images.dtype} of shape {images.shape}"
             )
+        if self.alignment:
+            images = images.reshape(-1, *self.shape) if images.ndim == 2 else images
+            images = self.alignment.apply(images, self.shape)
         rows = images.reshape(len(images), self.width)
         return rows if rows.dtype.isnative and rows.itemsize <= 8 else rows.astype(np.float32)

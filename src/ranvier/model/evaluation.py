@@ -11,7 +11,7 @@ import numpy as np
 
 from ranvier.data.dataset import Dataset, numbered_targets
 from ranvier.data.loading import DataFile, column_names, read_targets, read_weights, without_totals
-from ranvier.data.matching import FileMatcher, Roles, image_shape, match_images
+from ranvier.data.matching import FileMatcher, Roles, image_inputs, match_images
 from ranvier.data.scan import Sampling, scan_table
 from ranvier.data.target_columns import TargetReader
 from ranvier.engines.interface import Array
@@ -122,7 +122,8 @@ def read_labelled(
     A table that is beyond the `budget` gives a sample.
     """
     if file.holds_images:
-        images = read_test_images(file.paths[0], image_shape(inputs, file))
+        pixels = image_inputs(inputs, file)
+        images = read_test_images(file.paths[0], pixels.shape, pixels.alignment)
         return label_images(inputs, target, images, file, note)
     given, weights = column_names(y, "y"), column_names(sample_weight, "sample_weight")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ranvier.features.alignment import Alignment
 from ranvier.messages import Argument, Message, Note
 from ranvier.storage.idx import MAX_PIXELS
 
@@ -22,6 +24,7 @@ except ModuleNotFoundError as error:
 
 LONGEST_SIDE = 64
 """Larger images are shrunk unless a size is given: a dense layer has weights for every pixel."""
+LONGEST_TO_ALIGN = 1024
 MAX_PIXELS_IN_A_FILE = 80_000_000
 
 _SAMPLE = 500
@@ -49,9 +52,8 @@ def usual_shape(paths: Sequence[Path], size: tuple[int, int] | None, note: Note)
     sizes: Counter[tuple[int, int]] = Counter()
     coloured, brightest = False, dict[bool, float]()
     for path in paths[:: max(1, len(paths) // _SAMPLE)]:
-        with _opened(path) as image:
-            stored, pixels = image.size, _pixels(image, path, (32, 32, 3))
-            sizes[stored[::-1] if _orientation(image) > 4 else stored] += 1
+        pixels, own_size = _read(path, (32, 32, 3))
+        sizes[own_size] += 1
         coloured = coloured or bool(np.ptp(pixels, axis=2).any())
         is_deep = pixels.dtype != np.uint8
         brightest[is_deep] = max(brightest.get(is_deep, 0), pixels.max())
@@ -69,17 +71,33 @@ def usual_shape(paths: Sequence[Path], size: tuple[int, int] | None, note: Note)
     return (height, width, 3) if coloured else (height, width)
 
 
-def load_images(paths: Sequence[Path], shape: tuple[int, ...]) -> NDArray[Any]:
-    """From 0 to 255: bytes, or floats if some file has 16 bits, so that none of them is lost."""
+def load_images(
+    paths: Sequence[Path], shape: tuple[int, ...], alignment: Alignment | None = None
+) -> NDArray[Any]:
+    """From 0 to 255: bytes, or floats if some file has 16 bits, or has been aligned."""
     if len(shape) < 2 or shape[2:] not in ((), (1,), (3,)):
         raise ValueError(f"PNG and JPEG files cannot give images of the shape {shape}")
-    images = np.zeros((len(paths), *shape), np.uint8)
+    images, sizes = np.zeros((len(paths), *shape), np.uint8), []
     for place, path in enumerate(paths):
-        with _opened(path) as image:
-            pixels = _pixels(image, path, shape)
+        pixels, size = _read(path, shape)
         images = images.astype(np.result_type(images, pixels), copy=False)
         images[place] = pixels
+        sizes.append(size)
+    if alignment and len(unusual := alignment.unusual(images)):
+        images = images.astype(np.float32)
+        for place in unusual:  # Resizing may have squashed the object, or left little of it.
+            factor = min(1, LONGEST_TO_ALIGN / max(sizes[place]))
+            width, height = (math.ceil(side * factor) for side in sizes[place])
+            pixels, _ = _read(paths[place], (height, width, *shape[2:]))
+            images[place] = alignment.align(pixels, shape)
     return images
+
+
+def _read(path: Path, shape: tuple[int, ...]) -> tuple[NDArray[Any], tuple[int, int]]:
+    """The pixels in this shape, and the width and height that the upright image had."""
+    with _opened(path) as image:
+        stored, pixels = image.size, _pixels(image, path, shape)
+        return pixels, stored[::-1] if _orientation(image) > 4 else stored
 
 
 def _pixels(file: ImageFile.ImageFile, path: Path, shape: tuple[int, ...]) -> NDArray[Any]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ranvier.features.alignment import Alignment
 from ranvier.features.containers import as_table
 from ranvier.features.table import TEXT
 from ranvier.messages import Note, counted, ignore
@@ -75,16 +76,20 @@ def read_images(path: Path, size: tuple[int, int] | None, note: Note) -> ImageFo
     return ImageFolder(_by_class(folder, shape), tests)
 
 
-def read_test_images(path: Path, shape: tuple[int, ...]) -> LabelledImages:
+def read_test_images(
+    path: Path, shape: tuple[int, ...], alignment: Alignment | None = None
+) -> LabelledImages:
     """Labelled images for a model that takes this shape: the test set, if there is one."""
     if path.is_dir() and not find_idx_files(path):
         folder, test_folder = _parts(path)
-        return _by_class(test_folder or folder, shape)
+        return _by_class(test_folder or folder, shape, alignment)
     train, test = read_images(path, None, ignore)
     return test or train
 
 
-def image_blocks(path: Path, shape: tuple[int, ...]) -> Iterator[ImageBlock]:
+def image_blocks(
+    path: Path, shape: tuple[int, ...], alignment: Alignment | None = None
+) -> Iterator[ImageBlock]:
     """Images to predict from, with or without labels. Of two sets, the test set."""
     size = max(1, _PIXELS_IN_A_BLOCK // math.prod(shape))
     if _is_numpy(path):
@@ -100,7 +105,7 @@ def image_blocks(path: Path, shape: tuple[int, ...]) -> Iterator[ImageBlock]:
 
         for start in range(0, len(files), size):
             some = files[start : start + size]
-            yield ImageBlock(load_images(some, shape), list(map(str, some)))
+            yield ImageBlock(load_images(some, shape, alignment), list(map(str, some)))
         return
     else:
         images = read_idx(path)
@@ -160,11 +165,13 @@ def _image_files_under(folder: Path, suffixes: tuple[str, ...] = _SUFFIXES) -> I
     return (file for file in files if file.suffix.lower() in suffixes)
 
 
-def _by_class(folder: Path, shape: tuple[int, ...]) -> LabelledImages:
+def _by_class(
+    folder: Path, shape: tuple[int, ...], alignment: Alignment | None = None
+) -> LabelledImages:
     from ranvier.storage.image_files import load_images
 
     files = _image_files_in(folder)
     if loose := [file for file in files if file.parent == folder]:
         raise ValueError(f"{loose[0]} has no class: put each image in its class's subfolder")
     labels = np.array([file.relative_to(folder).parts[0] for file in files], TEXT)
-    return LabelledImages(load_images(files, shape), labels)
+    return LabelledImages(load_images(files, shape, alignment), labels)
