@@ -291,8 +291,8 @@ def _beyond(edge: float, is_higher: bool, is_date: bool, is_inside: bool) -> str
 
 def _is_free_text(column: CategoryColumn, unknown: _Shares) -> bool:
     spaces = sum(category.count(" ") for category in column.categories)
-    are_sentences = unknown.old > 0.05 * unknown.old_rows and spaces >= 3 * len(column.categories)
-    return column.text or are_sentences or unknown.old > 0.5 * unknown.old_rows
+    is_wordy = column.text or spaces >= 3 * len(column.categories)
+    return unknown.old > (0.05 if is_wordy else 0.5) * unknown.old_rows
 
 
 def _categoricals(inputs: Encoder) -> list[CategoryColumn]:
