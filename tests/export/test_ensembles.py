@@ -161,5 +161,5 @@ def test_dates_as_numbers_and_categories_in_other_forms(export):
     model = AutoRegressor(**FAST).fit(frame, (days.day_of_week > 4) + frame.dose.astype(float))
     assert [column.kind for column in model.model_.columns[:2]] == ["date", "date"]
     export(model).assert_agrees(frame)
-    others = {"dose": "0.1", "town": frame.town.str.upper(), "date": frame.date.shift()}
+    others = {"dose": "0.1", "town": frame.town.str.upper() + ".", "date": frame.date.shift()}
     export(model).assert_agrees(frame.assign(**others))

@@ -47,6 +47,7 @@ FORMS = {
     "seen_at": (SERIALS, seconds(DAYS)),
     "sold_at": (2 * SERIALS, 2 * SERIALS),
     "sales_to_date": (SERIALS, SERIALS),
+    "time": (CENTS * 40_000 + 10**8, CENTS * 40_000 + 10**8),
     "update": (SERIALS, SERIALS),
     **{
         f"amount {form}": ([form.format(each / 100) for each in CENTS], CENTS / 100)
@@ -100,7 +101,7 @@ def test_codes_stay_categories(cells):
 @pytest.mark.parametrize(
     ("categories", "cells", "codes"),
     [
-        (("New York", "Bath"), ["new york", "NEW YORK", "New  York", "York"], [1, 1, 1, 0]),
+        (("New York", "Bath"), ["new york", "NEW YORK", "New  York.", "York"], [1, 1, 1, 0]),
         (("us", "US"), ["us", "US", "Us"], [1, 2, 0]),
         (("10", "00501", "A1"), ["10.0", "501", "1e1", "a1"], [1, 2, 1, 3]),
         (("0.10000000149011612", "0.3"), [0.1, float(np.float32(0.3))], [1, 2]),

@@ -137,7 +137,7 @@ def test_every_make_of_table_encodes_alike(make):
     data = MAKES[make](COLUMNS)
     schema = infer_schema(as_table(data, list(COLUMNS)))
     assert schema == infer_schema(as_table(COLUMNS))
-    numbers, codes = schema.encode(data)
+    numbers, codes, _ = schema.encode(data)
     expected = [[1.5, 1, 86400, 3600], [np.nan, np.nan, 172800, np.nan], [3, 3, np.nan, 7200]]
     np.testing.assert_array_equal(numbers, expected)
     assert codes.tolist() == [[1, 1], [2, 2], [1, 1]]

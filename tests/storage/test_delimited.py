@@ -62,7 +62,7 @@ def test_each_spelling_gives_the_same_table(read, spelling):
         ("00501", "98178"),
         ("Bø", "Ås, N"),
     ]
-    numbers, codes = schema.encode(table)
+    numbers, codes, _ = schema.encode(table)
     np.testing.assert_array_equal(numbers.ravel(), [1.5, 2.25, np.nan])
     assert codes.tolist() == [[1, 2], [2, 1], [1, 1]]
 

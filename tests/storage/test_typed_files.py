@@ -49,7 +49,7 @@ def test_every_format_gives_the_same_numbers_and_codes(tmp_path, name):
     table = read_table(tmp_path / name)
     schema = infer_schema(table)
     assert schema.names == list(FRAME)
-    numbers, codes = schema.encode(table)
+    numbers, codes, _ = schema.encode(table)
     expected = [
         [1.5, np.nan, 3.25, 1.234],
         [1, 2, np.nan, 4],

@@ -32,7 +32,7 @@ def spellings_of(column: CategoryColumn) -> Spellings:
     """Tables that agree with `column.code_of` on all the spellings that are likely."""
     known = dict.fromkeys([*column.categories, *sorted(MISSING)])
     cased = [case(text) for text in column.categories for case in (str.lower, str.upper, str.title)]
-    texts = [*known, *cased]
+    texts = [*known, *cased, *(t.rstrip(".") + end for t in column.categories for end in ("", "."))]
     texts += [unicodedata.normalize("NFD", text) for text in texts if not text.isascii()]
     texts += ["true", "false"]
     codes = {text: column.code_of(text) for each in texts for text in (each, respaced(each))}

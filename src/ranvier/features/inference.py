@@ -46,10 +46,8 @@ from ranvier.features.text import MISSING, Parsed, category_of, factorise, holds
 from ranvier.messages import Argument, Message, Note, counted, ignore, quote, quote_some
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|row|unnamed: \d+)|.*[a-z]I[Dd]")
-_DATE_WORD = re.compile(
-    r"(?!update|candidate).*dates?|datetime|dt|dob|birthday|timestamp|datum|fecha"
-)
-_TIME_WORD = re.compile(r"day|month|period|time|ts|at|on|created|updated|yyyymm(dd)?")
+_DATE_WORD = re.compile(r"(?!update|candidate).*dates?|datetime|dob|birthday|timestamp|datum|fecha")
+_TIME_WORD = re.compile(r"day|month|period|time|dt|ts|at|on|created|updated|yyyymm(dd)?")
 """These suggest dates only where the numbers could hardly be anything else."""
 _ENOUGH_TO_JUDGE = 20
 """With fewer rows than this, values may all differ by chance."""
@@ -289,7 +287,7 @@ def note_lookalikes(name: str, values: Collection[str], note: Note) -> None:
     """Point out values such as "Yes" and "yes.", which may or may not mean the same."""
     seen: dict[object, str] = {}
     for value in values:
-        other = seen.setdefault(meaning_of(value.rstrip(".")), value)
+        other = seen.setdefault(meaning_of(value), value)
         if other != value:
             note(f"column {quote(name)} has both {quote(other)} and {quote(value)}, kept apart")
             return
@@ -360,7 +358,8 @@ def _are_dates_as_numbers(name: str, cells: Cells, values: NDArray[np.float64]) 
     if not is_event and not any(map(_DATE_WORD.fullmatch, words)):
         # Of the numbers with eight digits, few are dates.
         are_digits = 1.8e7 < low < high - 100 < 2.2e7 and len(np.unique(values)) > _ENOUGH_TO_JUDGE
-        if not are_digits and (low < 100_000 or not any(map(_TIME_WORD.fullmatch, words))):
+        are_close = low > 100_000 and high < 2 * low
+        if not (are_digits or (are_close and any(map(_TIME_WORD.fullmatch, words)))):
             return False
     return not read_numbers_as_dates(cells).invalid.any()
 

@@ -86,7 +86,7 @@ _GAPS = " '\N{RIGHT SINGLE QUOTATION MARK}"
 _MINUS = "\N{MINUS SIGN}\N{EN DASH}"
 _NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _TO_PYTHON = {".": str.maketrans("", "", "," + _GAPS), ",": str.maketrans(",", ".", "." + _GAPS)}
-_NEGATIVE = re.compile(rf"\( *(.+?) *\)|(.+)-|[{_MINUS}](.+)")
+_NEGATIVE = re.compile(rf"\((.+)\)|(.+)-|[{_MINUS}](.+)")
 _CODE = re.compile(r"\n[^\S\n]*0\d+[^\S\n]*\n")
 _LONG = re.compile(r"\n[^\S\n]*-?\d{16,}[^\S\n]*\n")
 
@@ -117,7 +117,7 @@ def parse_number(text: str, decimal: DecimalMark = ".", unit: str = "") -> float
         if text == "-" and _CURRENCY.fullmatch(unit):  # Accounting formats show zero this way.
             return 0.0
     if negative := _NEGATIVE.fullmatch(text := text.strip()):
-        text = "-" + "".join(negative.groups(""))
+        text = "-" + "".join(negative.groups("")).strip()
     if not _NUMBER[decimal].fullmatch(text):
         return None
     return float(text.translate(_TO_PYTHON[decimal]))

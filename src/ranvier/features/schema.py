@@ -119,7 +119,8 @@ class CategoryColumn:
 def meaning_of(category: str) -> object:
     """What stays the same when a category passes through another program or another hand: 00501
     and 501.0, 0.1 in float32 and float64, true and 1, a date in two forms, or words in another
-    case or spacing."""
+    case or spacing,
+    or with a full stop."""
     text = " ".join(unicodedata.normalize("NFKC", category).split())
     if text[:1] in "+-." or text[0].isdecimal():
         if (number := parse_number(text)) is not None or (number := parse_number(text, ",")):
@@ -131,7 +132,7 @@ def meaning_of(category: str) -> object:
             return seconds
         if (seconds := parse_date(text)) is not None:
             return round(seconds * 1e6) * 1000  # Format version 1 may have these nanoseconds.
-    return _BOOLEANS.get(text, text.casefold())
+    return _BOOLEANS.get(text, text.casefold().rstrip(".") or text)
 
 
 @dataclass(frozen=True)
