@@ -122,10 +122,11 @@ def test_the_command_line(processes, client, table, use, tmp_path):
     expected, before = load(tmp_path / "m").predict_proba(rows), tasks_run()
     assert "with 2 workers" in train(table, tmp_path, *on_cluster).stderr
     assert_array_equal(load(tmp_path / "m").predict_proba(rows), expected)
-    assert before < (before := tasks_run())
-    train(table, tmp_path, *on_cluster, "--epochs", 8, "--learning-rate", 0.01)
+    between = tasks_run()
+    result = train(table, tmp_path, *on_cluster, "--epochs", 8, "--learning-rate", 0.01)
+    assert result.exit_code == 0, result.stderr
     assert load(tmp_path / "m").score(rows, rows.kind) > 0.9
-    assert before < tasks_run()
+    assert before < between < tasks_run()
 
 
 def test_an_address_that_leads_nowhere_is_one_line(table, tmp_path):

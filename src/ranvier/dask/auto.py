@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from distributed import Client
@@ -14,12 +14,17 @@ from ranvier.auto.executor import Executor, TrialContext
 from ranvier.dask.base import TOO_LARGE_TO_SEND, DaskEstimator, lazily
 from ranvier.dask.chunks import in_memory
 from ranvier.dask.executor import ClusterExecutor
+from ranvier.engines.interface import Array, Rows
 from ranvier.estimators.auto import Auto, AutoClassifier, AutoRegressor
 
 if TYPE_CHECKING:
     _Ensemble = Auto
 else:  # As a base, Auto would put its own fields in place of the classifier's.
     _Ensemble = object
+
+
+class _EncodedRows(NamedTuple):
+    rows: Array
 
 
 class DaskAuto(DaskEstimator, _Ensemble):
@@ -46,12 +51,12 @@ class DaskAuto(DaskEstimator, _Ensemble):
             raise ValueError(TOO_LARGE_TO_SEND)
         return ClusterExecutor(context, self._pool, self.n_jobs)
 
-    def _one_result(self, method: str, call: Callable[[Any, Any], Any], X: Any) -> Any:
+    def _one_result(self, call: Callable[[Any, Any], Any], X: Any) -> Any:
         """From encoded inputs of zero, since a made-up row need not suit the columns' meanings."""
-        local: Any = self._for_workers()
-        zeros = np.zeros((1, self.model_.inputs.width), np.float32)
-        local._by_block = lambda X, function: function(zeros)
-        return call(local, None)
+        return call(self, _EncodedRows(np.zeros((1, self.model_.inputs.width), np.float32)))
+
+    def _by_block(self, X: Any, function: Callable[[Rows], Array]) -> Array:
+        return function(X.rows) if isinstance(X, _EncodedRows) else super()._by_block(X, function)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -49,7 +49,7 @@ def lazily(kind: type, name: str) -> Any:
 
         if not is_lazy(X):
             return call(self, X)
-        return _map_chunks(self._for_workers(), call, X, self._one_result(name, call, X))
+        return _map_chunks(self._for_workers(), call, X, self._one_result(call, X))
 
     def is_available(self: DaskEstimator) -> bool:
         return bool(vars(kind).get(name, local).__get__(self, type(self)))
@@ -117,8 +117,8 @@ class DaskEstimator(Estimator):
         local: Estimator = self._as_local().set_params(n_jobs=1)
         return local
 
-    def _one_result(self, method: str, call: Callable[[Any, Any], Any], X: Any) -> Any:
-        """One row of what a method gives for X, with the right type and shape but any values."""
+    def _one_result(self, call: Callable[[Any, Any], Any], X: Any) -> Any:
+        """One row of what `call` gives for X, with the right type and shape but any values."""
         raise NotImplementedError
 
     def __sklearn_clone__(self) -> Self:

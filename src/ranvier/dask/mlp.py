@@ -201,7 +201,7 @@ class DaskMLP(DaskEstimator, _Network):
         local.n_jobs, local.callbacks = 1, None
         return local
 
-    def _one_result(self, method: str, call: Callable[[Any, Any], Any], X: Any) -> Any:
+    def _one_result(self, call: Callable[[Any, Any], Any], X: Any) -> Any:
         """From a row in the form of X's, so that X's columns are checked at once."""
         if is_frame(X):
             return call(self._for_workers(), meta_nonempty(X._meta).iloc[:1])
