@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ranvier.features import ColumnError, Hints, Schema, as_table, infer_schema
+from ranvier.features.containers import lone_row
 from ranvier.features.schema import CategoryColumn, DateColumn, IgnoredColumn, NumberColumn
 from ranvier.serialization.typed_json import from_json, to_json
 
@@ -206,4 +207,4 @@ def test_times_of_day_and_durations_are_seconds(cells, seconds):
 def test_one_row_of_arrow_string_views():
     schema = Schema((CategoryColumn("x", ("a", "b")),))
     row = pa.table({"x": pa.array(["b"], pa.string_view())})
-    assert schema.encode_lone_row(row).codes.tolist() == [[2]]
+    assert schema.encode_row(lone_row(row, ["x"])).codes.tolist() == [[2]]

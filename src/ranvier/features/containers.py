@@ -18,6 +18,7 @@ from ranvier.features.table import TEXT, Cells, Table, check_distinct
 from ranvier.features.text import text_of
 
 _BOOLEANS = np.array(["False", "True"], TEXT)
+_PLAIN_CELLS = {str, int, float, bool, type(None)}
 _NULLS = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
 """By name, since pandas need not be installed."""
 
@@ -72,6 +73,8 @@ def lone_row(data: Any, names: Sequence[str]) -> Mapping[Any, Any] | None:
     if isinstance(data, np.ndarray):
         fits = data.shape == (1, len(names)) and data.dtype.kind in "iufOU"
         return dict(zip(names, np.asarray(data)[0].tolist(), strict=True)) if fits else None
+    if type(data) is dict and set(map(type, data.values())) <= _PLAIN_CELLS:
+        return data
     if _are_records(data):
         return data[0] if len(data) == 1 else None
     if isinstance(data, Mapping):

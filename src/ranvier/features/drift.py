@@ -23,7 +23,7 @@ from ranvier.features.encoders import Encoder, MatrixInputs
 from ranvier.features.inference import words_in
 from ranvier.features.inputs import ImageInputs, TableInputs
 from ranvier.features.numbers import DAY
-from ranvier.features.schema import UNKNOWN, CategoryColumn, Encoded, Quantity
+from ranvier.features.schema import UNKNOWN, CategoryColumn, DateColumn, Encoded, Quantity
 from ranvier.features.table import Table
 from ranvier.features.text import MISSING, text_of
 from ranvier.messages import counted, quote
@@ -34,6 +34,10 @@ MARGIN, FAR = 0.1, 100
 MOST_LISTED = 10
 """Of the columns that moved most."""
 N_EDGES = len(QUANTILES) + 4
+_INSIDE = range(2, N_EDGES - 2)
+_CONDITIONS = [(1, "below"), (0, "below"), (N_EDGES - 2, "above"), (N_EDGES - 1, "above")]
+_CONDITIONS += [(place, side) for place in _INSIDE for side in ("at most", "above")]
+"""An edge and a side of it. Of two that the same rows meet, the earlier says more."""
 ODDS = 1e5
 """How unlikely a difference must be to count, for each column that is compared."""
 LARGE_SHIFT = 0.5
@@ -196,31 +200,23 @@ class DriftCheck:
         self, column: Quantity | str, old: NumberSummary, counts: list[int]
     ) -> Iterator[Change]:
         assert self._profile is not None
-        name, is_date = (
-            (column, False) if isinstance(column, str) else (column.name, column.kind == "date")
-        )
-        *above, rows = counts
-        *old_above, old_rows = old.counts
-        missing = _Shares(
-            self._rows - rows, self._rows, self._profile.rows - old_rows, self._profile.rows
-        )
+        name = column if isinstance(column, str) else column.name
+        rows, old_rows = counts[-1], old.counts[-1]
+        missing = _Shares(rows, self._rows, old_rows, self._profile.rows).others
         if self._is_beyond_chance(missing):
             yield missing.change(name, "missing", missing.has_leapt)
-        for place in range(2 if old.role == "time" else N_EDGES) if rows and old_rows else ():
-            is_higher = above[place] * old_rows > old_above[place] * rows
-            if (is_higher and place < 2) or (not is_higher and place >= N_EDGES - 2):
+        for place, side in _CONDITIONS if rows and old_rows else ():
+            if old.role == "time" and side != "below":
                 continue
-            shares = _Shares(above[place], rows, old_above[place], old_rows)
-            if not is_higher:
-                shares = _Shares(rows - above[place], rows, old_rows - old_above[place], old_rows)
+            shares = _Shares(counts[place], rows, old.counts[place], old_rows)
+            shares = shares if side == "above" else shares.others
             is_wild = place in (0, N_EDGES - 1) and not shares.old and 100 * shares.new >= rows
             if is_wild or self._is_beyond_chance(shares):
-                is_inside = 2 <= place < N_EDGES - 2
                 is_large = old.role == "quantity" and shares.rise >= LARGE_SHIFT
-                # The nearer edge of the range says more than the far one does.
-                edge = old.edges[min(max(place, 1), N_EDGES - 2) if name != _PIXELS[0] else place]
-                condition = _beyond(edge, is_higher, is_date, is_inside)
-                yield shares.change(name, condition, is_large if is_inside else shares.has_leapt)
+                condition = _in_words(side, old.edges[place], isinstance(column, DateColumn))
+                yield shares.change(
+                    name, condition, is_large if place in _INSIDE else shares.has_leapt
+                )
 
     def _of_category(
         self, column: CategoryColumn, old: Sequence[int], counts: list[int]
@@ -262,6 +258,10 @@ class _Shares(NamedTuple):
     old_rows: int
 
     @property
+    def others(self) -> _Shares:
+        return _Shares(self.rows - self.new, self.rows, self.old_rows - self.old, self.old_rows)
+
+    @property
     def rise(self) -> float:
         return self.new / self.rows - self.old / self.old_rows
 
@@ -283,10 +283,10 @@ def _weight(change: Change) -> tuple[bool, float]:
     return change.alarming, change.share - change.training_share
 
 
-def _beyond(edge: float, is_higher: bool, is_date: bool, is_inside: bool) -> str:
+def _in_words(side: str, edge: float, is_date: bool) -> str:
     if is_date and abs(edge) < 6e10:
         return f"before {date(1970, 1, 1) + timedelta(math.ceil(edge / DAY))}"
-    return f"{'above' if is_higher else 'at most' if is_inside else 'below'} {edge:,.12g}"
+    return f"{side} {edge:,.12g}"
 
 
 def _is_free_text(column: CategoryColumn, unknown: _Shares) -> bool:

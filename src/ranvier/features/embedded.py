@@ -19,7 +19,7 @@ Each `source` is a place among the schema's `quantities`.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, fields, replace
 from functools import cached_property
 from itertools import pairwise
@@ -28,6 +28,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from ranvier.features.containers import lone_row
 from ranvier.features.inference import note_trimmed
 from ranvier.features.inputs import CYCLES
 from ranvier.features.ngrams import TextEmbedding
@@ -41,7 +42,8 @@ from ranvier.features.schema import (
     Watch,
     read_strictly,
 )
-from ranvier.features.table import Table
+from ranvier.features.table import TEXT, Cells, Table
+from ranvier.features.text import text_of
 from ranvier.formulas import maximum, sqrt
 from ranvier.formulas.vocabulary import look_up
 from ranvier.messages import Note, ignore
@@ -253,18 +255,25 @@ class EmbeddedInputs:
 
     def transform(self, data: Any, watch: Watch = lambda *seen: None) -> NDArray[np.float32]:
         """A row-major matrix, from raw rows in any form that `Schema.encode` takes."""
-        if not self.texts and (row := self.schema.encode_lone_row(data)):
-            watch(row, None)
-            return self.expand(row)
+        row = lone_row(data, self.schema.names)
+        if row is not None and (encoded := self.schema.encode_row(row)):
+            watch(encoded, None)
+            return self._with_texts(encoded, lambda name: np.array([text_of(row[name])], TEXT))
         table = self.schema.match(data)
         rows = np.empty((len(table), self.width), np.float32)
         step = max(BLOCK_VALUES // self.width, 1024)
         for start in range(0, len(table) or 1, step):
-            block, columns = table.take(slice(start, start + step)), self.schema.categoricals
+            block = table.take(slice(start, start + step))
             watch(encoded := self.schema.encode(block), block)
-            texts = [each.read(block.columns[columns[each.source].name]) for each in self.texts]
-            rows[start : start + step] = self.expand(encoded._replace(texts=tuple(texts)))
+            rows[start : start + step] = self._with_texts(encoded, block.columns.__getitem__)
         return rows
+
+    def _with_texts(self, encoded: Encoded, cells: Callable[[str], Cells]) -> NDArray[np.float32]:
+        if self.texts:
+            columns = self.schema.categoricals
+            sums = tuple(each.read(cells(columns[each.source].name)) for each in self.texts)
+            encoded = encoded._replace(texts=sums)
+        return self.expand(encoded)
 
     def expand(self, encoded: Encoded) -> NDArray[np.float32]:
         """The matrix, from parsed cells. The exports trace this."""

@@ -6,7 +6,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
@@ -16,7 +16,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ranvier.features.containers import as_table, lone_row
+from ranvier.features.containers import as_table
 from ranvier.features.dates import (
     DateOrder,
     parse_date,
@@ -202,11 +202,8 @@ class Schema:
             codes[:, place] = column.read(table.columns[column.name])
         return Encoded(numbers, codes)
 
-    def encode_lone_row(self, data: Any) -> Encoded | None:
-        """What `encode` gives, many times sooner. None unless `data` is one row of plain cells."""
-        row = lone_row(data, self.names)
-        if row is None:
-            return None
+    def encode_row(self, row: Mapping[str, Any]) -> Encoded | None:
+        """What `encode` gives for one row, many times sooner. None unless its cells are plain."""
         numbers, codes = [], []
         for quantity in self.quantities:
             if (number := _number_in(quantity, row.get(quantity.name, _ABSENT))) is None:
