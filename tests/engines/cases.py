@@ -9,11 +9,11 @@ from ranvier.engines.codegen.target import host_target, host_targets
 from ranvier.engines.interface import Examples, Multipliers, State, StepConfig
 from ranvier.engines.reference import ReferenceEngine
 from ranvier.formulas.activations import ACTIVATIONS
-from ranvier.formulas.distortion import Distortion
+from ranvier.formulas.augmentation import Augmentation
 from ranvier.formulas.losses import LOSSES
 from ranvier.formulas.optimizers import Adam, Nesterov
 from ranvier.network import Layer, Network, Parameters
-from ranvier.network.embedding import Curves, Lookups
+from ranvier.network.embedding import CategoricalEmbedding, NumericalEmbedding
 
 # The processor's own instruction sets, and the tile shapes of the others. LLVM splits a vector that
 # is too wide for the processor, so their kernels' logic runs anywhere.
@@ -24,10 +24,10 @@ TARGETS = {
 }
 TOLERANCE = {"float32": 2e-4, "float64": 1e-10}
 EMBEDDING = (
-    Curves(19, 5, 3, ACTIVATIONS["smoothstep"]),
-    Lookups((2, 1, 37), 11),
-    Curves(3, 0, 1, ACTIVATIONS["identity"]),
-    Curves(1, 2, 4, ACTIVATIONS["gelu"]),
+    NumericalEmbedding(19, 5, 3, ACTIVATIONS["smoothstep"]),
+    CategoricalEmbedding((2, 1, 37), 11),
+    NumericalEmbedding(3, 0, 1, ACTIVATIONS["identity"]),
+    NumericalEmbedding(1, 2, 4, ACTIVATIONS["gelu"]),
 )
 
 
@@ -104,7 +104,7 @@ def make_case(
     )
     start = 0
     for block in embedding:
-        if isinstance(block, Lookups):
+        if isinstance(block, CategoricalEmbedding):
             X[:, start : start + block.inputs] = random.integers(
                 block.counts, size=(rows, block.inputs)
             )
@@ -150,7 +150,7 @@ AWKWARD = {
         "multipliers": ((("line", 0), Multipliers(3, 2)), (("weights", 1), Multipliers(0.1, 0))),
     },
     "an empty table, clipped": {"embedding": EMBEDDING[2:], "max_gradient_norm": 0.05},
-    "distorted": {"sizes": (77, 9, 3), "augmentation": Distortion(7, 11, 0.2, 0.3, 0.1, 0.1)},
+    "augmented": {"sizes": (77, 9, 3), "augmentation": Augmentation(7, 11, 0.2, 0.3, 0.1, 0.1)},
     "one row at a time": {
         "sizes": (71, 19, 23, 3),
         "optimizer": Nesterov(),

@@ -8,7 +8,7 @@ from scipy.optimize import approx_fprime
 from ranvier.engines.interface import State
 from ranvier.engines.reference import ReferenceEngine
 from ranvier.formulas.activations import ACTIVATIONS
-from ranvier.formulas.distortion import Distortion, resample
+from ranvier.formulas.augmentation import Augmentation, resample
 from ranvier.formulas.losses import LOSSES
 from ranvier.formulas.optimizers import SGD
 from ranvier.formulas.outputs import OUTPUTS
@@ -92,7 +92,7 @@ def test_resampling_matches_scipy_inside_and_beyond_the_edges():
 
 
 def test_a_shift_moves_each_whole_image_by_its_own_bounded_amount():
-    warps = Distortion(9, 20, shift=0.1)
+    warps = Augmentation(9, 20, shift=0.1)
     case, dot = make_case((180, 3), augmentation=warps), np.zeros((300, 9, 20))
     dot[:, 4, 10] = 1
     moved = trainer_for(case, case.parameters)._augmented(dot.reshape(300, -1), warps)

@@ -16,7 +16,7 @@ from ranvier.formulas.expression import Expression, arity
 from ranvier.formulas.outputs import OUTPUTS
 from ranvier.formulas.vocabulary import OPERATIONS, apply, expm1, log1p, look_up
 from ranvier.network import Layer, Network, Parameters
-from ranvier.network.embedding import Curves, Lookups
+from ranvier.network.embedding import CategoricalEmbedding, NumericalEmbedding
 
 PRECISIONS = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 SIZES = [0, 1e-20, 1e-6, 0.01, 0.3, 0.999, 1, 2.5, 9, 30, 100, 1e4]
@@ -113,9 +113,13 @@ def test_a_call_that_cannot_be_traced_is_named():
 
 
 ANY_ACTIVATION = st.sampled_from(list(ACTIVATIONS.values()))
-BLOCK = st.builds(Curves, st.integers(1, 4), st.integers(0, 3), st.integers(1, 3), ANY_ACTIVATION)
+BLOCK = st.builds(
+    NumericalEmbedding, st.integers(1, 4), st.integers(0, 3), st.integers(1, 3), ANY_ACTIVATION
+)
 BLOCK |= st.builds(
-    Lookups, st.lists(st.integers(1, 5), min_size=1, max_size=3).map(tuple), st.integers(1, 3)
+    CategoricalEmbedding,
+    st.lists(st.integers(1, 5), min_size=1, max_size=3).map(tuple),
+    st.integers(1, 3),
 )
 
 
@@ -133,7 +137,7 @@ def test_any_embedding_agrees_with_the_reference_engine(
     members = tuple(Parameters(network, np.float32, flat) for flat in flats)
     columns = [
         random.integers(block.counts, size=(rows, block.inputs))
-        if isinstance(block, Lookups)
+        if isinstance(block, CategoricalEmbedding)
         else random.normal(size=(rows, block.inputs))
         for block in blocks
     ]
@@ -144,7 +148,7 @@ def test_any_embedding_agrees_with_the_reference_engine(
 
 
 def test_a_steep_curve_keeps_its_digits(through_export):
-    network = Network((Layer(1, 1),), (Curves(1, 1, 1, ACTIVATIONS["tanh"]),))
+    network = Network((Layer(1, 1),), (NumericalEmbedding(1, 1, 1, ACTIVATIONS["tanh"]),))
     parameters = Parameters(network, np.float32)
     for name, value in {"weights": 1, "mix": 1, "gain": 15_000, "offset": -10_500}.items():
         parameters.arrays[name, 0][:] = value

@@ -16,7 +16,7 @@ from ranvier.features.schema import CategoryColumn
 from ranvier.formulas.activations import ACTIVATIONS
 from ranvier.model import Ensemble
 from ranvier.network import Layer, Network, Parameters
-from ranvier.network.embedding import Curves
+from ranvier.network.embedding import NumericalEmbedding
 
 pytestmark = pytest.mark.filterwarnings("ignore::ranvier.DriftWarning")
 
@@ -37,7 +37,7 @@ def model():
         .fit(pd.DataFrame({"job": np.arange(30) % 4}), np.arange(30))
         .model_
     )
-    network = Network((Layer(4, 1),), (Curves(4, 0, 1, ACTIVATIONS["identity"]),))
+    network = Network((Layer(4, 1),), (NumericalEmbedding(4, 0, 1, ACTIVATIONS["identity"]),))
     member = Parameters(network, np.float32, [1, -1, 0.5, 0.3, 0, 1, 1, 1, 1])
     ensemble = Ensemble((member,), (1.0,), (tuple(range(4)),))
     return estimator_of(

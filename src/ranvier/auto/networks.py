@@ -14,12 +14,12 @@ from ranvier.features import EmbeddedInputs, ImageInputs
 from ranvier.features.schema import UNKNOWN
 from ranvier.formulas import Activation, Loss, cos, sin
 from ranvier.formulas.activations import ACTIVATIONS
-from ranvier.formulas.distortion import Distortion
+from ranvier.formulas.augmentation import Augmentation
 from ranvier.formulas.losses import LOSSES
 from ranvier.formulas.optimizers import Adam
 from ranvier.formulas.schedules import SHAPES
 from ranvier.network import Layer, Network, Parameters
-from ranvier.network.embedding import Block, Curves, Lookups, tables_of
+from ranvier.network.embedding import Block, CategoricalEmbedding, NumericalEmbedding, tables_of
 from ranvier.network.layers import Key
 
 CURVES = {"ramp": ACTIVATIONS["smoothstep"], "wave": Activation(cos, lambda z, a: -sin(z), "cos")}
@@ -83,13 +83,15 @@ def _embedding(config: MemberConfig, inputs: EmbeddedInputs) -> tuple[Block, ...
     blocks: list[Block] = []
     if inputs.n_curved:
         curve = CURVES[config.curve]
-        blocks.append(Curves(inputs.n_curved, config.curve_units, config.curve_size, curve))
+        blocks.append(
+            NumericalEmbedding(inputs.n_curved, config.curve_units, config.curve_size, curve)
+        )
     if inputs.n_plain:
-        blocks.append(Curves(inputs.n_plain, 0, 1, ACTIVATIONS["identity"]))
+        blocks.append(NumericalEmbedding(inputs.n_plain, 0, 1, ACTIVATIONS["identity"]))
     for size, counts in groupby(inputs.category_counts, _vector_size):
-        blocks.append(Lookups(tuple(counts), size))
+        blocks.append(CategoricalEmbedding(tuple(counts), size))
     if inputs.levels:
-        blocks.append(Lookups(inputs.level_counts, LEVEL_SIZE))
+        blocks.append(CategoricalEmbedding(inputs.level_counts, LEVEL_SIZE))
     return tuple(blocks)
 
 
@@ -144,7 +146,7 @@ def _start_embedding(
     has_levels = isinstance(problem.inputs, EmbeddedInputs) and bool(problem.inputs.levels)
     for i, block in enumerate(blocks):
         tables = tables_of(block, i, parameters.arrays)
-        if isinstance(block, Curves):
+        if isinstance(block, NumericalEmbedding):
             _start_curves(config, problem, block, tables, random)
             multipliers["line", i] = Multipliers(config.line_lr_scale, 1)
             multipliers["mix", i] = Multipliers(config.mix_lr_scale, 1)
@@ -164,7 +166,7 @@ def _start_embedding(
 def _start_curves(
     config: MemberConfig,
     problem: Problem,
-    block: Curves,
+    block: NumericalEmbedding,
     tables: dict[str, Array],
     random: np.random.Generator,
 ) -> None:
@@ -200,9 +202,9 @@ def _loss(config: MemberConfig, problem: Problem) -> Loss:
     return LOSSES["absolute_error" if problem.metric == "mae" else "squared_error"]
 
 
-def _augmentation(problem: Problem) -> Distortion | None:
+def _augmentation(problem: Problem) -> Augmentation | None:
     if not problem.augment:
         return None
     assert isinstance(problem.inputs, ImageInputs)
     height, width = problem.inputs.shape[:2]
-    return Distortion(height, width, shift=0.04, turn=0.18, stretch=0.11, elastic=0.045)
+    return Augmentation(height, width, shift=0.04, rotation=0.18, stretch=0.11, elastic=0.045)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.random import RandomState
 from numpy.typing import NDArray
 
-from ranvier.formulas.distortion import Distortion
+from ranvier.formulas.augmentation import Augmentation
 from ranvier.formulas.losses import Loss
 from ranvier.formulas.optimizers import SGD, Optimizer
 from ranvier.formulas.outputs import OUTPUTS, Output
@@ -92,7 +92,7 @@ class StepConfig:
     max_gradient_norm: float | None = None
     dropout_seed: int = 0
     """It seeds the augmentation too."""
-    augmentation: Distortion | None = None
+    augmentation: Augmentation | None = None
     """Warps each row, as an image, anew at each step."""
     multipliers: tuple[tuple[Key, Multipliers], ...] = ()
     bfloat16: bool = False

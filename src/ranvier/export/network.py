@@ -14,7 +14,7 @@ from ranvier.formulas.activations import ACTIVATIONS, Activation
 from ranvier.formulas.outputs import Output
 from ranvier.formulas.vocabulary import Element, look_up, row_sum
 from ranvier.model import Ensemble
-from ranvier.network.embedding import Curves, Lookups, tables_of
+from ranvier.network.embedding import CategoricalEmbedding, NumericalEmbedding, tables_of
 
 FARTHEST_KNOT = 4.0
 
@@ -56,7 +56,7 @@ class TracedEnsemble(Ensemble):
         parts, start = [], 0
         for i, block in enumerate(network.embedding):
             columns, tables = X[:, start : start + block.inputs], tables_of(block, i, arrays)
-            if isinstance(block, Lookups):
+            if isinstance(block, CategoricalEmbedding):
                 embedded = _vectors(block, tables["vectors"], columns)
             else:
                 embedded = self._curves(block, tables, columns)
@@ -71,7 +71,7 @@ class TracedEnsemble(Ensemble):
             x = self._activate(layer.activation, z)
         return x if alone else x.sum(0)
 
-    def _curves(self, block: Curves, tables: dict[str, Array], x: Element) -> Element:
+    def _curves(self, block: NumericalEmbedding, tables: dict[str, Array], x: Element) -> Element:
         """By member, row, curve and column. Columns lead meanwhile, so each mix is a GEMM."""
         x = x.T[..., None]
         line, gain, offset = (
@@ -94,7 +94,7 @@ class TracedEnsemble(Ensemble):
         return activation.value(z)
 
 
-def _vectors(block: Lookups, vectors: Array, codes: Element) -> Element:
+def _vectors(block: CategoricalEmbedding, vectors: Array, codes: Element) -> Element:
     """By member, row, column and element."""
     members, codes_in_all, size = vectors.shape
     starts = np.arange(members)[:, None, None] * codes_in_all + block.starts[:-1]

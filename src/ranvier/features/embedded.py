@@ -4,13 +4,13 @@ The columns of the matrix, in order:
 
 | Part | Holds | For |
 |---|---|---|
-| `curved` | `smooth_clip((value - centre) / scale)`, or 0 if missing | `Curves` |
-| `phases` | `sin(2 pi value / period)` of each, then the cosines; 0 if missing | `Curves` |
+| `curved` | `smooth_clip((value - centre) / scale)`, or 0 if missing | `NumericalEmbedding` |
+| `phases` | Each `sin(2 pi value / period)`, then the cosines; 0 if missing | the same |
 | `two_valued` | As `curved` | scaling alone |
 | `missing` | 1 if the value is missing, else 0 | scaling alone |
 | `texts` | Each one's embedding | scaling alone |
-| `category_order` | The schema's code | `Lookups` |
-| `levels` | 1 + the value's place among `values`, or 0 | `Lookups` |
+| `category_order` | The schema's code | `CategoricalEmbedding` |
+| `levels` | 1 + the value's place among `values`, or 0 | `CategoricalEmbedding` |
 | `trends` | How far each lies below its range, then how far above, from 0 to 1 | scaling alone |
 
 Each `source` is a place among the schema's `quantities`.

@@ -20,7 +20,7 @@ from ranvier.model.intervals import Intervals
 from ranvier.model.metrics import metric_names
 from ranvier.model.targets import Prediction, RegressionTarget, Target
 from ranvier.network import Network
-from ranvier.network.embedding import Lookups
+from ranvier.network.embedding import CategoricalEmbedding
 from ranvier.training.state import TrainingState
 
 Split: TypeAlias = Literal["rows", "groups", "times", "given"]
@@ -210,7 +210,9 @@ def _codes(network: Network) -> list[int]:
     return [
         count
         for block in network.embedding
-        for count in (block.counts if isinstance(block, Lookups) else [0] * block.inputs)
+        for count in (
+            block.counts if isinstance(block, CategoricalEmbedding) else [0] * block.inputs
+        )
     ]
 
 

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Curves:
+class NumericalEmbedding:
     """Gives each of some numeric columns `size` learned curves of its own.
 
     Each column has, in effect, a tiny network with `units` hidden units:
@@ -31,7 +31,7 @@ class Curves:
 
     def __post_init__(self) -> None:
         if self.columns < 1 or self.units < 0 or self.size < 1:
-            raise ValueError("curves need a column and a size, and units cannot be negative")
+            raise ValueError("an embedding needs a column and a size, and no fewer than 0 units")
 
     @property
     def inputs(self) -> int:
@@ -59,7 +59,7 @@ class Curves:
 
 
 @dataclass(frozen=True)
-class Lookups:
+class CategoricalEmbedding:
     """Gives each category of some columns a learned vector. The inputs are codes, from 0."""
 
     counts: tuple[int, ...]
@@ -68,7 +68,7 @@ class Lookups:
 
     def __post_init__(self) -> None:
         if not self.counts or min(self.counts) < 1 or self.size < 1:
-            raise ValueError("lookups need a size and a column, and each column a code")
+            raise ValueError("an embedding needs a size and a column, and each column a code")
 
     @property
     def inputs(self) -> int:
@@ -92,7 +92,7 @@ class Lookups:
         return {"vectors": (sum(self.counts), self.size)}
 
 
-Block = Curves | Lookups
+Block = NumericalEmbedding | CategoricalEmbedding
 """An embedding is a row of blocks. Each takes the next input columns and gives the next outputs."""
 
 

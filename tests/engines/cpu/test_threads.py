@@ -19,7 +19,7 @@ from ranvier.engines.cpu.runtime.threads import Autotuner
 from ranvier.engines.cpu.step.layout import Layout
 from ranvier.engines.interface import State
 from ranvier.engines.reference import ReferenceEngine
-from ranvier.formulas.distortion import Distortion
+from ranvier.formulas.augmentation import Augmentation
 from ranvier.formulas.outputs import OUTPUTS
 from tests.engines.cases import EMBEDDING, LARGE, TARGETS, make_case
 
@@ -38,7 +38,10 @@ def assert_identical(first, second):
             (np.asarray, {}),
             (sparse.csr_array, {}),
             (np.asarray, {"embedding": EMBEDDING * 4}),
-            (np.asarray, {"augmentation": Distortion(20, 30, elastic=0.1), "sizes": (600, 301, 5)}),
+            (
+                np.asarray,
+                {"augmentation": Augmentation(20, 30, elastic=0.1), "sizes": (600, 301, 5)},
+            ),
         ]
     ],
 )

@@ -22,7 +22,7 @@ QUICK = {
     "ones": AWKWARD["ones"],
     "primes": {"sizes": (131, 67, 37), "rows": 61, "batch_size": 47, "dtype": "float32"},
     "embedded": AWKWARD["embedded"] | {"sizes": (None, 9, 3), "rows": 45, "batch_size": 19},
-    "distorted": AWKWARD["distorted"] | {"dtype": "float32"},
+    "augmented": AWKWARD["augmented"] | {"dtype": "float32"},
 }
 
 

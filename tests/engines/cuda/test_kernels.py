@@ -13,13 +13,15 @@ from ranvier.engines.cuda.programs import Training
 from ranvier.engines.cuda.updates import Goal
 from ranvier.engines.interface import State
 from ranvier.formulas.optimizers import Adam
-from ranvier.network.embedding import Lookups
+from ranvier.network.embedding import CategoricalEmbedding
 from tests.engines.cases import make_case
 
 
 @pytest.mark.parametrize("itemsize", [4, 8])
 def test_a_kernel_calls_nothing_and_is_the_same_from_another_process(itemsize):
-    case = make_case((None, 9, 3), "gelu", embedding=(Lookups((3, 5), 2),), dropout=0.5)
+    case = make_case(
+        (None, 9, 3), "gelu", embedding=(CategoricalEmbedding((3, 5), 2),), dropout=0.5
+    )
     formulas = case.config.loss.value, case.config.loss.slope
     wanted = Training(
         case.parameters.network, InputFormat(), formulas, 2, Adam, None, Goal.STEP, 16
@@ -63,7 +65,7 @@ def test_a_bad_row_or_sparse_index_is_never_followed(engine, index):
 
 @pytest.mark.parametrize("code", [-1, 5, 1e30, np.nan])
 def test_a_bad_code_is_never_followed(engine, code):
-    case = make_case((None, 3), embedding=(Lookups((3, 5), 2),))
+    case = make_case((None, 3), embedding=(CategoricalEmbedding((3, 5), 2),))
     case.examples.X[7, 1] = code
     with pytest.raises(ValueError, match="out of range"):
         trained(engine, case, case.order)

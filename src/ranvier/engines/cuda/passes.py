@@ -18,10 +18,10 @@ from ranvier.engines.cuda.operations import LATENCY, Gemm, Operation, Rowwise, S
 from ranvier.engines.interface import Array
 from ranvier.engines.sizes import pieces
 from ranvier.formulas.activations import ACTIVATIONS
-from ranvier.formulas.distortion import Distortion
+from ranvier.formulas.augmentation import Augmentation
 from ranvier.formulas.expression import Expression
 from ranvier.network import Network
-from ranvier.network.embedding import Block, Curves, tables_of
+from ranvier.network.embedding import Block, NumericalEmbedding, tables_of
 from ranvier.network.layers import Key
 
 
@@ -103,7 +103,7 @@ class Passes:
         operands = Operand(left, False), Operand(right, not backward)
         self.operations.append(Gemm(operands, epilogue, self.itemsize))
 
-    def augment(self, warps: Distortion) -> None:
+    def augment(self, warps: Augmentation) -> None:
         pixels, constant = self.network.inputs, self.layout.constant
         if len(warps.places) != 2 * pixels:
             raise ValueError("augmentation needs rows that each hold one image")
@@ -121,7 +121,7 @@ class Passes:
         for i, block in enumerate(self.network.embedding):
             tables = tables_of(block, i, self.layout.parameters)
             wiring, ranges = embedding.Wiring(self.x, first_input, first_output, tables), None
-            if isinstance(block, Curves):
+            if isinstance(block, NumericalEmbedding):
                 emit, work = partial(embedding.embed_numerical, block, wiring, out), 1 + block.units
             elif block.starts[-1] > MOST_CODES:
                 raise ValueError(f"the GPU engine takes at most {MOST_CODES:,} categories")
@@ -193,14 +193,16 @@ class Passes:
     def embedding_gradients(self) -> Iterator[list[Strategy]]:
         """The strategies for each block, after `backward` has reached the inputs."""
         for block, wiring, ranges in self._wirings:
-            if isinstance(block, Curves):
+            if isinstance(block, NumericalEmbedding):
                 yield [self._numerical_gradient(block, wiring, lanes) for lanes in (8, 16, LANES)]
             else:
                 assert ranges
                 emit = partial(embedding.categorical_gradient, block, wiring, ranges, self.x)
                 yield [Strategy(pieces(block.outputs, THREADS), 60 * self.capacity, emit)]
 
-    def _numerical_gradient(self, block: Curves, wiring: embedding.Wiring, lanes: int) -> Strategy:
+    def _numerical_gradient(
+        self, block: NumericalEmbedding, wiring: embedding.Wiring, lanes: int
+    ) -> Strategy:
         threads = max(block.units, 1) * block.columns * lanes
         instructions = pieces(self.capacity, lanes) * (20 + 6 * block.size) + 25 * block.size
         cycles = 5 * LATENCY + max(min(threads, THREADS) // 128, 2) * instructions

@@ -29,7 +29,7 @@ from ranvier.engines.cuda.schedule import Phase, SideWork, chained
 from ranvier.engines.cuda.updates import Goal, with_updates
 from ranvier.engines.sizes import round_up
 from ranvier.formulas.activations import ACTIVATIONS
-from ranvier.formulas.distortion import Distortion
+from ranvier.formulas.augmentation import Augmentation
 from ranvier.formulas.expression import Expression
 from ranvier.formulas.optimizers import Optimizer
 from ranvier.formulas.vocabulary import minimum
@@ -75,7 +75,7 @@ class Training(NamedTuple):
     value_and_slope: tuple[Expression, Expression]
     n_settings: int
     optimizer: type[Optimizer]
-    augmentation: Distortion | None
+    augmentation: Augmentation | None
     goal: Goal
     capacity: int
 

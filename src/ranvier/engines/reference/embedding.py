@@ -8,7 +8,7 @@ import numpy as np
 
 from ranvier.engines.interface import OUT_OF_RANGE, Array
 from ranvier.network import Parameters
-from ranvier.network.embedding import Block, Curves, Lookups, tables_of
+from ranvier.network.embedding import Block, CategoricalEmbedding, NumericalEmbedding, tables_of
 
 
 def _blocks(parameters: Parameters, x: Array) -> Iterator[tuple[Block, dict[str, Array], Array]]:
@@ -18,14 +18,16 @@ def _blocks(parameters: Parameters, x: Array) -> Iterator[tuple[Block, dict[str,
         yield block, tables_of(block, i, parameters.arrays), own
 
 
-def _rows_of(block: Lookups, x: Array) -> Array:
+def _rows_of(block: CategoricalEmbedding, x: Array) -> Array:
     if not ((x >= 0) & (x < block.counts)).all():
         raise ValueError(OUT_OF_RANGE)
     rows: Array = x.astype(int) + block.starts[:-1]
     return rows
 
 
-def _units(block: Curves, tables: dict[str, Array], x: Array) -> tuple[Array, Array, Array]:
+def _units(
+    block: NumericalEmbedding, tables: dict[str, Array], x: Array
+) -> tuple[Array, Array, Array]:
     """z and a, by row, unit and column; and the mix, by unit, curve and column."""
     z = x[:, np.newaxis] * tables["gain"] + tables["offset"]
     return (
@@ -40,7 +42,7 @@ def embed(parameters: Parameters, inputs: Array) -> Array:
         return inputs
     outputs = []
     for block, tables, x in _blocks(parameters, inputs):
-        if isinstance(block, Lookups):
+        if isinstance(block, CategoricalEmbedding):
             vectors = tables["vectors"][_rows_of(block, x)]
         else:
             _, a, mix = _units(block, tables, x)
@@ -56,7 +58,7 @@ def embedding_gradient(
     for i, (block, tables, x) in enumerate(_blocks(parameters, inputs)):
         out = tables_of(block, i, total.arrays)
         delta, upstream = upstream[:, : block.outputs], upstream[:, block.outputs :]
-        if isinstance(block, Lookups):
+        if isinstance(block, CategoricalEmbedding):
             np.add.at(out["vectors"], _rows_of(block, x), delta.reshape(len(x), -1, block.size))
             continue
         z, a, mix = _units(block, tables, x)

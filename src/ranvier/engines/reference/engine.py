@@ -21,7 +21,7 @@ from ranvier.engines.interface import (
 )
 from ranvier.engines.reference.backpropagation import backward, forward, gradient
 from ranvier.engines.reference.embedding import embed, embedding_gradient
-from ranvier.formulas import distortion, dropout
+from ranvier.formulas import augmentation, dropout
 from ranvier.formulas.optimizers import clipping_factor
 from ranvier.formulas.outputs import Output
 from ranvier.network import Parameters
@@ -109,10 +109,10 @@ class ReferenceTrainer:
             factors.append((kept / (1 - layer.dropout)).astype(self.state.parameters.dtype))
         return factors
 
-    def _augmented(self, images: Array, warps: distortion.Distortion) -> Array:
-        draws = self._draws(distortion.STREAM, len(images), len(warps.fields))
-        places = warps.places + distortion.coefficient(draws) @ warps.fields
-        augmented: Array = distortion.resample(
+    def _augmented(self, images: Array, warps: augmentation.Augmentation) -> Array:
+        draws = self._draws(augmentation.STREAM, len(images), len(warps.fields))
+        places = warps.places + augmentation.coefficient(draws) @ warps.fields
+        augmented: Array = augmentation.resample(
             lambda index: np.take_along_axis(images, index.astype(int), axis=1),
             np.floor,
             *np.hsplit(places, 2),

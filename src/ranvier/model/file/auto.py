@@ -16,10 +16,10 @@ from ranvier.features.ngrams import TextEmbedding
 from ranvier.formulas.losses import LOSSES
 from ranvier.model.ensemble import Ensemble
 from ranvier.model.file.records import (
+    CategoricalEmbeddingRecord,
     ClassificationRecord,
-    CurvesRecord,
     LayerRecord,
-    LookupsRecord,
+    NumericalEmbeddingRecord,
     ScaleRecord,
     Tensors,
     block_record,
@@ -54,7 +54,7 @@ class ClassesRecord:
 @dataclass(frozen=True)
 class MemberRecord:
     weight: float
-    embedding: tuple[CurvesRecord | LookupsRecord, ...]
+    embedding: tuple[NumericalEmbeddingRecord | CategoricalEmbeddingRecord, ...]
     layers: tuple[LayerRecord, ...]
     curve: LearningCurve | None
     columns: tuple[int, ...] | None = None

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 from ranvier.data.target_columns import Label
 from ranvier.model.targets import RegressionTarget
 from ranvier.network import Layer, Network, Parameters
-from ranvier.network.embedding import Block, Curves, Lookups
+from ranvier.network.embedding import Block, CategoricalEmbedding, NumericalEmbedding
 from ranvier.network.layers import Key
 from ranvier.serialization.records import ActivationRecord
 
@@ -88,36 +88,37 @@ class LayerRecord:
 
 
 @dataclass(frozen=True)
-class CurvesRecord:
+class NumericalEmbeddingRecord:
     columns: int
     units: int
     size: int
     activation: ActivationRecord
     kind: Literal["curves"] = "curves"
 
-    def restore(self) -> Curves:
-        return Curves(self.columns, self.units, self.size, self.activation.restore())
+    def restore(self) -> NumericalEmbedding:
+        return NumericalEmbedding(self.columns, self.units, self.size, self.activation.restore())
 
 
 @dataclass(frozen=True)
-class LookupsRecord:
+class CategoricalEmbeddingRecord:
     counts: tuple[int, ...]
     size: int
     kind: Literal["lookups"] = "lookups"
 
-    def restore(self) -> Lookups:
-        return Lookups(self.counts, self.size)
+    def restore(self) -> CategoricalEmbedding:
+        return CategoricalEmbedding(self.counts, self.size)
 
 
-def block_record(block: Block) -> CurvesRecord | LookupsRecord:
-    if isinstance(block, Lookups):
-        return LookupsRecord(block.counts, block.size)
+def block_record(block: Block) -> NumericalEmbeddingRecord | CategoricalEmbeddingRecord:
+    if isinstance(block, CategoricalEmbedding):
+        return CategoricalEmbeddingRecord(block.counts, block.size)
     activation = ActivationRecord.of(block.activation)
-    return CurvesRecord(block.columns, block.units, block.size, activation)
+    return NumericalEmbeddingRecord(block.columns, block.units, block.size, activation)
 
 
 def restore_network(
-    records: Sequence[LayerRecord], embedding: Sequence[CurvesRecord | LookupsRecord] = ()
+    records: Sequence[LayerRecord],
+    embedding: Sequence[NumericalEmbeddingRecord | CategoricalEmbeddingRecord] = (),
 ) -> Network:
     return Network(
         tuple(

@@ -19,7 +19,7 @@ from ranvier.engines.cpu.kernels.epilogues import draws, row_key
 from ranvier.engines.cpu.kernels.operands import SparseRows
 from ranvier.engines.cpu.runtime.binding import element_of
 from ranvier.engines.cpu.runtime.job import Source, Step
-from ranvier.formulas import distortion
+from ranvier.formulas import augmentation
 from ranvier.formulas.vocabulary import maximum, minimum, where
 
 MOST_SHUFFLED_ROWS = 1 << 32
@@ -191,9 +191,9 @@ def gather_sparse(
 
 def draw_mixtures(v: Vectors, /, step: Step, *, seed: Value, fields: Value, out: Matrix) -> None:
     for row in loop(step.begin, step.end):
-        key = row_key(step, seed, distortion.STREAM, row)
+        key = row_key(step, seed, augmentation.STREAM, row)
         for field in loop(0, fields, v.lanes):
-            out.row(row)[field] = distortion.coefficient(draws(v, key, field).to(v.real))
+            out.row(row)[field] = augmentation.coefficient(draws(v, key, field).to(v.real))
 
 
 def resample(
@@ -211,7 +211,7 @@ def resample(
     for row in loop(step.begin, step.end):
         image, place = images.row(row), places.row(row)
         for column in loop(0, pixels, v.lanes):
-            out.row(row)[column] = distortion.resample(
+            out.row(row)[column] = augmentation.resample(
                 lambda index, image=image: image.gather(index.to("i32")),  # type: ignore[misc]
                 lambda number: number.to("i32").to(v.real),
                 place.vector(column),

@@ -13,14 +13,14 @@ from ranvier.engines.cpu.step.gemm import Gemm
 from ranvier.engines.cpu.step.passes import Passes
 from ranvier.engines.interface import Array
 from ranvier.formulas.activations import ACTIVATIONS
-from ranvier.formulas.distortion import Distortion
-from ranvier.network.embedding import Block, Lookups, tables_of
+from ranvier.formulas.augmentation import Augmentation
+from ranvier.network.embedding import Block, CategoricalEmbedding, tables_of
 from ranvier.network.layers import Key
 
 _IDENTITY = ACTIVATIONS["identity"]
 
 
-def augment(passes: Passes, augmentation: Distortion, seed: int) -> None:
+def augment(passes: Passes, augmentation: Augmentation, seed: int) -> None:
     listing, (n_fields, n_places) = passes.listing, augmentation.fields.shape
     fields = matrix(listing.v, n_fields, n_places)
     fields[:] = augmentation.fields
@@ -51,7 +51,7 @@ class Embedding:
         passes.inputs[0] = passes.per_row(width + listing.v.lanes)[:, :width]  # With room to spill.
         passes.zeros_likely[0] = False
         for i, block, out, shared in self._each_block(passes.inputs[0]):
-            if isinstance(block, Lookups):
+            if isinstance(block, CategoricalEmbedding):
                 vectors = passes.arrays["vectors", i]
                 listing.add(embedding.embed_categorical, vectors=vectors, out=out, **shared)
             else:
@@ -66,7 +66,7 @@ class Embedding:
     def sum_gradient(self, sums: Mapping[Key, Array]) -> None:
         listing = self.passes.listing
         for i, block, deltas, shared in self._each_block(self.deltas):
-            if isinstance(block, Lookups):
+            if isinstance(block, CategoricalEmbedding):
                 listing.add(
                     embedding.categorical_gradient, sums=sums["vectors", i], deltas=deltas, **shared
                 )
@@ -85,7 +85,7 @@ class Embedding:
         x = self.x
         for i, block in enumerate(self.blocks):
             shared: dict[str, Any] = {"x": x, "columns": block.inputs}
-            if isinstance(block, Lookups):
+            if isinstance(block, CategoricalEmbedding):
                 shared.update(starts=np.array(block.starts, np.int64), size=block.size)
             else:
                 tables = embedding.NumericalTables(**tables_of(block, i, self.passes.arrays))

@@ -22,7 +22,7 @@ from ranvier.engines.cuda.kernels.machine import (
 )
 from ranvier.engines.cuda.kernels.matrix import Matrix, quad_columns, quad_rows
 from ranvier.engines.sizes import pieces
-from ranvier.formulas import distortion
+from ranvier.formulas import augmentation
 from ranvier.formulas.vocabulary import Element, minimum, where
 
 FETCHED_TOGETHER = 4
@@ -98,8 +98,8 @@ def _check_finite(source: Source, iteration: Iteration, numbers: Value) -> None:
 
 def draw_mixtures(out: Matrix, iteration: Iteration, top: Value, height: Element) -> None:
     for row, field in each_cell(top, height, out.columns):
-        drawn = iteration.draw(distortion.STREAM, row, field).to(current().vectors.real)
-        iteration.open(out).at(row, field)[0] = distortion.coefficient(drawn)
+        drawn = iteration.draw(augmentation.STREAM, row, field).to(current().vectors.real)
+        iteration.open(out).at(row, field)[0] = augmentation.coefficient(drawn)
 
 
 def resample(
@@ -112,7 +112,7 @@ def resample(
     height: Element,
 ) -> None:
     for row, pixel in each_cell(top, height, out.columns):
-        iteration.open(out).at(row, pixel)[0] = distortion.resample(
+        iteration.open(out).at(row, pixel)[0] = augmentation.resample(
             lambda at, row=row: iteration.open(images).at(row, at.to("i32"))[0],  # type: ignore[misc]
             lambda number: number.to("i32").to(number.element),
             iteration.open(places).at(row, pixel)[0],

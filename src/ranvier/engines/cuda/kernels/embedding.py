@@ -23,7 +23,7 @@ from ranvier.engines.cuda.kernels.machine import (
 from ranvier.engines.cuda.kernels.matrix import Matrix, View
 from ranvier.engines.sizes import pieces
 from ranvier.formulas.vocabulary import Element, minimum, where
-from ranvier.network.embedding import Curves, Lookups
+from ranvier.network.embedding import CategoricalEmbedding, NumericalEmbedding
 
 LOADS_TOGETHER = 48
 
@@ -42,19 +42,24 @@ class Wiring:
 
 
 def _unit(
-    block: Curves, tables: Mapping[str, View], unit: Element, column: Value
+    block: NumericalEmbedding, tables: Mapping[str, View], unit: Element, column: Value
 ) -> tuple[Value, Value, list[Value]]:
     gain, offset = (tables[name].at(unit, column)[0] for name in ("gain", "offset"))
     mix = [tables["mix"].at(unit * block.size + d, column)[0] for d in range(block.size)]
     return gain, offset, mix
 
 
-def _outputs(block: Curves, wiring: Wiring, column: Value) -> list[Value]:
+def _outputs(block: NumericalEmbedding, wiring: Wiring, column: Value) -> list[Value]:
     return [wiring.first_output + d * block.columns + column for d in range(block.size)]
 
 
 def embed_numerical(
-    block: Curves, wiring: Wiring, out: Matrix, iteration: Iteration, top: Value, height: Element
+    block: NumericalEmbedding,
+    wiring: Wiring,
+    out: Matrix,
+    iteration: Iteration,
+    top: Value,
+    height: Element,
 ) -> None:
     tables = wiring.open(iteration)
     for row, column in each_cell(top, height, block.columns):
@@ -70,7 +75,12 @@ def embed_numerical(
 
 
 def numerical_gradient(
-    block: Curves, wiring: Wiring, upstream: Matrix, lanes: int, iteration: Iteration, task: Value
+    block: NumericalEmbedding,
+    wiring: Wiring,
+    upstream: Matrix,
+    lanes: int,
+    iteration: Iteration,
+    task: Value,
 ) -> None:
     """A group of lanes sums over the rows, for one unit of one column. The first unit's group
     does the column's lines too."""
@@ -105,7 +115,7 @@ def numerical_gradient(
 
 
 def _rows(
-    block: Curves,
+    block: NumericalEmbedding,
     wiring: Wiring,
     upstream: Matrix,
     lanes: int,
@@ -135,7 +145,7 @@ def _table_row(code: Value, start: Value, count: Value) -> tuple[Value, Value]:
 
 
 def embed_categorical(
-    block: Lookups,
+    block: CategoricalEmbedding,
     wiring: Wiring,
     ranges: Matrix,
     out: Matrix,
@@ -153,7 +163,7 @@ def embed_categorical(
 
 
 def categorical_gradient(
-    block: Lookups,
+    block: CategoricalEmbedding,
     wiring: Wiring,
     ranges: Matrix,
     upstream: Matrix,

@@ -22,13 +22,13 @@ STREAM = 0xFFFF
 
 
 @dataclass(frozen=True)
-class Distortion:
+class Augmentation:
     """The largest warp of each kind, in either direction. Lengths are fractions of a side."""
 
     height: int
     width: int
     shift: float = 0.0
-    turn: float = 0.0
+    rotation: float = 0.0
     """In radians. Small rotations only: this is their first-order part."""
     stretch: float = 0.0
     elastic: float = 0.0
@@ -37,11 +37,11 @@ class Distortion:
     """Along each side."""
 
     def __post_init__(self) -> None:
-        amounts = (self.shift, self.turn, self.stretch, self.elastic)
+        limits = (self.shift, self.rotation, self.stretch, self.elastic)
         if min(self.height, self.width) < 2 or self.height * self.width > DRAWS:
-            raise ValueError(f"cannot distort images of {self.height} by {self.width} pixels")
-        if not all(0 <= amount <= 1 for amount in amounts):
-            raise ValueError("each amount of distortion must be from 0 to 1")
+            raise ValueError(f"cannot augment images of {self.height} by {self.width} pixels")
+        if not all(0 <= limit <= 1 for limit in limits):
+            raise ValueError("each of the warps must be from 0 to 1")
 
     @cached_property
     def places(self) -> NDArray[Any]:
@@ -53,7 +53,7 @@ class Distortion:
         """A row for each field, laid out as `places` is."""
         sides = np.array([[self.height], [self.width]])
         centred = self.places.reshape(2, -1) - (sides - 1) / 2
-        fields = [self.turn * centred[::-1] * [[1], [-1]]]
+        fields = [self.rotation * centred[::-1] * [[1], [-1]]]
         centres = (np.indices((self.bumps, self.bumps)).reshape(2, -1).T + 0.5) / self.bumps - 0.5
         distances = np.sum((centred / sides - centres[:, :, np.newaxis]) ** 2, axis=1)
         bumps = np.exp(-distances * self.bumps**2)
