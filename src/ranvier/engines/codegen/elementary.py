@@ -96,9 +96,9 @@ def log1p(x: Value) -> Element:
 
 def tanh(x: Value) -> Element:
     # expm1(2 x) in base 2. That loses digits only where x is large, and tanh is too flat to tell.
-    x, scale = minimum(maximum(x, -20), 20), float(2 / _LN2)
-    n, word = _nearest_integer(x * scale, _by_type(x, 127, 1023))
-    r, h = x * scale - n, (word << _by_type(x, 23, 52)).view(x.element)
+    power = minimum(maximum(x, -20), 20) * float(2 / _LN2)
+    n, word = _nearest_integer(power, _by_type(x, 127, 1023))
+    r, h = power - n, (word << _by_type(x, 23, 52)).view(x.element)
     terms = [float(_LN2**k / math.factorial(k)) for k in range(1, _by_type(x, 8, 14))]
     grown = (h * r) * _polynomial(r, terms) + (h - 1)
     return grown / (grown + 2)

@@ -20,6 +20,7 @@ from ranvier.engines.cpu.fast_paths.narrow import NarrowPasses, is_narrow
 from ranvier.engines.cpu.kernels import batches, sweeps
 from ranvier.engines.cpu.parallel.planning import Planner
 from ranvier.engines.cpu.runtime import job as jobs
+from ranvier.engines.cpu.runtime import specializer
 from ranvier.engines.cpu.runtime.job import InputFormat, Job
 from ranvier.engines.cpu.runtime.runner import When
 from ranvier.engines.cpu.runtime.workspace import PaddedParameters
@@ -107,6 +108,8 @@ class StepPlan:
                 **counts,
             )
         program.seal()
+        is_small = planner.work.in_chunk <= specializer.MOST_WORK and not planner.chunked
+        self.note_time = specializer.Specializer(program).note if is_small else None
         self._steady: tuple[float, int] | None = None
         self._ahead: tuple[Any, int, list[float]] = None, 0, []
 
@@ -311,7 +314,8 @@ class CpuTrainer(TrainsEpochs):
             state.steps = before + steps_ended(stop)
 
         try:
-            program.run(chunks, None if plan.signature.gradient_only else set_rates, epochs)
+            before_each = None if plan.signature.gradient_only else set_rates
+            program.run(chunks, epochs, before_each, plan.note_time)
         except BaseException:
             self._forget_plans()
             raise

@@ -52,6 +52,14 @@ class Blocks(NamedTuple):
     """The distance between rows in a block of sums."""
 
 
+class Panels(NamedTuple):
+    """Some panels of one width, and their microkernel."""
+
+    number: Any
+    width: Any
+    multiply: Any
+
+
 def gemm(
     v: Vectors,
     /,
@@ -59,8 +67,7 @@ def gemm(
     *,
     extent: Extent,
     blocks: Blocks,
-    panels: Matrix,
-    n_panels: Value,
+    panels: tuple[Panels, Panels],
     b: Matrix,
     packs: Value,
     pack: Callee,
@@ -70,13 +77,19 @@ def gemm(
     destination: Matrix,
     prefetches: Value,
 ) -> None:
-    """A row of `panels` holds a panel's first column and its microkernel.
+    """The columns of b are cut into `panels` of at most two widths, from left to right.
 
     If `packs`, each panel of b is copied to contiguous memory when it is first needed. If `totals`
     has a row stride, sums gather there over a batch's chunks, and are finished after the last.
     Each part's rows there lie `part_spacing` further down than those of the part before.
     """
     begin, end, depth = extent.of_part(step)
+    wide, narrow = panels
+    n_panels = wide.number + narrow.number
+
+    def first_column(panel: Value) -> Any:
+        return panel * narrow.width + minimum(panel, wide.number) * (wide.width - narrow.width)
+
     first_panel, stop_panel = Variable(0), Variable(n_panels)
     with when((extent.share == Share.COLUMNS) & (step.parts > 1)):
         first_panel.value, stop_panel.value = share(step, n_panels, 1)
@@ -93,7 +106,7 @@ def gemm(
 
     for group in loop(first_panel.value, stop_panel.value, blocks.panels):
         group_stop = minimum(group + blocks.panels, stop_panel.value)
-        left, right = panels.row(group)[0], panels.row(group_stop)[0]
+        left, right = first_column(group), first_column(group_stop)
         for top in loop(begin, end, blocks.rows):
             bottom = minimum(top + blocks.rows, end)
             sums = (totals.row(top + part_spacing * step.part) + left).choose(gathers, scratch)
@@ -101,24 +114,15 @@ def gemm(
             for start in loop(0, maximum(depth, 1), blocks.depth):
                 stop = minimum(start + blocks.depth, depth)
                 for panel in loop(group, group_stop):
-                    column, multiply = (
-                        panels.row(panel)[0],
-                        Callee(panels.row(panel).follow(1, "i64")),
-                    )
-                    width = panels.row(panel + 1)[0] - column
+                    column, is_wide = first_column(panel), panel < wide.number
+                    width = where(is_wide, wide.width, narrow.width)
+                    multiply = wide.multiply.choose(is_wide, narrow.multiply)
                     in_b = b.row(start) + column * b.column_stride
                     in_pack = (
                         packed + ((column - left) * (depth + v.lanes) + start * width) * reused
                     )
                     with when(packs & (top == begin)):
-                        pack(
-                            in_b,
-                            b_stride,
-                            in_pack,
-                            width,
-                            stop - start,
-                            width,
-                        )
+                        pack(in_b, b_stride, in_pack, width, stop - start, width)
                     factor = in_pack.choose(packs, in_b), where(packs, width, b_stride)
                     into = sums + (column - left), sums_stride
                     multiply(
@@ -164,4 +168,4 @@ def skip_zeros(
         for row in loop(begin, end):
             nonzeros.value += intrinsic("ctpop", marks.row(base // WORD)[row])
     pays = nonzeros.value.to("double") <= break_even * ((end - begin) * depth).to("double")
-    Callee(sparse.record.choose(pays, dense.record))(step)
+    sparse.choose(pays, dense)(step)

@@ -7,38 +7,41 @@
 Arguments before the `/` are fixed when the kernel is compiled, and each combination is compiled
 once. Those after the `*` are written to a record, which the kernel reads as it runs: so sizes,
 addresses and hyperparameters never cause compiling. Those between come from the calling kernel.
+
+A bound kernel can also be compiled for its exact shape. Its Python integers and strides then become
+constants, and the kernels that it calls are inlined. NumPy integers, such as seeds, stay variables.
 """
 
 from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import struct
 from array import array
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from ranvier.engines.codegen import elementary  # noqa: F401 (gives values their exp and log)
+from ranvier.engines.codegen.control import when
 from ranvier.engines.codegen.function import Vectors, current, emitting
 from ranvier.engines.codegen.memory import Fields, Matrix, Pointer
 from ranvier.engines.codegen.values import Value, spread
 from ranvier.engines.cpu.runtime import jit
 
+Shape: TypeAlias = tuple[Any, ...]
+"""What a kernel is compiled for, then its sizes and the shapes of the kernels that it calls."""
+
 
 class BoundKernel:
     """A kernel with its record: the kernel's address, then its arguments, as 64-bit words."""
 
-    def __init__(self, words: list[int], arguments: object) -> None:
-        self._record = array("q", words)
-        self._owners = [arguments]
+    def __init__(self, words: list[int], shape: Shape, arguments: object) -> None:
+        self._record, self._arguments = array("q", words), arguments
         self.address = self._record.buffer_info()[0]
-        self.entry = words[0]
-
-    def keep(self, owner: object) -> None:
-        """Keep alive something that the arguments reach only by a bare address."""
-        self._owners.append(owner)
+        self.entry, self.shape = words[0], shape
 
 
 class Callee:
@@ -54,6 +57,39 @@ class Callee:
             texts.append(str(spread(argument, "i64") if isinstance(argument, int) else argument))
         current().do(f"call void {self.record.follow(0, 'i8').name}({', '.join(texts)})")
 
+    def choose(self, condition: Value, other: Self) -> Callable[..., None]:
+        """This kernel if the condition holds, else the other."""
+        return Callee(self.record.choose(condition, other.record))
+
+
+class Inlined(Callee):
+    """A call that emits the kernel's own code, with its sizes as constants."""
+
+    def __init__(self, record: Pointer, shape: Shape) -> None:
+        self.record, self.shape = record, shape
+
+    def __call__(self, *arguments: Any) -> None:
+        (kernel, vectors, fixed, layout), *sizes = self.shape
+        passed = [
+            spread(argument, "i64") if kind is Value else argument
+            for kind, argument in zip(_passed(kernel).values(), arguments, strict=False)
+        ]
+        function = current()
+        outer, function.vectors = function.vectors, vectors
+        kernel(vectors, *fixed, *passed, **_read_record(layout, self.record, iter(sizes)))
+        function.vectors = outer
+
+    def choose(self, condition: Value, other: Self) -> Callable[..., None]:
+        if self.shape == other.shape:
+            return Inlined(self.record.choose(condition, other.record), self.shape)
+
+        def call(*arguments: Any) -> None:
+            for callee, is_chosen in ((self, condition), (other, condition ^ 1)):
+                with when(is_chosen):
+                    callee(*arguments)
+
+        return call
+
 
 @functools.cache
 def element_of(dtype: np.dtype[Any]) -> str:
@@ -64,17 +100,30 @@ def element_of(dtype: np.dtype[Any]) -> str:
 def bind(
     kernel: Callable[..., None], vectors: Vectors, /, *fixed: Any, **arguments: Any
 ) -> BoundKernel:
-    words = [0]
-    layout = tuple([(name, _write(argument, words)) for name, argument in arguments.items()])
-    words[0] = jit.compiled(_emit, kernel, vectors, fixed, layout)
-    return BoundKernel(words, arguments)
+    words, shape = describe(kernel, vectors, *fixed, **arguments)
+    words[0] = jit.compiled(_emit, shape[0])
+    return BoundKernel(words, shape, arguments)
 
 
-def _write(argument: Any, words: list[int]) -> Hashable:
-    """Add an argument to a record, and give what `_read` needs to know of it."""
+def describe(
+    kernel: Callable[..., None], vectors: Vectors, /, *fixed: Any, **arguments: Any
+) -> tuple[list[int], Shape]:
+    """The record, as yet with no kernel's address, and the shape."""
+    words, sizes = [0], list[Hashable]()
+    layout = tuple([(name, _write(each, words, sizes)) for name, each in arguments.items()])
+    return words, ((kernel, vectors, fixed, layout), *sizes)
+
+
+def compile_for_shape(shape: Shape) -> int:
+    return jit.compiled(_emit, *shape)
+
+
+def _write(argument: Any, words: list[int], sizes: list[Hashable]) -> Hashable:
+    """Add an argument to a record, and give what `_read_record` needs to know of it."""
     kind = type(argument)
     if kind is int:  # The commonest first: binding is much of a tiny network's fit.
         words.append(argument)
+        sizes.append(argument)
         return (int,)
     if isinstance(argument, np.ndarray):
         words.append(argument.ctypes.data)
@@ -82,52 +131,68 @@ def _write(argument: Any, words: list[int]) -> Hashable:
             return Pointer, element_of(argument.dtype)
         (down, across), size = argument.strides, argument.itemsize
         words += down // size, across // size
+        sizes += words[-2:]
         return Matrix, element_of(argument.dtype)
     if kind is BoundKernel:
         words.append(argument.address)
+        sizes.append(argument.shape)
         return (Callee,)
     if isinstance(argument, tuple):
-        return (kind, *[_write(item, words) for item in argument])
+        return (kind, *[_write(item, words, sizes) for item in argument])
     if isinstance(argument, float):
         words += struct.unpack("q", struct.pack("d", argument))
         return (float,)
-    return (None,) if argument is None else _write(int(argument), words)
+    if kind is np.int64:
+        words.append(argument)
+        return (np.int64,)
+    return (None,) if argument is None else _write(int(argument), words, sizes)
 
 
-def _read(layout: Any, places: Iterator[Pointer]) -> Any:
-    kind, *details = layout
-    if kind is None:
-        return None
-    if kind in (int, float):
-        return next(places).to("i64" if kind is int else "double")[0]
-    if kind is Callee:
-        return Callee(next(places).follow(0, "i64"))
-    if kind in (Pointer, Matrix):
-        data = next(places).follow(0, details[0])
-        return data if kind is Pointer else Matrix(data, next(places)[0], next(places)[0])
-    items = [_read(detail, places) for detail in details]
-    return tuple(items) if kind is tuple else kind(*items)
+def _read_record(layout: Any, record: Pointer, sizes: Iterator[Any] | None) -> dict[str, Any]:
+    """With `sizes`, they are constants, and the kernels that this one calls are inlined."""
+    places = (record + word for word in itertools.count(1))
+
+    def read(kind: Any, *details: Any) -> Any:
+        if kind is None:
+            return None
+        if kind in (int, np.int64, float):
+            place = next(places).to("double" if kind is float else "i64")
+            return spread(next(sizes), "i64") if sizes and kind is int else place[0]
+        if kind is Callee:
+            called = next(places).follow(0, "i64")
+            return Inlined(called, next(sizes)) if sizes else Callee(called)
+        if kind in (Pointer, Matrix):
+            data = next(places).follow(0, details[0])
+            return data if kind is Pointer else Matrix(data, read(int), read(int))
+        items = [read(*detail) for detail in details]
+        return tuple(items) if kind is tuple else kind(*items)
+
+    return {name: read(*kind) for name, kind in layout}
 
 
-def _emit(
-    name: str, kernel: Callable[..., None], vectors: Vectors, fixed: Any, layout: Any
-) -> jit.Source:
+@functools.cache
+def _passed(kernel: Callable[..., None]) -> dict[str, Any]:
+    """The type of each argument that comes from the calling kernel."""
+    parameters = inspect.signature(kernel, eval_str=True).parameters.values()
+    return {p.name: p.annotation for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD}
+
+
+def _emit(name: str, specification: Any, *sizes: Hashable) -> jit.Source:
+    kernel, vectors, fixed, layout = specification
     parameters, passed = ["ptr %record"], list[Any]()
-    for parameter in inspect.signature(kernel, eval_str=True).parameters.values():
-        if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
-            annotation = parameter.annotation
-            register = f"%{parameter.name}"
-            parameters.append(f"{'i64' if annotation is Value else 'ptr'} {register}")
-            if annotation is Value:
-                passed.append(Value(register, "i64"))
-            elif annotation is Pointer:
-                passed.append(Pointer(register, vectors.real))
-            else:
-                passed.append(Fields(annotation, Pointer(register, "i8")))
+    for parameter, kind in _passed(kernel).items():
+        register = f"%{parameter}"
+        parameters.append(f"{'i64' if kind is Value else 'ptr'} {register}")
+        if kind is Value:
+            passed.append(Value(register, "i64"))
+        elif kind is Pointer:
+            passed.append(Pointer(register, vectors.real))
+        else:
+            passed.append(Fields(kind, Pointer(register, "i8")))
     with emitting(vectors) as function:
-        places = (Pointer("%record", "i64") + word for word in range(1, 1000))
-        kernel(vectors, *fixed, *passed, **{key: _read(kind, places) for key, kind in layout})
+        arguments = _read_record(layout, Pointer("%record", "i64"), iter(sizes) if sizes else None)
+        kernel(vectors, *fixed, *passed, **arguments)
     width = 8 * vectors.target.vector_bytes
     attributes = f'nounwind "min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
     head = f"define void @{name}({', '.join(parameters)}) {attributes}"
-    return jit.Source(vectors.target, function.text(head))
+    return jit.Source(vectors.target, function.text(head), has_constant_sizes=bool(sizes))

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
@@ -17,6 +19,7 @@ from ranvier.engines.codegen.target import Target
 class Source(NamedTuple):
     target: Target
     text: str
+    has_constant_sizes: bool = False
 
 
 _addresses: dict[Hashable, int] = {}
@@ -51,13 +54,46 @@ def compiled(emit: Callable[..., Source], *specification: Hashable) -> int:
 def prepare(source: Source) -> Any:
     """An LLVM module that is ready for its target's code generator."""
     machine = _machine(source.target)
-    module = llvm.parse_assembly(f'target triple = "{source.target.triple}"\n{source.text}')
+    module = llvm.parse_assembly(f'target triple = "{source.target.triple}"\n{_fused(source.text)}')
     module.data_layout = str(machine.target_data)
     # Kernels are emitted in their final shape. All that they need is variables put in registers.
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
+    if source.has_constant_sizes:  # Unrolling loops too made some steps a sixth slower.
+        passes.add_sccp_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
     return module
+
+
+def _fused(text: str) -> str:
+    """Fuse each product that has one use into the sum that uses it, and let LLVM fuse no other.
+
+    LLVM's own choice depends on the code around them, and would change results with the shape.
+    """
+    mentions = Counter(re.findall(r"%v\d+", text))
+    products = {m["name"]: m for m in _arithmetic("mul").finditer(text) if mentions[m["name"]] == 2}
+
+    def fuse(total: re.Match[str]) -> str:
+        name, kind, terms = total["name"], total["type"], [total["a"], total["b"]]
+        place = 0 if terms[0] in products else 1
+        if not (product := products.get(terms[place])):
+            return total[0]
+        operands, before = [product["a"], product["b"], terms[1 - place]], ""
+        if total["operation"] == "sub":
+            negated = 0 if place else 2
+            before = f"{name}.negated = fneg {kind} {operands[negated]}\n"
+            operands[negated] = f"{name}.negated"
+        listed = ", ".join(f"{kind} {each}" for each in operands)
+        return f"{before}{name} = call {kind} @llvm.fmuladd({listed})"
+
+    return _arithmetic("add|sub").sub(fuse, text).replace(" contract ", " ")
+
+
+def _arithmetic(operations: str) -> re.Pattern[str]:
+    operands = r"(?P<type><.*?>|\w+) (?P<a>.*), (?P<b>.*)"
+    return re.compile(rf"^(?P<name>%v\d+) = f(?P<operation>{operations}) contract {operands}", re.M)
 
 
 def _new_machine(target: Target) -> Any:

@@ -90,9 +90,7 @@ SHARING_UNIT = 4
 """Rows are shared out in multiples of this, so that few tiles are left part empty."""
 
 
-def share_of(
-    count: Number, part: Value, parts: Value, unit: int = SHARING_UNIT
-) -> tuple[Value, Value]:
+def share_of(count: Any, part: Any, parts: Any, unit: int = SHARING_UNIT) -> tuple[Any, Any]:
     """The range of `count` things that falls to a part."""
     units = (count + (unit - 1)) // unit
     return units * part // parts * unit, minimum(units * (part + 1) // parts * unit, count)

@@ -105,9 +105,16 @@ class Program:
         self._alone = (self._runner.address, ctypes.addressof(self.job), None, 0)
 
     def run(
-        self, chunks: int, before_each: Callable[[int, int], None] | None = None, epochs: int = 1
+        self,
+        chunks: int,
+        epochs: int = 1,
+        before_each: Callable[[int, int], None] | None = None,
+        after_each: Callable[[float], None] | None = None,
     ) -> None:
-        """Do each epoch's `chunks`, in runs of some milliseconds. Ctrl-C falls between runs."""
+        """Do each epoch's `chunks`, in runs of some milliseconds. Ctrl-C falls between runs.
+
+        `before_each` gets a run's range of chunks, and `after_each` the seconds that it took.
+        """
         job, autotuner, stop = self.job, self.autotuner, 0
         job.chunks, total = chunks, chunks * epochs
         while stop < total:
@@ -116,32 +123,33 @@ class Program:
             job.stop_chunk = stop = min(first + most, total)
             if before_each:
                 before_each(first, stop)
-            if autotuner.threads == 1:
+            started = perf_counter()
+            if count == 1:
                 self._enter(*self._alone)
             else:
-                started = perf_counter()
                 self._run_on(count)
+            seconds = perf_counter() - started
+            if autotuner.threads > 1:
                 # The shuffle of a long epoch would weigh on a few of its chunks.
                 shuffled = first == 0 and 4 * stop < chunks
-                autotuner.note(count, stop - first, None if shuffled else perf_counter() - started)
+                autotuner.note(count, stop - first, None if shuffled else seconds)
             if job.out_of_range:
                 raise ValueError(OUT_OF_RANGE)
+            if after_each:
+                after_each(seconds)
 
     def _run_on(self, count: int) -> None:
-        if count == 1:
-            self._enter(*self._alone)
-            return
         # A worker may wake after the run is over, so each run has a job and counters of its own.
         ours, job = self.job, Job.from_buffer_copy(self.job)
         job.threads, job.parts = count, self.parts
         counters = (ctypes.c_int64 * ((2 * self.parts + 1) * runner.COUNTER_SPACING))()
-        arguments = self._runner.address, ctypes.byref(job), counters
+        sealed = self._runner  # A late worker keeps it alive, should the program be sealed anew.
 
         def join(thread: int) -> None:
-            self._enter(*arguments, thread)
+            self._enter(sealed.address, ctypes.byref(job), counters, thread)
 
         try:
             threads.worker_pool().submit(join, count - 1)
         finally:  # Ctrl-C could skip `join`, and leave workers at work on the caller's arrays.
-            self._enter(*arguments, 0)
+            self._enter(sealed.address, ctypes.byref(job), counters, 0)
         ours.not_finite, ours.out_of_range = job.not_finite, job.out_of_range

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from itertools import accumulate, zip_longest
 from typing import TypeAlias
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.cpu.kernels import bfloat16, epilogues, microkernels, operands
 from ranvier.engines.cpu.kernels import gemm as kernels
-from ranvier.engines.cpu.kernels.gemm import Blocks, Extent, Share
+from ranvier.engines.cpu.kernels.gemm import Blocks, Extent, Panels, Share
 from ranvier.engines.cpu.kernels.operands import Bitmapped, Dense, Operand, SparseRows
 from ranvier.engines.cpu.runtime.binding import BoundKernel
 from ranvier.engines.cpu.runtime.job import SHARING_UNIT
@@ -258,18 +257,18 @@ class Gemm:
         packs: bool,
         paired: bool = False,
     ) -> BoundKernel:
-        listing, edges = self.listing, accumulate(widths, initial=0)
-        addresses = [each.address for each in multiply]
+        listing, leading = self.listing, multiply.count(multiply[0])
+        wide = Panels(leading, widths[0], multiply[0])
+        narrow = Panels(len(widths) - leading, widths[-1], multiply[-1])
         copy = bfloat16.copy_pairs if paired else microkernels.copy
         transpose = microkernels.transpose_pairs if paired else microkernels.transpose
         packed_rows = self.depth + listing.v.lanes if packs else 0
         listing.need_scratch(blocks.stride * (blocks.rows + TALLEST_TILE + packed_rows))
-        bound = listing.bind(
+        return listing.bind(
             kernels.gemm,
             extent=self.extent,
             blocks=blocks,
-            panels=np.array(list(zip_longest(edges, addresses, fillvalue=0)), np.int64),
-            n_panels=len(widths),
+            panels=(wide, narrow),
             b=self.b,
             packs=packs,
             pack=listing.bind(transpose if self.transposed else copy),
@@ -279,8 +278,6 @@ class Gemm:
             destination=self.destination,
             prefetches=listing.parts > 1 or self.over_chunk > 0 or paired,
         )
-        bound.keep(multiply)
-        return bound
 
     def _cut(self, dense: bool) -> tuple[float, list[Tile]]:
         target = self.listing.v.target

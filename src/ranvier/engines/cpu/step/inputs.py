@@ -25,7 +25,7 @@ def augment(passes: Passes, augmentation: Augmentation, seed: int) -> None:
     fields = matrix(listing.v, n_fields, n_places)
     fields[:] = augmentation.fields
     mixtures, places = passes.per_row(n_fields), passes.per_row(n_places)
-    listing.add(batches.draw_mixtures, seed=seed, fields=n_fields, out=mixtures)
+    listing.add(batches.draw_mixtures, seed=np.int64(seed), fields=n_fields, out=mixtures)
     epilogue = listing.bind(
         epilogues.activate,
         _IDENTITY,

@@ -136,10 +136,9 @@ class Passes:
     def activator(self, i: int) -> BoundKernel:
         layer, drop = self.layers[i], None
         if self._drops(layer):
-            threshold = int(layer.dropout * dropout.DRAWS)
-            drop = epilogues.Dropout(
-                self.dropout_seed, i, self.first_unit(i + 1), threshold, 1 / (1 - layer.dropout)
-            )
+            seed, threshold = np.int64(self.dropout_seed or 0), int(layer.dropout * dropout.DRAWS)
+            factor = 1 / (1 - layer.dropout)
+            drop = epilogues.Dropout(seed, i, self.first_unit(i + 1), threshold, factor)
         return self.listing.bind(
             epilogues.activate,
             layer.activation,
