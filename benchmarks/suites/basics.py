@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from unittest import mock
 
 from benchmarks import datasets
 from benchmarks.duels import beside, duel, fit_duel, tabulate
@@ -12,8 +14,11 @@ from benchmarks.fits import our_fit
 from benchmarks.options import Options
 from benchmarks.peers import numpy_rows
 from benchmarks.processes import IRIS, run_fresh
-from benchmarks.tables import Row, Seconds, Share, at_least, at_most
+from benchmarks.suites import race
+from benchmarks.tables import Row, Seconds, Share, Times, at_least, at_most
+from benchmarks.timing import interleaved
 from benchmarks.workload import Workload
+from ranvier.engines.cpu.runtime import specializer
 
 RECIPE = {
     "loss": "squared_error",
@@ -57,5 +62,20 @@ def compiling(options: Options) -> Iterator[Row]:
     yield {"what": "compiling for a first fit and prediction", **at_most(0.5, Seconds(seconds))}
 
 
-CASES = {"recipe": recipe, "default": default, "compiling": compiling}
+def exact_shape(options: Options) -> Iterator[Row]:
+    def fit_with_delay(seconds: float, fit: Callable) -> None:
+        with mock.patch.object(specializer, "SECONDS_PER_KERNEL", seconds):
+            fit()
+
+    for name in ("tiny", "online", "dense_rows", "dense_rows+adam", "small", "table"):
+        fit = our_fit(race.workload(name, options))
+        runs = {"exact": partial(fit_with_delay, 0, fit)}
+        runs["general"] = partial(fit_with_delay, math.inf, fit)
+        runs["exact"]()  # The first timing waits for this to end its compiling.
+        exact, general = (each.seconds for each in interleaved(runs, options.repeats).values())
+        row = beside(f"{name}, compiled for its shape", Seconds(exact), "general", Seconds(general))
+        yield row | at_least(1, Times(general / exact))
+
+
+CASES = {"recipe": recipe, "default": default, "compiling": compiling, "exact_shape": exact_shape}
 run = partial(tabulate, "Basics", CASES)

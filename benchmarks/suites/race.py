@@ -1,4 +1,4 @@
-"""Seven set workloads against the fastest peer."""
+"""Seven set workloads, and some harder shapes, against the fastest peer."""
 
 from __future__ import annotations
 
@@ -11,17 +11,24 @@ from benchmarks.options import Options
 from benchmarks.tables import Table
 from benchmarks.workload import Workload
 
-FLOORS = {"tiny": 2, "online": 10, "small": 3, "table": 3, "image": 2, "deep": 2, "wide": 1.1}
-VARIANTS = {"tiny+momentum": 2, "online+momentum": 10}
-VARIANTS |= {"image+bfloat16": 2.5, "deep+bfloat16": 2.5, "wide+bfloat16": 1.2}
-CASES = FLOORS | VARIANTS
+FLOORS = {"tiny": 3, "online": 10, "small": 4, "table": 3, "image": 2.5, "deep": 2, "wide": 1.9}
+OTHERS = {"tiny+momentum": 3, "online+momentum": 10}
+OTHERS |= {"dense_rows": 3, "dense_rows+momentum": 3, "dense_rows+adam": 3}
+OTHERS |= {"large_batch": 1.5, "many_classes": 2.5}
+OTHERS |= {"image+bfloat16": 2.5, "deep+bfloat16": 2.5, "wide+bfloat16": 1.2}
+CASES = FLOORS | OTHERS
+VARIANTS = {
+    "": {},
+    "momentum": {"momentum": 0.9},
+    "adam": {"solver": "adam"},
+    "bfloat16": {"bfloat16": True},
+}
 
 
 def workload(name: str, options: Options) -> Workload:
     """A case by name, at the scale that the options ask for."""
     name, _, variant = name.partition("+")
-    changes = {"momentum": {"momentum": 0.9}, "bfloat16": {"bfloat16": True}}.get(variant, {})
-    return options.scaled(replace(_in_full(name, options), **changes))
+    return options.scaled(replace(_in_full(name, options), **VARIANTS[variant]))
 
 
 def _in_full(name: str, options: Options) -> Workload:
@@ -42,6 +49,12 @@ def _in_full(name: str, options: Options) -> Workload:
             return Workload(*datasets.synthetic(20_480, 54, 7), (256, 256, 256), batch=256)
         case "wide":
             return Workload(*datasets.images(options.fashion_path()), (1024, 1024), batch=512)
+        case "dense_rows":
+            return Workload(*datasets.synthetic(2000, 90, 10), (100,), "tanh", "sgd", 1, epochs=5)
+        case "large_batch":
+            return Workload(*datasets.synthetic(20_000, 200, 10), (300, 300), "tanh", batch=2000)
+        case "many_classes":
+            return Workload(*datasets.synthetic(20_000, 64, 400), (100,), batch=200)
     raise KeyError(name)
 
 
@@ -50,4 +63,4 @@ def run(options: Options) -> Iterator[Table]:
         Entry(name, workload(name, options), CASES[name], name in FLOORS)
         for name in options.chosen(CASES)
     )
-    return contest("The race", entries, 2.5 if options.isa else 3, options)
+    return contest("The race", entries, 3.2, options)

@@ -54,7 +54,7 @@ def draw(seed: int, number: int, options: Options) -> Workload:
 
 def run(options: Options) -> Iterator[Table]:
     entries = (
-        Entry(name, draw(options.seed, CASES.index(name), options), floor=1)
+        Entry(name, draw(options.seed, CASES.index(name), options), floor=1.1)
         for name in options.chosen(CASES)
     )
-    return contest(f"Random shapes, seed {options.seed}", entries, 2.5, options)
+    return contest(f"Random shapes, seed {options.seed}", entries, 3, options)

@@ -41,7 +41,7 @@ def first_script(options: Options) -> Iterator[Row]:
     modules = ("ranvier", "sklearn.neural_network")
     result = duel(*(partial(run_fresh, IRIS.format(module=name)) for name in modules), options)
     longer = Seconds(result.ours.seconds - result.theirs.seconds)
-    yield result.row("a first script on Iris: time more") | at_most(0.3, longer)
+    yield result.row("a first script on Iris: time more") | at_most(0.15, longer)
 
 
 def grid_search(options: Options) -> Iterator[Row]:
