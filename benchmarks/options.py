@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from benchmarks.workload import Workload
 
 SUITES = ("race", "shapes", "basics", "features", "waiting", "accuracy", "command_line")
-SUITES += ("large_data", "checkpoints", "explanations", "gpu", "cluster")
+SUITES += ("large_data", "checkpoints", "explanations", "shipping", "gpu", "cluster")
 PEERS = ("sklearn", "torch", "jax")
 TABLE_PEERS = ("catboost", "lightgbm", "realmlp", "sklearn")
 
