@@ -1,5 +1,7 @@
 """A file's target: whether it holds classes or numbers, and what each cell means."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -36,7 +38,7 @@ def test_the_choice(name, numbers, task):
 
 def read(cells, task=None, name="y", note=ignore):
     """The labels if there are any, the values of the rows that have one, and which those are."""
-    table = as_table({name: cells})
+    table = replace(as_table({name: cells}), has_nulls=False)  # As from a file of text.
     reader = TargetReader.of(table, name, task, Hints(), note)
     values, present = reader.read(table)
     labels = None if reader.labels is None else tuple(reader.labels.tolist())

@@ -85,3 +85,9 @@ def test_c_reads_unseen_words_and_onnx_passes_over_them(in_c, in_onnx):
     assert np.ptp(in_c.run(rows)["prediction"][:2]) > 0.1
     assert np.ptp(in_onnx.run(rows)["prediction"][:2]) == 0
     assert in_onnx.run(rows[:0])["prediction"].shape == (0,)
+
+
+def test_a_lone_row_is_read_as_in_a_batch(model):
+    jobs = ["Senior engineer II", "NA", None, 7.0]
+    alone = [model.predict({"job": job})[0] for job in jobs]
+    np.testing.assert_allclose(alone, model.predict({"job": jobs}), rtol=1e-6)
