@@ -92,10 +92,13 @@ class DataFile:
 
 def as_file(X: Any) -> DataFile | None:
     """None unless X names a file, a folder, or several."""
-    if type(X) is np.ndarray or isinstance(X, DataFile):
-        return X if isinstance(X, DataFile) else None
-    names = X if isinstance(X, list | tuple) and X else [X]
-    return DataFile(X) if all(isinstance(name, str | os.PathLike) for name in names) else None
+    if isinstance(X, (list, tuple)):
+        return DataFile(X) if X and all(map(_is_path, X)) else None
+    return X if isinstance(X, DataFile) else DataFile(X) if _is_path(X) else None
+
+
+def _is_path(value: object) -> bool:
+    return type(value) not in (dict, np.ndarray) and isinstance(value, (str, os.PathLike))
 
 
 def column_names(value: Any, role: str) -> list[str]:

@@ -60,6 +60,8 @@ def as_table(data: Any, names: Sequence[str] | None = None) -> Table:
 
 def has_names(data: Any) -> bool:
     """Whether rows come in a form that names its columns."""
+    if type(data) is dict:
+        return True
     if isinstance(data, np.ndarray) or hasattr(type(data), "tocsr"):  # A DOK matrix is a dict.
         return _is_structured(data)
     return isinstance(data, Table | Mapping) or _are_records(data) or _is_frame(data)

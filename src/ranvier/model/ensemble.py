@@ -73,6 +73,8 @@ class Ensemble:
             first, *rest = (each.logits(X[:, own], threads, engine) for own, each in self._groups)
             return sum(rest, first)
         predict, outputs = self.predictor(X, threads, engine), self.members[0].network.outputs
+        if X.shape[0] == 1:
+            return np.add.reduce(self._factors * predict(X))  # type: ignore[no-any-return]
         step = min(BLOCK_ROWS, BLOCK_LOGITS // (len(self.members) * outputs) + 1)
         z = np.empty((X.shape[0], outputs))
         for start in range(0, len(z), step):

@@ -350,22 +350,23 @@ class RegressionTarget(_Target):
     def encode(self, y_true: Array) -> Array:
         if self.loss.name == "poisson" and y_true.min() < 0:
             raise ValueError(f"loss='poisson' needs y without negative values; got {y_true.min()}.")
-        if self.scales:
-            y_true = ((y_true - self._means) / self._scales).clip(-1e15, 1e15).astype(np.float32)
-        return np.repeat(y_true, len(self.quantiles), axis=1) if self.quantiles else y_true
+        y = np.repeat(y_true, len(self.quantiles), axis=1) if self.quantiles else y_true
+        if not self.scales:
+            return y
+        return np.asarray(((y - self._means) / self._scales).clip(-1e15, 1e15), np.float32)
 
     def activate(self, logits: Element) -> Element:
         return logits if self.output.name == "identity" else self.output.value(logits)
 
     def unscale(self, outputs: Element) -> Element:
         """The outputs in the units of y. Quantiles are put in order, so that they never cross."""
-        if (levels := len(self.quantiles) or 1) > 1:
+        if (levels := len(self.quantiles)) > 1:
             ranks = np.argsort(np.argsort(self.quantiles))
             in_order = np.sort(outputs.reshape(-1, len(self.names), levels))
             outputs = in_order[:, :, ranks].reshape(-1, self.outputs)
         if not self.scales:
             return outputs
-        y = outputs.astype(np.float64) * self._scales.repeat(levels) + self._means.repeat(levels)
+        y = outputs.astype(np.float64) * self._scales + self._means
         return np.minimum(np.maximum(y, self._bounds[0]), self._bounds[1]) if self.lows else y
 
     @cached_property
@@ -398,11 +399,11 @@ class RegressionTarget(_Target):
 
     @cached_property
     def _means(self) -> Array:
-        return np.array(self.means)
+        return np.repeat(self.means, len(self.quantiles) or 1)
 
     @cached_property
     def _scales(self) -> Array:
-        return np.array(self.scales)
+        return np.repeat(self.scales, len(self.quantiles) or 1)
 
 
 Target: TypeAlias = ClassificationTarget | RegressionTarget
