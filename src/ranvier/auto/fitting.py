@@ -26,6 +26,7 @@ from ranvier.model import Ensemble, Model, RegressionTarget
 from ranvier.model.evaluation import judge_held_out
 from ranvier.model.intervals import Intervals
 from ranvier.model.model import LearningCurve
+from ranvier.model.thresholds import tune_decisions
 from ranvier.training.checkpoint import Checkpointer, named_arrays, open_checkpoint
 from ranvier.training.progress import Listener, Progress, ProgressTracker
 
@@ -135,6 +136,7 @@ def _model_of(
     if problem.split in ("times", "given"):  # A baseline must know no more than the model does.
         known = np.delete(known, rows)
     outputs = target.activate(blended.z)
+    target = tune_decisions(target, problem.metric, data, rows, outputs)
     held_out, sample = judge_held_out(
         target, problem.split, problem.metric, data, rows, outputs, random, known
     )

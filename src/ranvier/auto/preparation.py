@@ -45,6 +45,7 @@ class AutoConfig:
     align_images: bool = True
     categorical_features: Sequence[Any] = ()
     class_weight: str | Mapping[Any, float] | None = None
+    pos_label: object = None
     random_state: int | np.random.RandomState | None = None
     end: float = np.inf
     """When the time limit runs out, on `perf_counter`'s clock."""
@@ -60,7 +61,7 @@ def prepare(
 ) -> tuple[Problem, Dataset]:
     """The problem, and the raw rows behind it. Of the validation rows, X is left out."""
     data = _checked(data, "y")
-    target = _fit_target(data, config.task)
+    target = _fit_target(data, config)
     by_class = _class_weights(target, data, config)
 
     def counted(rows: Dataset) -> Dataset:
@@ -134,9 +135,10 @@ def _are_images(data: Dataset) -> bool:
     return not isinstance(data.X, Table)
 
 
-def _fit_target(data: Dataset, task: Task) -> Target:
-    if task == "classification":
-        return ClassificationTarget.fit(data.target_names, data.y)
+def _fit_target(data: Dataset, config: AutoConfig) -> Target:
+    if config.task == "classification":
+        classes = ClassificationTarget.fit(data.target_names, data.y)
+        return classes.with_shares(classes.y_true(data.y), data.weights, config.pos_label)
     target = RegressionTarget(data.target_names, LOSSES["squared_error"])
     return target.standardised(target.y_true(data.y))
 

@@ -18,6 +18,7 @@ from ranvier.formulas.activations import softplus
 from ranvier.model import RegressionTarget, Target
 from ranvier.model.metrics import METRICS
 from ranvier.model.model import Split
+from ranvier.model.thresholds import GAINS
 
 QUANTILES = 513
 SAMPLED_ROWS = 20_000
@@ -131,8 +132,9 @@ class Problem:
         return (2 if is_squared else 1) / self.target.outputs
 
     def error(self, z: Array, rows: Array) -> float:
-        """By the metric, with 0 for perfection."""
-        if self.metric == "log_loss" or self.link == "identity":
+        """By the metric, with 0 for perfection. One that will move the threshold needs only good
+        probabilities."""
+        if self.metric in ("log_loss", *GAINS) or self.link == "identity":
             return self.loss(z, rows)
         metric, prediction = METRICS[self.metric], self.target.prediction(self.target.activate(z))
         score = metric(self.y_true[rows], prediction, self.weights_of(rows))

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
 
 from ranvier.cli.console import printable
 from ranvier.engines.interface import Array
@@ -12,13 +15,15 @@ from ranvier.features.inference import WHY_IGNORED
 from ranvier.features.numbers import CLOCK, STOPWATCH
 from ranvier.features.schema import CategoryColumn, Column, DateColumn, NumberColumn
 from ranvier.messages import counted, quote
-from ranvier.model.metrics import METRICS, Scores
+from ranvier.model import ClassificationTarget, Target
+from ranvier.model.metrics import METRICS, Scores, leading_metrics
 from ranvier.model.model import HeldOut
 from ranvier.training.state import Epoch
 
 _MOST_LISTED = 60
 """In a table with more columns, the plain numbers share a line."""
 _MOST_TARGETS = 20
+_MOST_CLASSES = 12
 
 _NUMBERS = "numbers"
 
@@ -79,6 +84,19 @@ def of_targets(names: Sequence[str], classes: Sequence[Array] | None) -> Iterato
         yield f"and {len(names) - _MOST_TARGETS:,} more targets"
 
 
+def of_class_counts(labels: Array, is_sample: bool) -> Iterator[str]:
+    """Of many classes, the commonest and the rarest."""
+    classes, counts = np.unique(labels, return_counts=True)
+    order = np.argsort(-counts, kind="stable")
+    shown = order if len(order) <= _MOST_CLASSES else np.r_[order[:5], order[-5:]]
+    width = min(max(len(quote(classes[i])) for i in shown), 30)
+    for i in shown:
+        rows = f"{counts[i]:{len(f'{counts.max():,}')},}  {counts[i] / len(labels):6.1%}"
+        yield f"  {quote(classes[i]):{width}}  {rows}" + " of the sample" * is_sample
+        if len(shown) < len(order) and i == shown[4]:
+            yield f"  ... {len(order) - len(shown):,} more"
+
+
 def of_shape(shape: Sequence[int]) -> str:
     """Width first, as people say it."""
     size = "x".join(map(str, shape[:2][::-1])) + " pixels"
@@ -91,24 +109,46 @@ def of_epoch(epoch: Epoch) -> str:
     return figures if score is None else f"{figures}  validation loss {-score:.4g}"
 
 
-def of_scores(title: str, found: Scores | HeldOut) -> Iterator[str]:
-    """First the share of wrong classes, or the root mean squared error; and then the rest."""
+def of_scores(title: str, target: Target, found: Scores | HeldOut) -> Iterator[str]:
+    """The most telling score first. Accuracy is then shown as the share of wrong classes."""
     scores, baseline = found.scores, found.baseline
-    lead = "accuracy" if "accuracy" in scores else "rmse"
-    if lead == "accuracy":
-        name, own, trivial = "error", f"{1 - scores[lead]:.2%}", f"{1 - baseline[lead]:.2%}"
-    else:
-        name, own, trivial = METRICS[lead].title, _figure(scores[lead]), _figure(baseline[lead])
-    yield (
-        f"{title} {name} {own} on {counted(found.rows, 'row')} "
-        f"(baseline, always the {METRICS[lead].baseline}: {trivial})"
-    )
-    for name, value in scores.items():
-        if name != lead and not math.isnan(value):
-            label = METRICS[name].title if name in METRICS else name.replace("_", " ").capitalize()
-            has_baseline = name in baseline and name != "r2"  # R2 is measured against its own.
-            beside = f" (baseline {_figure(baseline[name])})" if has_baseline else ""
-            yield f"  {label:17}  {_figure(value)}{beside}"
+    order = dict.fromkeys([*leading_metrics(target, baseline), *scores])
+    names = [name for name in order if not math.isnan(scores[name])] or [*order]
+
+    def figure(name: str, value: float) -> str:
+        return f"{1 - value:.2%}" if name == names[0] == "accuracy" else _figure(value)
+
+    for name in names:
+        label = METRICS[name].title if name in METRICS else name.replace("_", " ").capitalize()
+        own = figure(name, scores[name])
+        if isinstance(found, HeldOut) and name == found.metric and found.standard_error:
+            error = found.standard_error
+            own += (
+                f" +/- {error:.2%}"
+                if own.endswith("%")
+                else f" +/- {_figure(float(f'{error:.2g}'))}"
+            )
+        trivial = figure(name, baseline[name]) if name in baseline else ""
+        if name == names[0]:
+            label = "error" if name == "accuracy" else label if label.isupper() else label.lower()
+            guess = f"always {METRICS[name].guess(target)}: {trivial}"
+            yield f"{title} {label} {own} on {counted(found.rows, 'row')} (baseline, {guess})"
+        else:  # R2 is measured against its baseline, and any guess can have a recall of 1.
+            has_baseline = trivial and name not in ("r2", "recall")
+            yield f"  {label:17}  {own}" + (f" (baseline {trivial})" if has_baseline else "")
+
+
+def decision_keys(target: Target) -> dict[str, Any]:
+    """For JSON: the positive class and its threshold, if there is one target of two classes."""
+    if not (isinstance(target, ClassificationTarget) and target.is_binary):
+        return {}
+    positive = target.classes[0].tolist()[target.positives[0]]
+    return {"positive": positive, "threshold": target.thresholds[0]}
+
+
+def of_decision(target: Target) -> Iterator[str]:
+    if keys := decision_keys(target):
+        yield f"Positive class {quote(keys['positive'])}, at a threshold of {keys['threshold']:.4g}"
 
 
 def of_drift(changes: Sequence[Change]) -> Iterator[str]:

@@ -18,7 +18,10 @@ def run(options: Evaluate) -> None:
     if report:
         ranvier.report.check_installed()
     model, notes = read_model(options.model), list[str]()
-    data = read_labelled(model.inputs, model.target, file, options.target, note=notes.append)
+    if options.threshold is not None:
+        model = model.with_threshold(options.threshold)
+    columns = options.target, options.weight
+    data = read_labelled(model.inputs, model.target, file, *columns, note=notes.append)
     scores = evaluate(model, data, threads, check := model.drift_check())
     notes += filter(None, [check.warning()])
     for remark in notes:  # They have waited, so that an error gets one line and no more.
@@ -27,7 +30,9 @@ def run(options: Evaluate) -> None:
         ranvier.report.write_report(report, model, data, rows=f"rows of {file}", threads=threads)
         say(f"Wrote {report}")
     if options.json:
-        show_json(scores._asdict() | {"drift": [each._asdict() for each in check.changes()]})
+        drift = [each._asdict() for each in check.changes()]
+        show_json(scores._asdict() | descriptions.decision_keys(model.target) | {"drift": drift})
     else:
-        show_lines(descriptions.of_scores("Test", scores))
+        show_lines(descriptions.of_scores("Test", model.target, scores))
+        show_lines(descriptions.of_decision(model.target))
         show_lines(descriptions.of_drift(check.changes()))

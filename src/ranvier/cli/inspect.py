@@ -30,6 +30,7 @@ def _record(model: Model) -> dict[str, Any]:
         "task": target.task,
         "targets": target.names,
         "classes": [each.tolist() for each in classes],
+        **descriptions.decision_keys(target),
         "columns": columns,
         "picture_shape": model.image_shape,
         **_networks(model),
@@ -66,4 +67,5 @@ def _lines(model: Model) -> Iterator[str]:
         shown = ", ".join(map(str, fact)) if isinstance(fact, list) else fact
         yield f"{name.capitalize()}: {f'{fact:,}' if isinstance(fact, int) else shown or 'none'}"
     if model.held_out:
-        yield from descriptions.of_scores("Held-out", model.held_out)
+        yield from descriptions.of_scores("Held-out", target, model.held_out)
+    yield from descriptions.of_decision(target)

@@ -24,7 +24,9 @@ _OPTION_FOR = {
     "max_iter": "epochs",
     "n_iter_no_change": "patience",
     "n_jobs": "threads",
+    "pos_label": "positive",
     "random_state": "seed",
+    "sample_weight": "weight",
     "times": "time",
     "y": "target",
 }
@@ -49,6 +51,11 @@ Data = Annotated[
 ]
 Model = Annotated[Path, typer.Argument(help="A file from `ranvier train` or from `model.save`.")]
 Json = Annotated[bool, _option(None, "Give the result as JSON.", "--json")]
+Weight = Annotated[str | None, _option("COLUMN", "How much each row counts.")]
+Threshold = Annotated[
+    float | None,
+    _option("P", "Predict the positive class from this probability. [default: the model's]"),
+]
 Coverage = Annotated[
     float | None, _option("SHARE", "How many true values the intervals hold. [default: 0.9]")
 ]
@@ -107,6 +114,16 @@ class _Learning:
         Literal["classification", "regression"] | None,
         _option(None, "[default: chosen from the target]"),
     ] = None
+    metric: Annotated[
+        str | None, _option("NAME", "What to aim for: f1, balanced_accuracy, mae and others.")
+    ] = None
+    positive: Annotated[
+        str | None, _option("CLASS", "The positive one of two classes. [default: the rarer]")
+    ] = None
+    class_weight: Annotated[
+        list[str] | None, _option("CLASS=WEIGHT", "Repeat for more classes; or give balanced.")
+    ] = None
+    weight: Weight = None
     time_limit: Annotated[float | None, _option("SECONDS", "Shorten the training to this.")] = None
     seed: Annotated[
         int, _option("N", "The same seed gives the same model. [default: 0]", min=0, max=2**32 - 1)
@@ -141,9 +158,6 @@ class _Learning:
 class EnsembleOptions:
     effort: Annotated[
         Literal["fast", "default", "best"] | None, _option(None, "How hard to try.")
-    ] = None
-    metric: Annotated[
-        str | None, _option("NAME", "What to aim for: accuracy, roc_auc, mae and others.")
     ] = None
     augment: Annotated[
         bool | None, _option(None, "Shift, rotate and warp images.", "--augment")
@@ -221,6 +235,19 @@ class Train(NetworkOptions, MachineOptions, FileOptions, EnsembleOptions, _Learn
             raise ValueError(f"--hidden takes widths such as 256,64, or none; not {hidden!r}")
         return tuple(map(int, re.findall(r"\d+", hidden)))
 
+    def class_weights(self) -> dict[str, float] | str | None:
+        """By each class's text."""
+        if not self.class_weight or self.class_weight == ["balanced"]:
+            return "balanced" if self.class_weight else None
+        try:
+            pairs = [each.rsplit("=", 1) for each in self.class_weight]
+            return {label: float(weight) for label, weight in pairs}
+        except ValueError:
+            given = " ".join(self.class_weight)
+            raise ValueError(
+                f"--class-weight takes balanced, or such as yes=5; not {given!r}"
+            ) from None
+
     def image_size(self) -> tuple[int, int] | None:
         if self.picture_size is None:
             return None
@@ -239,6 +266,7 @@ class _Predicting:
     keep: Annotated[
         list[str] | None, _option("COLUMN", "Copy a column to the output. Repeat for more.")
     ] = None
+    threshold: Threshold = None
     coverage: Coverage = None
     only_prediction: Annotated[
         bool, _option(None, "Leave out probabilities and intervals.", "--only-prediction")
@@ -260,6 +288,8 @@ class _Evaluating:
     target: Annotated[
         list[str] | None, _option("COLUMN", "The column of true values. [default: as in training]")
     ] = None
+    threshold: Threshold = None
+    weight: Weight = None
     report: Report = None
     json: Json = False
 

@@ -33,7 +33,10 @@ def run(options: Predict) -> None:
         raise ValueError(f"--explain takes a number of reasons from 1, not {options.explain}")
     out = None if options.out == Path("-") else options.out
     check_outputs({"--out": (out, PREDICTIONS)}, [options.model, options.data])
-    blocks = _blocks(read_model(options.model), options)
+    model = read_model(options.model)
+    if options.threshold is not None:
+        model = model.with_threshold(options.threshold)
+    blocks = _blocks(model, options)
     if out is None:
         _write(blocks, CsvWriter(printable if sys.stdout.isatty() else None), _to_standard_output)
         return

@@ -20,15 +20,17 @@ from ranvier.cli.options import EnsembleOptions, MachineOptions, NetworkOptions,
 from ranvier.cli.outputs import CHECKPOINT, MODEL, REPORT, check_outputs, free_name, may_replace
 from ranvier.data.dataset import Dataset, Task
 from ranvier.data.loading import as_dataset
+from ranvier.data.target_columns import find_class
 from ranvier.engines import choose_engine, is_gpu
 from ranvier.estimators.base import Estimator
 from ranvier.estimators.pipeline import MLPPipeline
 from ranvier.features import ImageInputs
 from ranvier.features.encoders import Encoder
 from ranvier.messages import Argument, Message, counted
-from ranvier.model import Model
+from ranvier.model import ClassificationTarget, Model, Target
 from ranvier.model.evaluation import evaluate, read_test
-from ranvier.model.metrics import Scores
+from ranvier.model.metrics import Scores, has_rare_class
+from ranvier.model.model import HeldOut
 from ranvier.resources import Budget, allowed_threads
 from ranvier.training.checkpoint import check_early, is_folder
 from ranvier.training.progress import Listener, ProgressDisplay
@@ -48,11 +50,17 @@ def run(options: Train) -> None:
     with connected(options.scheduler):
         roles: dict[str, Any] = {"groups": options.group, "times": options.time}
         data = as_dataset(
-            file, options.target, **roles, task=options.task, budget=budget, note=announcer.note
+            file,
+            options.target,
+            options.weight,
+            **roles,
+            task=options.task,
+            budget=budget,
+            note=announcer.note,
         )
         test_file = options.file(options.test) if options.test else None
-        test = read_test(data, test_file, budget, announcer.note)
-        estimator = _estimator(options, data.task)
+        test = read_test(data, test_file, options.weight, budget, announcer.note)
+        estimator = _estimator(options, data.task, _class_arguments(options, data))
         saved = None
         try:
             with ProgressDisplay(sys.stderr, descriptions.of_epoch) as display:
@@ -81,7 +89,8 @@ def _check(options: Train) -> None:
     if options.checkpoint_interval is not None and not options.checkpoint:
         raise ValueError("--checkpoint-interval needs --checkpoint")
     # Only the data can show the task, and so which metrics there are.
-    _estimator(replace(options, metric=options.metric and "auto"), options.task)._check_arguments()
+    _estimator(replace(options, metric=None), options.task, {})._check_arguments()
+    options.class_weights()
     if is_gpu(options.device) and not options.scheduler:
         choose_engine(options.device)
     checkpoint = options.checkpoint
@@ -94,7 +103,29 @@ def _check(options: Train) -> None:
         ranvier.report.check_installed()
 
 
-def _estimator(options: Train, task: Task | None) -> Estimator:
+def _class_arguments(options: Train, data: Dataset) -> dict[str, Any]:
+    """Those that only a classifier takes, with its own labels in place of the options' text."""
+    weights = options.class_weights()
+    arguments = {"class_weight": weights, "pos_label": options.positive}
+    given: dict[str, Any] = {name: each for name, each in arguments.items() if each is not None}
+    if given and data.task != "classification":
+        raise ValueError(
+            Message(Argument(min(given)), " is for classes, but the target is numbers")
+        )
+    if given:
+        classes = np.unique(data.y[:, 0])
+
+        def label(text: str, argument: str) -> Any:
+            return classes.tolist()[find_class(text, classes, argument)]
+
+        if isinstance(weights, dict):
+            given["class_weight"] = {label(k, "class_weight"): w for k, w in weights.items()}
+        if options.positive is not None:
+            given["pos_label"] = label(options.positive, "pos_label")
+    return given
+
+
+def _estimator(options: Train, task: Task | None, for_classes: dict[str, Any]) -> Estimator:
     """An ensemble, unless some option describes a network."""
     network, ensemble = options.arguments(NetworkOptions), options.arguments(EnsembleOptions)
     if network and ensemble:
@@ -102,10 +133,11 @@ def _estimator(options: Train, task: Task | None) -> Estimator:
         raise ValueError(
             Message(one, " describes one network, but ", other, " is for the ensemble")
         )
-    common = options.arguments(MachineOptions) | {"random_state": options.seed}
+    common = options.arguments(MachineOptions) | for_classes | {"random_state": options.seed}
     name = ("MLP" if network else "Auto") + ("Regressor" if task == "regression" else "Classifier")
     kind = estimator_class(name, options.scheduler)
     shared: dict[str, Any] = {
+        "metric": options.metric or "auto",
         "time_limit": options.time_limit,
         "align_images": not options.no_align,
     }
@@ -147,6 +179,9 @@ class _Announcer:
         classes = list(map(np.unique, data.y.T)) if data.task == "classification" else None
         for line in descriptions.of_targets(data.target_names, classes):
             say(line)
+        if classes and len(classes) == 1:
+            for line in descriptions.of_class_counts(data.y[:, 0], is_sample=bool(data.blocks)):
+                say(line)
         waiting, self._waiting = self._waiting or [], None
         for remark in waiting:
             note(remark)
@@ -179,9 +214,11 @@ def _finish(
 ) -> None:
     """Score and report. The results come last, since their reader may have left."""
     threads, held_out = allowed_threads(options.threads), model.held_out
-    results: dict[str, Scores] = {}
+    results: dict[str, Scores | HeldOut] = {}
     if held_out:
-        results["Held-out"] = Scores(held_out.rows, held_out.scores, held_out.baseline)
+        results["Held-out"] = held_out
+        if advice := _advice_on_threshold(model.target, held_out):
+            note(advice)
     else:
         results["Training"] = evaluate(model, data, threads)
     try:
@@ -204,13 +241,26 @@ def _finish(
         _show(model, saved, results, options.json)
 
 
-def _show(model: Model, saved: Path, results: dict[str, Scores], as_json: bool) -> None:
+def _advice_on_threshold(target: Target, held_out: HeldOut) -> str | None:
+    is_usual = isinstance(target, ClassificationTarget) and target.is_binary and not target.is_tuned
+    if is_usual and has_rare_class(target, held_out.baseline) and held_out.scores["recall"] < 0.5:
+        return (
+            f"the model finds {held_out.scores['recall']:.0%} of the positive rows: to find more, "
+            "train with --metric f1, or predict with a lower --threshold"
+        )
+    return None
+
+
+def _show(model: Model, saved: Path, results: dict[str, Scores | HeldOut], as_json: bool) -> None:
     if as_json:
         target = model.target
         names = target.names if len(target.names) > 1 else target.names[0]
-        scores = {key.lower().replace("-", "_"): each._asdict() for key, each in results.items()}
-        show_json({"model": str(saved), "task": target.task, "target": names} | scores)
+        record: dict[str, Any] = {"model": str(saved), "task": target.task, "target": names}
+        for title, each in results.items():
+            record[title.lower().replace("-", "_")] = {k: getattr(each, k) for k in Scores._fields}
+        show_json(record | descriptions.decision_keys(target))
         return
     show_lines([f"Saved {saved}"])
     for title, each in results.items():
-        show_lines(descriptions.of_scores(title, each))
+        show_lines(descriptions.of_scores(title, model.target, each))
+    show_lines(descriptions.of_decision(model.target))

@@ -23,7 +23,7 @@ from ranvier.features.numbers import CLOCK, parse_number
 from ranvier.features.schema import NumberColumn, read_strictly
 from ranvier.features.table import Cells, ColumnError, Table
 from ranvier.features.text import MISSING, category_of, factorise, text_of, tidy
-from ranvier.messages import Argument, Message, Note, ignore, quote
+from ranvier.messages import Argument, Message, Note, ignore, quote, quote_some
 
 Label: TypeAlias = bool | int | float | str
 
@@ -215,6 +215,15 @@ def _class_finder(labels: Sequence[Label]) -> Callable[[Any], int]:
         return next((index_of[form] for form in forms if form in index_of), _UNSEEN)
 
     return find
+
+
+def find_class(label: object, classes: Array, argument: str) -> int:
+    """The index of the class that an argument names, perhaps as text."""
+    labels = classes.tolist()
+    if (index := _class_finder(labels)(label)) < 0:
+        problem = f" names {quote(label)}, which is none of the classes {quote_some(labels)}"
+        raise ValueError(Message(Argument(argument), problem, nearest_class(label, labels)))
+    return index
 
 
 def nearest_class(label: object, classes: Sequence[object]) -> str:

@@ -191,6 +191,7 @@ class Auto(Estimator):
             align_images=bool(self.align_images),
             categorical_features=[] if picks is None else rules.as_list(picks),
             class_weight=getattr(self, "class_weight", None),
+            pos_label=getattr(self, "pos_label", None),
             random_state=self.random_state,
             end=perf_counter() + (self.time_limit or math.inf),
             budget=Budget.of(self.max_memory),
@@ -244,16 +245,21 @@ class AutoClassifier(Classifier, Auto):
     ----------
     metric : str, default="auto"
         What the blend of networks is chosen for, and `held_out_score_` gives: "log_loss" (which
-        "auto" means), "brier", "accuracy", "balanced_accuracy" or "roc_auc".
+        "auto" means), "brier", "accuracy", "roc_auc" or "average_precision". With "f1",
+        "precision", "recall" or "balanced_accuracy", held-out rows choose `threshold_`.
     class_weight : dict, "balanced" or None, default=None
+    pos_label : optional
+        Of two classes, the positive one. By default it is the rarer.
     """
 
     class_weight: str | Mapping[Any, float] | None = None
+    pos_label: str | int | float | None = None
 
     _TASK = "classification"
     _RULES = _RULES | {
         "metric": rules.one_of("auto", *metric_names("classification")),
         "class_weight": rules.CLASS_WEIGHT,
+        "pos_label": rules.NONE | rules.LABEL,
     }
 
 

@@ -290,6 +290,26 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return self._target.probabilities(outputs)
 
     @property
+    def pos_label_(self) -> Any:
+        """The positive one of two classes. For several targets, a list."""
+        target = _of_two_classes(self, "pos_label_")
+        labels = [each[i] for each, i in zip(target.classes, target.positives, strict=True)]
+        return labels if len(labels) > 1 else labels[0]
+
+    @property
+    def threshold_(self) -> Any:
+        """`predict` gives `pos_label_` where its probability, or margin, is at least this.
+
+        It may be assigned. For several targets, it is an array.
+        """
+        thresholds = _of_two_classes(self, "threshold_").thresholds
+        return np.array(thresholds) if len(thresholds) > 1 else thresholds[0]
+
+    @threshold_.setter
+    def threshold_(self, threshold: Any) -> None:
+        self._model = self._fitted().with_threshold(threshold)
+
+    @property
     def _target(self) -> ClassificationTarget:
         assert isinstance(self._model.target, ClassificationTarget)
         return self._model.target
@@ -298,6 +318,13 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _of_two_classes(estimator: Estimator, attribute: str) -> ClassificationTarget:
+    target = estimator._fitted().target
+    if not isinstance(target, ClassificationTarget) or None in target.positives:
+        raise AttributeError(f"Only a model of two classes has {attribute}.")
+    return target
 
 
 class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]

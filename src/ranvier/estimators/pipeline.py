@@ -29,9 +29,10 @@ from ranvier.features.inputs import encode_complete
 from ranvier.features.schema import Encoded
 from ranvier.formulas import Loss
 from ranvier.formulas.losses import LOSSES
-from ranvier.messages import Argument, Message, Note, counted, quote
+from ranvier.messages import Argument, InvalidArgumentError, Message, Note, counted, quote
 from ranvier.model import ClassificationTarget, Model, RegressionTarget, Target
 from ranvier.model.evaluation import judge_held_out
+from ranvier.model.thresholds import GAINS, tune_decisions
 from ranvier.resources import Budget
 from ranvier.training.progress import Listener
 
@@ -56,6 +57,8 @@ class MLPPipeline(Estimator):
         float32, `stopping_metric` is the loss, and `batch_size` suits the number of rows.
     holdout : float, optional
         The share of the rows to hold out. By default a fifth, but at most 5,000 rows.
+    metric : {"auto", "f1", "precision", "recall", "balanced_accuracy"}, default="auto"
+        For a classifier, what the held-out rows choose `threshold_` for. "auto" leaves it at 0.5.
     time_limit : float, optional
         Seconds after which training stops.
     align_images : bool, default=True
@@ -66,12 +69,14 @@ class MLPPipeline(Estimator):
     estimator: MLP
     _: KW_ONLY
     holdout: float | None = None
+    metric: str = "auto"
     time_limit: float | None = None
     align_images: bool = True
 
     _RULES: ClassVar = {
         "estimator": rules.Rule("an MLPClassifier or MLPRegressor", lambda x: isinstance(x, MLP)),
         "holdout": rules.NONE | rules.SHARE,
+        "metric": rules.one_of("auto", *GAINS),
         "time_limit": rules.NONE | rules.POSITIVE,
         "align_images": rules.BOOLEAN,
     }
@@ -135,6 +140,7 @@ class MLPPipeline(Estimator):
         return self
 
     predict_proba = _estimator_has("predict_proba")(Classifier.predict_proba)
+    pos_label_, threshold_ = Classifier.pos_label_, Classifier.threshold_
 
     @_estimator_has("decision_function")  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Array:
@@ -160,6 +166,8 @@ class MLPPipeline(Estimator):
     def around(cls, network: Any, model: Model) -> Self:
         """A fitted pipeline, from its model and an estimator with the arguments that trained it."""
         pipeline, width = cls(clone(network)), model.inputs.width
+        if model.held_out and model.held_out.metric in GAINS:
+            pipeline.metric = model.held_out.metric
         inner = Model(
             MatrixInputs(width), model.ensemble, model.target.encoded(), state=model.state
         )
@@ -180,20 +188,26 @@ class MLPPipeline(Estimator):
         notes: list[str],
     ) -> None:
         inner = network.model_
-        own = ("classes",) if isinstance(outer, ClassificationTarget) else ("means", "scales")
+        own = (
+            ("classes", "decisions")
+            if isinstance(outer, ClassificationTarget)
+            else ("means", "scales")
+        )
         target = replace(inner.target, **{name: getattr(outer, name) for name in ("names", *own)})
         model = replace(inner, inputs=inputs, target=target, named=data.named, notes=tuple(notes))
         if data.blocks:  # The network has had no sample of its own.
             model = model.with_averages(inputs.transform(data.take(fold.training).X))
         model = replace(model, profile=Profile.fit(inputs, data.X, fold.training))
         if len(fold.validation):
-            metric = "rmse" if isinstance(target, RegressionTarget) else "accuracy"
+            usual = "rmse" if isinstance(target, RegressionTarget) else "accuracy"
+            metric = usual if self.metric == "auto" else self.metric
             split = next(
                 (way for way in ("groups", "times") if getattr(data, way) is not None), "rows"
             )
             outputs = network._outputs_of(X_val)
+            target = tune_decisions(target, metric, data, fold.validation, outputs)
             judged = judge_held_out(target, split, metric, data, fold.validation, outputs, random)  # type: ignore[arg-type]
-            model = replace(model, held_out=judged[0], sample=judged[1])
+            model = replace(model, target=target, held_out=judged[0], sample=judged[1])
         self.network = network
         self._publish(model)
 
@@ -211,6 +225,10 @@ class MLPPipeline(Estimator):
     def _check_arguments(self) -> None:
         super()._check_arguments()
         self.estimator._check_arguments()
+        if self.metric != "auto" and not is_classifier(self.estimator):
+            raise InvalidArgumentError(Message(Argument("metric", self.metric), " is for classes"))
+        if self.metric != "auto" and self.holdout == 0:
+            rules.refuse(self, "metric", "holdout")
 
     def _threads(self) -> int:
         return self.network._threads()
@@ -218,7 +236,9 @@ class MLPPipeline(Estimator):
     def _settings(self) -> dict[str, Any]:
         settings = self.network._settings()
         if "class_weight" in settings:  # The network's names classes by their indices.
-            settings["class_weight"] = self.estimator.class_weight
+            settings |= {
+                name: getattr(self.estimator, name) for name in ("class_weight", "pos_label")
+            }
         return settings
 
     def __sklearn_tags__(self) -> Tags:
@@ -251,6 +271,10 @@ def _split(
             )
     share = min(USUAL_HOLDOUT, MOST_HELD_OUT / len(data)) if share is None else share
     y_true = target.y_true(data.y)
+    if isinstance(target, ClassificationTarget):
+        # The network has one logit for each of several targets.
+        target = replace(target, one_logit=len(target.names) > 1)
+        target = target.with_shares(y_true, data.weights, network.pos_label)
     fold = Splitter.of(data, y_true, is_classifier(network)).holdout(share, random)
     if share and len(fold.validation) < 2:
         problem = f"{counted(len(data), 'row')} are too few to hold {share:.0%} out: pass a larger "
@@ -309,6 +333,8 @@ def _adapt(network: MLP, target: Target, rows: int, fold: Fold) -> None:
         network.batch_size = min(max(rows // 32, 16), 256)
     if not isinstance(network.batch_size, str):
         network.batch_size = min(network.batch_size, rows)
+    if isinstance(target, ClassificationTarget):
+        network.pos_label = target.positives[0] if target.is_binary else None
     if isinstance(target, ClassificationTarget) and isinstance(network.class_weight, Mapping):
         network.class_weight = dict(
             enumerate(target.class_weights(network.class_weight, np.ones(0)))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ranvier.data.dataset import Dataset, numbered_targets
+from ranvier.data.dataset import ALL_WEIGHTS_ZERO, Dataset, numbered_targets
 from ranvier.data.loading import DataFile, column_names, read_targets, read_weights, without_totals
 from ranvier.data.matching import FileMatcher, Roles, image_inputs, match_images
 from ranvier.data.scan import Sampling, scan_table
@@ -23,7 +23,7 @@ from ranvier.features.inputs import mean_and_scale
 from ranvier.messages import Argument, Message, Note, counted, ignore, quote_some
 from ranvier.model.metrics import METRICS, Metric, Scores, score
 from ranvier.model.model import HeldOut, HeldOutSample, Model, Split
-from ranvier.model.targets import ClassificationTarget, Prediction, Target
+from ranvier.model.targets import ClassificationTarget, Target
 from ranvier.resources import Budget
 from ranvier.storage.idx import LabelledImages
 from ranvier.storage.images import read_test_images
@@ -36,6 +36,8 @@ def evaluate(
     model: Model, data: Dataset, threads: int = 1, check: DriftCheck | None = None
 ) -> Scores:
     """What the terminal, its JSON and the report all show. A `check` gets to count the rows."""
+    if not len(data := data.counted()):
+        raise ValueError(ALL_WEIGHTS_ZERO)
     y_true = model.target.y_true(data.y, allow_unseen=True)
     X = (check or model.inputs).transform(data.X)
     prediction = model.prediction(X, model.outputs_of(X, threads), threads=threads)
@@ -100,7 +102,9 @@ def _standard_error(
     whole, scores = target.prediction(outputs[rows]), []
     for part in range(count):
         kept = places[rows] % count != part
-        prediction = Prediction(whole.values[kept], [each[kept] for each in whole.scores])
+        prediction = replace(
+            whole, values=whole.values[kept], scores=[s[kept] for s in whole.scores]
+        )
         own = rows[kept]
         scores.append(metric(y_true[own], prediction, None if weights is None else weights[own]))
     if not np.isfinite(scores).all() or min(scores) == max(scores):
@@ -136,11 +140,16 @@ def read_labelled(
 
 
 def read_test(
-    training: Dataset, file: DataFile | None, budget: Budget | None, note: Note
+    training: Dataset,
+    file: DataFile | None,
+    sample_weight: str | None,
+    budget: Budget | None,
+    note: Note,
 ) -> Callable[[Model], Dataset] | None:
     """Test rows for a model yet to be trained: the file's, or those that came with the images.
 
-    They are read at once, so that most faults show before the training.
+    They are read at once, so that most faults show before the training. They are weighted if they
+    have the column `sample_weight`.
     """
     if not isinstance(training.X, Table):
         images = (
@@ -168,7 +177,10 @@ def read_test(
         names = list(map(table.find, training.target_names))
     except ColumnError as error:
         raise ValueError(Message(f"in {file}, ", error)) from None
-    return lambda model: label_table(model.inputs, model.target, table, file.hints, note, names)
+    weight = sample_weight if sample_weight and table.has(sample_weight) else None
+    return lambda model: label_table(
+        model.inputs, model.target, table, file.hints, note, names, weight
+    )
 
 
 def scan_labelled(file: DataFile, numbers: Any, budget: Budget | None, note: Note) -> Table:

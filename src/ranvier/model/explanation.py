@@ -76,7 +76,7 @@ def output_names(target: Target) -> list[str]:
 
 
 def is_binary(target: Target) -> bool:
-    return isinstance(target, ClassificationTarget) and list(map(len, target.classes)) == [2]
+    return isinstance(target, ClassificationTarget) and target.is_binary
 
 
 def main_outputs(target: Target, outputs: Array) -> Array:
@@ -86,14 +86,14 @@ def main_outputs(target: Target, outputs: Array) -> Array:
     if isinstance(target, RegressionTarget):
         levels = np.array(target.quantiles or [0.5])
         return firsts * len(levels) + int(abs(levels - 0.5).argmin())
-    if target.multilabel or is_binary(target):
-        return firsts + is_binary(target)
+    if target.multilabel or target.is_binary:
+        return firsts if target.multilabel else firsts + (target.positives[0] or 0)
     return np.asarray(np.cumsum([0, *map(len, target.classes[:-1])]) + target.choose(outputs))
 
 
 def explain(model: Model, rows: Any, output: Any = None, background: Any = None) -> Explanation:
     """`output` is an index among `output_names`, or one for each row. By default all are
-    explained, but of two classes only the second. `background` replaces the training rows."""
+    explained, but of two classes only the positive. `background` replaces the training rows."""
     X, names = model.inputs.transform(rows), output_names(model.target)
     averages = model.averages
     if background is not None:
@@ -107,10 +107,12 @@ def explain(model: Model, rows: Any, output: Any = None, background: Any = None)
         )
         advice = Argument("background", text=", or pass some typical rows as background")
         raise ValueError(Message(problem, advice))
-    if output is None and not is_binary(model.target):
+    if output is None and isinstance(target := model.target, ClassificationTarget):
+        output = target.positives[0] if target.is_binary else None
+    if output is None:
         chosen = np.broadcast_to(np.arange(len(names)), (X.shape[0], len(names)))
     else:
-        chosen = checked_outputs(1 if output is None else output, X.shape[0], len(names))[:, None]
+        chosen = checked_outputs(output, X.shape[0], len(names))[:, None]
 
     widths = [layer.inputs for each in model.ensemble.members for layer in each.network.layers]
     step = BLOCK_VALUES // (len(averages[0]) * max(*widths, model.target.outputs)) + 1

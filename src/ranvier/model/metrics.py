@@ -1,12 +1,14 @@
 """Scores of predictions. To add a metric, write its function and list it in `METRICS`.
 
-Each function takes one target's true values, what was predicted for it, and the rows' weights.
+Each function takes one target's true values, what was predicted for it, and the rows' weights. It
+gives one score, or an array with a score for each class.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -56,10 +58,55 @@ def _area(positive: Array, score: Array, weights: Array | None) -> float:
 
 
 def ranked_counts(positive: Array, scores: Array, weights: Array | None) -> tuple[Array, ...]:
-    """The distinct scores, falling, and the true and the false positives at or above each."""
+    """The distinct scores, falling, and the true and the false positives at or above each.
+
+    `positive` is a mask, or each row's chance of being positive.
+    """
     negated, ranks = np.unique(-scores, return_inverse=True)
     scale = 1.0 if weights is None else weights
-    return -negated, *(np.bincount(ranks, each * scale).cumsum() for each in (positive, ~positive))
+    return -negated, *(
+        np.bincount(ranks, each * scale).cumsum() for each in (positive, 1 - positive)
+    )
+
+
+def _by_class(y_true: Array, predicted: Array, weights: Array | None) -> tuple[Array, ...]:
+    """For each class, the weight of its hits, of the rows predicted as it, and of its own rows."""
+    predicted, scale = np.broadcast_to(predicted, y_true.shape), 1.0 if weights is None else weights
+    size = max(y_true.max(), predicted.max(), 1) + 1
+    hits = np.bincount(y_true, (predicted == y_true) * scale, size)
+    return hits, np.bincount(predicted, weights, size), np.bincount(y_true, weights, size)
+
+
+def _rate(hits: Array, among: Array, occurs: Array) -> Array:
+    """As in scikit-learn, 0 of 0 is 0. But a class that occurs on neither side has no score."""
+    return np.where(occurs > 0, hits / np.where(among > 0, among, 1), np.nan)
+
+
+def precision(y_true: Array, predicted: Array, weights: Array | None) -> Array:
+    hits, flagged, actual = _by_class(y_true, predicted, weights)
+    return _rate(hits, flagged, flagged + actual)
+
+
+def recall(y_true: Array, predicted: Array, weights: Array | None) -> Array:
+    hits, flagged, actual = _by_class(y_true, predicted, weights)
+    return _rate(hits, actual, flagged + actual)
+
+
+def f1(y_true: Array, predicted: Array, weights: Array | None) -> Array:
+    hits, flagged, actual = _by_class(y_true, predicted, weights)
+    return _rate(2 * hits, flagged + actual, flagged + actual)
+
+
+def average_precision(y_true: Array, scores: Array, weights: Array | None) -> Array:
+    """The mean, over a class's rows, of the precision among the rows that score as high."""
+    found, scale = np.full(scores.shape[1], np.nan), 1.0 if weights is None else weights
+    for index in np.unique(y_true):
+        positive, negated = y_true == index, -scores[:, index]
+        # Only the class's own scores are thresholds, which spares a sort of all the rows.
+        ranks = (steps := np.unique(negated[positive])).searchsorted(negated)
+        hits, rows = (np.bincount(ranks, w)[: len(steps)] for w in (positive * scale, weights))
+        found[index] = hits @ (hits.cumsum() / rows.cumsum()) / hits.sum()
+    return found
 
 
 def rmse(y_true: Array, predicted: Array, weights: Array | None) -> float:
@@ -83,17 +130,36 @@ def r2(y_true: Array, predicted: Array, weights: Array | None) -> float:
 class Metric(NamedTuple):
     title: str
     task: Task
-    of_target: Callable[[Array, Array, Array | None], float]
+    function: Callable[[Array, Array, Array | None], float | Array]
     higher_is_better: bool
     reads: Literal["values", "scores", "probabilities"] = "values"
     """Scores may be margins too."""
-    baseline: Literal["commonest class", "class shares", "mean", "median"] = "mean"
+    baseline: Literal["commonest class", "positive class", "class shares", "mean", "median"] = (
+        "mean"
+    )
     """The best prediction by this metric that ignores the inputs."""
+
+    def guess(self, target: Target) -> str:
+        """The baseline in words. Where no class is positive, the commonest stands in."""
+        lacks_one = isinstance(target, ClassificationTarget) and None in target.positives
+        stands_in = lacks_one and self.baseline == "positive class"
+        return "the commonest class" if stands_in else f"the {self.baseline}"
+
+    def of_target(
+        self, y_true: Array, predicted: Array, weights: Array | None, positive: int | None
+    ) -> float:
+        """Of scores for each class: the positive one's, or else their mean."""
+        found = self.function(y_true, predicted, weights)
+        if not isinstance(found, np.ndarray):
+            return found
+        return float(np.nanmean(found) if positive is None else found[positive])
 
     def __call__(self, y_true: Array, prediction: Prediction, weights: Array | None) -> float:
         """The mean over the targets for which it is defined."""
         predicted = prediction.values.T if self.reads == "values" else prediction.scores
-        each = [self.of_target(*pair, weights) for pair in zip(y_true.T, predicted, strict=True)]
+        positives = prediction.positives or [None] * y_true.shape[1]
+        targets = zip(y_true.T, predicted, positives, strict=True)
+        each = [self.of_target(y, own, weights, positive) for y, own, positive in targets]
         defined = [value for value in each if not math.isnan(value)]
         return sum(defined) / len(defined) if defined else math.nan
 
@@ -107,6 +173,12 @@ METRICS = {
         "Balanced accuracy", _CLASSES, balanced_accuracy, True, baseline="commonest class"
     ),
     "roc_auc": Metric("ROC AUC", _CLASSES, roc_auc, True, "scores", "class shares"),
+    "average_precision": Metric(
+        "Average precision", _CLASSES, average_precision, True, "scores", "class shares"
+    ),
+    "precision": Metric("Precision", _CLASSES, precision, True, baseline="positive class"),
+    "recall": Metric("Recall", _CLASSES, recall, True, baseline="positive class"),
+    "f1": Metric("F1", _CLASSES, f1, True, baseline="positive class"),
     "rmse": Metric("RMSE", "regression", rmse, False),
     "mae": Metric("MAE", "regression", mae, False, baseline="median"),
     "r2": Metric("R2", "regression", r2, True),
@@ -126,6 +198,28 @@ class Scores(NamedTuple):
     """The same, for each metric's own best guess."""
 
 
+RARE = 0.2
+"""A class is rare with less than this much of an equal share: of two classes, a tenth."""
+
+_LEADING = ("accuracy", "balanced_accuracy", "roc_auc", "log_loss", "rmse", "mae", "r2")
+_LEADING_IF_RARE = ("average_precision", "f1", "precision", "recall", *_LEADING[1:4])
+
+
+def has_rare_class(target: Target, baseline: Mapping[str, float]) -> bool:
+    """In training. For a model that does not know, the scored rows' `baseline` shows it."""
+    if not isinstance(target, ClassificationTarget):
+        return False
+    if shares := [each.shares for each in target.decisions if each.shares]:
+        return bool(np.mean([min(each) * len(each) for each in shares]) < RARE)
+    return baseline["accuracy"] > 1 - RARE / 2
+
+
+def leading_metrics(target: Target, baseline: Mapping[str, float]) -> list[str]:
+    """The few that tell most, in order. With a rare class, accuracy tells nothing."""
+    names = _LEADING_IF_RARE if has_rare_class(target, baseline) else _LEADING
+    return [name for name in names if name in baseline]
+
+
 def score(
     target: Target,
     y_true: Array,
@@ -143,11 +237,14 @@ def score(
         widths = np.maximum(list(map(len, target.classes)), y_true.max(axis=0) + 1)
         pairs = zip(prediction.scores, widths, strict=True)
         padded = [np.pad(p.astype(float), ((0, 0), (0, n - p.shape[1]))) for p, n in pairs]
-        prediction = Prediction(prediction.values, padded)
+        prediction = replace(prediction, scores=padded)
         totals = [np.bincount(y, known_weights, n) for y, n in zip(known_y.T, widths, strict=True)]
         shares = [np.broadcast_to(each / each.sum(), (len(y_true), len(each))) for each in totals]
-        guess = Prediction(np.array([list(map(np.argmax, totals))]), shares)
+        commonest = list(map(np.argmax, totals))
+        positive = [c if p is None else p for c, p in zip(commonest, target.positives, strict=True)]
+        guess = replace(prediction, values=np.array([commonest]), scores=shares)
         guesses = dict.fromkeys(("commonest class", "class shares"), guess)
+        guesses["positive class"] = replace(guess, values=np.array([positive]))
     else:
         y_true, known_y = y_true.astype(float), known_y.astype(float)
         mean = np.average(known_y, 0, known_weights)

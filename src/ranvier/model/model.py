@@ -18,7 +18,7 @@ from ranvier.messages import Argument, Message
 from ranvier.model.ensemble import MOST_AVERAGES, Ensemble
 from ranvier.model.intervals import Intervals
 from ranvier.model.metrics import metric_names
-from ranvier.model.targets import Prediction, RegressionTarget, Target
+from ranvier.model.targets import ClassificationTarget, Prediction, RegressionTarget, Target
 from ranvier.network import Network
 from ranvier.network.embedding import CategoricalEmbedding
 from ranvier.training.state import TrainingState
@@ -148,6 +148,12 @@ class Model:
             return self
         most = 1 if self.image_shape else MOST_AVERAGES
         return replace(self, averages=self.ensemble.averages(X, most, fewest))
+
+    def with_threshold(self, threshold: Any) -> Model:
+        """It predicts the positive of two classes wherever that one's score is at least this."""
+        if not isinstance(self.target, ClassificationTarget):
+            raise ValueError(Message(Argument("threshold"), " is for a model of two classes"))
+        return replace(self, target=self.target.with_threshold(threshold))
 
     def drift_check(self) -> DriftCheck:
         """For one input. Its `transform` stands in for that of `inputs`."""

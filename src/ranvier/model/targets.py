@@ -8,6 +8,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,7 +17,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from ranvier.data.dataset import stack_columns
-from ranvier.data.target_columns import nearest_class
+from ranvier.data.target_columns import find_class, nearest_class
 from ranvier.engines.interface import Array
 from ranvier.features.inputs import mean_and_scale
 from ranvier.formulas import Loss
@@ -24,7 +25,7 @@ from ranvier.formulas.decisions import competing, gives_probabilities, logistic_
 from ranvier.formulas.losses import LOSSES
 from ranvier.formulas.outputs import OUTPUTS, Output, softmax
 from ranvier.formulas.vocabulary import Element
-from ranvier.messages import InvalidArgumentError, quote, quote_some
+from ranvier.messages import Argument, InvalidArgumentError, Message, quote, quote_some
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,38 @@ class Prediction:
     """For each target, the probabilities of its classes, or else their margins."""
     bounds: Mapping[str, Array] = field(default_factory=dict)
     """An interval's ends, or quantiles, each by its name and in the shape of `values`."""
+    positives: Sequence[int | None] = ()
+    """For each target of classes, the index of the positive one if there are two."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """How the scores of one target's classes become a class. By default the highest wins."""
+
+    shares: tuple[float, ...] = ()
+    """Of each class among the training rows, if they are known."""
+    positive: int | None = None
+    """The index of one of two classes."""
+    threshold: float | None = None
+    """The positive class is predicted where its score is at least this."""
+    balance: float = 0.0
+    """Among more classes, each probability is first divided by its class's share to this power."""
+
+    def choose(self, scores: Element) -> Element:
+        if self.threshold is not None and self.positive is not None:
+            flagged = scores[:, self.positive : self.positive + 1] >= self.threshold
+            return (flagged if self.positive else ~flagged).astype(int)
+        if self.balance:
+            scores = scores * np.maximum(self.shares, 1e-12) ** -self.balance
+        return scores.argmax(1, keepdims=True)
+
+    def suits(self, classes: int) -> bool:
+        return (
+            self.positive in ((0, 1) if classes == 2 else (None,))
+            and len(self.shares) in ((classes,) if self.balance else (0, classes))
+            and all(0 <= each <= 1 for each in (*self.shares, self.balance))
+            and math.isfinite(self.threshold or 0)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +105,8 @@ class ClassificationTarget(_Target):
     """Whether each target has one logit, for its second class, rather than one for each class."""
     sparse: bool = False
     """Whether the labels came as a sparse matrix, and so are predicted as one."""
+    decisions: tuple[Decision, ...] = ()
+    """One for each target, or none."""
 
     task: Literal["classification"] = field(default="classification", init=False)
 
@@ -81,6 +116,11 @@ class ClassificationTarget(_Target):
             raise ValueError("each target needs a name and classes")
         if self.one_logit and not sizes <= ({2} if self.multilabel else {1, 2}):
             raise ValueError("one logit can only decide between two classes")
+        if self.decisions and not (
+            len(self.decisions) == len(self.classes)
+            and all(map(Decision.suits, self.decisions, map(len, self.classes)))
+        ):
+            raise ValueError("the decisions do not suit the classes")
 
     @classmethod
     def fit(cls, names: tuple[str, ...], y: Array) -> ClassificationTarget:
@@ -101,6 +141,63 @@ class ClassificationTarget(_Target):
         loss = LOSSES["softmax_log_loss" if len(names) == 1 else "binary_log_loss"]
         return cls(names, loss, classes, multilabel)
 
+    def with_shares(
+        self, y_true: Array, weights: Array | None, pos_label: object = None
+    ) -> ClassificationTarget:
+        """Of two classes, the positive one is `pos_label`, or else the rarer in these rows."""
+        decisions = []
+        for column, classes in zip(y_true.T, self.classes, strict=True):
+            totals = np.bincount(column, weights, len(classes)).tolist()
+            shares = tuple(each / total for each in totals) if (total := sum(totals)) else ()
+            positive = int(self.multilabel or totals[0] >= totals[-1])
+            decisions.append(Decision(shares, positive if len(classes) == 2 else None))
+        if pos_label is not None:
+            if not self.is_binary:
+                problem = " is for one target of two classes"
+                raise InvalidArgumentError(Message(Argument("pos_label"), problem))
+            named = find_class(pos_label, self.classes[0], "pos_label")
+            decisions = [replace(decisions[0], positive=named)]
+        return replace(self, decisions=tuple(decisions))
+
+    def with_threshold(self, threshold: Any) -> ClassificationTarget:
+        """One number, or one for each target."""
+        name, count = Argument("threshold", text="threshold_"), len(self.classes)
+        if None in self.positives:
+            raise ValueError(Message(name, " is for a model of two classes"))
+        given = np.asarray(threshold)
+        low, high = (0, 1) if self.gives_probabilities else (-1e300, 1e300)
+        is_numeric = given.dtype.kind in "iuf" and given.shape in ((), (count,))
+        if not (is_numeric and np.all((low <= given) & (given <= high))):
+            wanted = "from 0 to 1" if self.gives_probabilities else "a finite number"
+            raise ValueError(Message(name, f" must be {wanted}; got {threshold!r}"))
+        each = np.broadcast_to(given, count).astype(float).tolist()
+        pairs = zip(self._decisions, each, strict=True)
+        return replace(self, decisions=tuple(replace(d, threshold=t) for d, t in pairs))
+
+    @cached_property
+    def is_binary(self) -> bool:
+        return len(self.classes) == 1 and len(self.classes[0]) == 2
+
+    @cached_property
+    def positives(self) -> tuple[int | None, ...]:
+        return tuple(each.positive for each in self._decisions)
+
+    @property
+    def thresholds(self) -> list[float]:
+        """For targets of two classes: the positive one's score from which it is predicted."""
+        usual = 0.5 if self.gives_probabilities else 0.0
+        return [usual if each.threshold is None else each.threshold for each in self._decisions]
+
+    @cached_property
+    def is_tuned(self) -> bool:
+        """Whether a class may be predicted though another has a higher score."""
+        return any(each.threshold is not None or each.balance for each in self.decisions)
+
+    @cached_property
+    def _decisions(self) -> tuple[Decision, ...]:
+        usual = (Decision(positive=1 if len(each) == 2 else None) for each in self.classes)
+        return self.decisions or tuple(usual)
+
     @cached_property
     def multilabel(self) -> bool:
         return self.one_logit and len(self.names) > 1
@@ -117,7 +214,7 @@ class ClassificationTarget(_Target):
         return competing(self._loss_output) if len(self.classes) == 1 else None
 
     @cached_property
-    def threshold(self) -> float:
+    def _midpoint(self) -> float:
         """The output above which a lone logit stands for the second class."""
         return threshold_of(self.loss)
 
@@ -178,8 +275,13 @@ class ClassificationTarget(_Target):
 
     def choose(self, outputs: Element) -> Element:
         """The index of each row's class, with a column for each target."""
+        if self.is_tuned and self.multilabel:
+            scores = outputs if self.gives_probabilities else self.margins(outputs)
+            return scores >= np.array(self.thresholds)
+        if self.is_tuned:
+            return np.hstack(list(map(Decision.choose, self.decisions, self.scores(outputs))))
         if self.one_logit:
-            return outputs > (self.threshold if len(self.classes[0]) > 1 else np.inf)
+            return outputs > (self._midpoint if len(self.classes[0]) > 1 else np.inf)
         if len(self.classes) == 1:
             return outputs.argmax(1, keepdims=True)
         return np.hstack([outputs[:, own].argmax(1, keepdims=True) for own in self._spans])
@@ -208,7 +310,7 @@ class ClassificationTarget(_Target):
         if self.gives_probabilities:
             second, first = outputs, 1.0 - outputs
         else:
-            second, first = outputs - self.threshold, self.threshold - outputs
+            second, first = outputs - self._midpoint, self._midpoint - outputs
         if not self.multilabel:
             return [np.hstack([first, second])]
         return list(np.stack([first.T, second.T], axis=2))
@@ -223,15 +325,17 @@ class ClassificationTarget(_Target):
     def margins(self, outputs: Element) -> Element:
         """As `decision_function`, but with one column, for the second class, if there are two."""
         if self.one_logit:
-            return outputs - self.threshold
+            return outputs - self._midpoint
         return outputs if self.outputs > 2 else outputs[:, 1:2] - outputs[:, 0:1]
 
     def prediction(self, outputs: Array) -> Prediction:
-        return Prediction(self.choose(outputs).astype(int), self.scores(outputs))
+        values = self.choose(outputs).astype(int)
+        return Prediction(values, self.scores(outputs), positives=self.positives)
 
     def encoded(self) -> ClassificationTarget:
         """The target of a network that is given `y_true` as its y."""
-        return replace(self, classes=tuple(np.arange(len(each)) for each in self.classes))
+        classes = tuple(np.arange(len(each)) for each in self.classes)
+        return replace(self, classes=classes, decisions=())
 
     @cached_property
     def _spans(self) -> list[slice]:

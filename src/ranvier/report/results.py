@@ -15,7 +15,7 @@ from ranvier.engines.interface import Array
 from ranvier.features.encoders import MatrixInputs
 from ranvier.model import ClassificationTarget, Model, Prediction
 from ranvier.model.ensemble import some_of
-from ranvier.model.explanation import is_binary, output_names
+from ranvier.model.explanation import output_names
 
 MOST_ROWS = 100_000
 MOST_CELLS = 20_000_000
@@ -134,7 +134,7 @@ class Results:
             np.hstack(scores),
             target.gives_probabilities,
             multilabel=len(target.names) > 1,
-            positive=1 if is_binary(target) else None,
+            positive=target.positives[0] if target.is_binary else None,
             weights=self.data.weights,
         )
 

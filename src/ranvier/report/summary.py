@@ -12,12 +12,11 @@ import numpy as np
 
 from ranvier.messages import counted, listed, number, shortened
 from ranvier.model import Model, RegressionTarget, Target
-from ranvier.model.metrics import METRICS, Scores
+from ranvier.model.metrics import METRICS, Scores, leading_metrics
 from ranvier.network import Network
 
 _KINDS = {"number": "of numbers", "category": "of categories", "date": "of dates"}
-_SHOWN = ("accuracy", "balanced_accuracy", "roc_auc", "log_loss", "rmse", "mae", "r2")
-_PERCENTAGES = ("accuracy", "balanced_accuracy")
+_PERCENTAGES = ("accuracy", "balanced_accuracy", "precision", "recall")
 
 _CARD = (
     "display:inline-flex;flex-wrap:wrap;gap:8px 24px;align-items:center;padding:10px 14px;"
@@ -36,10 +35,11 @@ def headlines(model: Model, scores: Scores) -> Iterator[Headline]:
     """The few scores at the top of the page, each beside what it should be compared with."""
     targets = len(model.target.names)
     over = f"mean of {targets:,} targets; " * (targets > 1)
-    for name in _SHOWN:
+    for name in leading_metrics(model.target, scores.baseline):
         if not math.isnan(value := scores.scores.get(name, math.nan)):
             metric, spell = METRICS[name], "{:.2%}".format if name in _PERCENTAGES else number
-            remark = f"{over}always the {metric.baseline}: {spell(scores.baseline[name])}"
+            guess = metric.guess(model.target)
+            remark = f"{over}always {guess}: {spell(scores.baseline[name])}"
             yield Headline(metric.title, spell(value), remark)
     if (inside := scores.scores.get("within_interval")) is not None:
         assert isinstance(model.target, RegressionTarget)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache
 from typing import Any, ClassVar, Self
 
@@ -43,6 +43,7 @@ _RULES = rules.RULES | {
     "label_smoothing": rules.SHARE,
     "focal_gamma": rules.NOT_NEGATIVE,
     "class_weight": rules.CLASS_WEIGHT,
+    "pos_label": rules.NONE | rules.LABEL,
 }
 
 
@@ -78,6 +79,8 @@ class MLPClassifier(Classifier, MLP):
     focal_gamma : float, default=2
         How strongly "focal" plays down the rows that are already right.
     class_weight : dict, "balanced" or None, default=None
+    pos_label : optional
+        Of two classes, the one that `threshold_` and the report are about. By default the rarer.
     """
 
     _: KW_ONLY
@@ -86,6 +89,7 @@ class MLPClassifier(Classifier, MLP):
     label_smoothing: float = 0.0
     focal_gamma: float = 2.0
     class_weight: str | Mapping[Any, float] | None = None
+    pos_label: str | int | float | None = None
 
     _RULES: ClassVar = _RULES
 
@@ -145,7 +149,12 @@ class MLPClassifier(Classifier, MLP):
         elif data.y.shape[1] == 1 and not options.incremental:
             given = distinct_labels(data.y[:, 0])
         if previous is None:
-            return self._target_of(data.target_names, given, sparse.issparse(y))
+            target = self._target_of(data.target_names, given, sparse.issparse(y))
+            if target.multilabel and self.pos_label is None:  # There may be thousands.
+                return target
+            # One call of partial_fit does not show how common each class is.
+            seen = data.take(slice(0)) if options.incremental else data
+            return target.with_shares(target.y_true(seen.y), seen.weights, self.pos_label)
         known, (classes, *others) = self._target, self._target.classes
         if given is not None and not others and not np.array_equal(given, classes):
             raise ValueError(
@@ -154,7 +163,8 @@ class MLPClassifier(Classifier, MLP):
                 else "warm_start can only be used where `y` has the same classes as in the "
                 f"previous call to fit. Previously got {classes}, `y` has {given}"
             )
-        return self._target_of(known.names, classes, known.sparse)
+        target = self._target_of(known.names, classes, known.sparse)
+        return replace(target, decisions=known.decisions) if known.decisions else target
 
     def _assigned_target(self, outputs: int) -> Target:
         if not hasattr(self, "classes_"):
@@ -163,7 +173,9 @@ class MLPClassifier(Classifier, MLP):
         names = numbered_targets(len(self.classes_) if multilabel else 1)
         return self._target_of(names, np.asarray(self.classes_), False)
 
-    def _target_of(self, names: tuple[str, ...], classes: Any, is_sparse: bool) -> Target:
+    def _target_of(
+        self, names: tuple[str, ...], classes: Any, is_sparse: bool
+    ) -> ClassificationTarget:
         """Several names are multilabel, and then `classes` is not read."""
         multilabel = len(names) > 1
         if not (count := len(names if multilabel else classes)):

@@ -138,6 +138,8 @@ def _their_activation(activations: list[Any]) -> str:
 
 def _check_output(target: Target) -> None:
     if isinstance(target, ClassificationTarget):
+        if target.is_tuned:
+            raise ValueError("scikit-learn's MLP has no threshold_, and would predict otherwise.")
         two_units = target.outputs <= 2 and not target.one_logit
         theirs = [] if two_units else ["logistic" if target.one_logit else "softmax"]
     else:

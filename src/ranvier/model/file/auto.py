@@ -31,7 +31,7 @@ from ranvier.model.file.records import (
 )
 from ranvier.model.intervals import Intervals, mirrored
 from ranvier.model.model import HeldOut, LearningCurve, Model
-from ranvier.model.targets import ClassificationTarget, RegressionTarget, Target
+from ranvier.model.targets import ClassificationTarget, Decision, RegressionTarget, Target
 from ranvier.serialization.records import decode_setting, encode_setting
 
 _TABLES, _TEXT_TABLES = ("knots", "errors", "factors", "growth"), ("ngrams", "vectors", "offsets")
@@ -42,13 +42,15 @@ class ClassesRecord:
     names: tuple[str, ...]
     columns: tuple[ClassificationRecord, ...]
     multilabel: bool
+    decisions: tuple[Decision, ...] = ()
     kind: Literal["classification"] = "classification"
 
     def restore(self, tensors: Tensors) -> tuple[Target, None]:
         if self.multilabel and len(self.names) < 2:
             raise ValueError("multilabel targets are several, with two classes each")
         classes = tuple(column.class_array() for column in self.columns)
-        return ClassificationTarget.for_log_loss(self.names, classes, self.multilabel), None
+        target = ClassificationTarget.for_log_loss(self.names, classes, self.multilabel)
+        return replace(target, decisions=self.decisions), None
 
 
 @dataclass(frozen=True)
@@ -192,7 +194,7 @@ class AutoDocument:
         record: ClassesRecord | ScalesRecord
         if isinstance(target, ClassificationTarget):
             columns = tuple(map(ClassificationRecord.of, target.classes))
-            record = ClassesRecord(target.names, columns, target.multilabel)
+            record = ClassesRecord(target.names, columns, target.multilabel, target.decisions)
         else:
             assert intervals is not None
             record = ScalesRecord.of(target, intervals, tensors)

@@ -31,7 +31,7 @@ from ranvier.model.file.records import (
     tensors_of,
 )
 from ranvier.model.model import HeldOut, Model
-from ranvier.model.targets import ClassificationTarget, RegressionTarget, Target
+from ranvier.model.targets import ClassificationTarget, Decision, RegressionTarget, Target
 from ranvier.network import Parameters
 from ranvier.serialization.records import (
     GeneratorRecord,
@@ -103,6 +103,7 @@ class MLPDocument:
     target_names: tuple[str, ...] | None = None
     held_out: HeldOut | None = None
     profile: Profile | None = None
+    decisions: tuple[Decision, ...] = ()
 
     @classmethod
     def of(cls, model: Model, version: int) -> tuple[MLPDocument, Tensors]:
@@ -126,6 +127,7 @@ class MLPDocument:
             target_names=target.names,
             held_out=model.held_out,
             profile=model.profile,
+            decisions=target.decisions if isinstance(target, ClassificationTarget) else (),
         )
         return document, tensors_of(parameters, "layers") | _training_tensors(model.state)
 
@@ -161,7 +163,7 @@ class MLPDocument:
         classes = (np.arange(2),) * count if task.multilabel else (task.class_array(),)
         one_logit = task.multilabel or outputs == 1
         return ClassificationTarget(
-            names, loss, classes, one_logit, task.sparse, output_name=self.output
+            names, loss, classes, one_logit, task.sparse, self.decisions, output_name=self.output
         )
 
 
