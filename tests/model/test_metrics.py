@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics as theirs
 
-from ranvier.model import metrics
+from ranvier.model import Prediction, metrics
 
 
 @settings(max_examples=25)
@@ -36,3 +36,21 @@ def test_metrics_agree_with_scikit_learn(seed, classes, weighted):
         (metrics.r2(a, b, w), theirs.r2_score(a, b, sample_weight=w)),
     ]
     np.testing.assert_allclose(*zip(*pairs, strict=True))
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 1000), st.sampled_from([0, 1, None]), st.booleans())
+def test_scores_by_class_are_the_positive_ones_or_their_mean(seed, positive, weighted):
+    random, classes = np.random.default_rng(seed), 4 if positive is None else 2
+    y, p = np.arange(30) % classes, random.integers(1, 4, (30, classes)) / 4
+    predicted = random.integers(0, random.integers(1, classes + 1), 30)  # Some never are.
+    w, own = random.random(30) if weighted else None, [positive]
+    labels = range(classes) if positive is None else own
+    expected = theirs.precision_recall_fscore_support(
+        y, predicted, labels=labels, average="macro", sample_weight=w, zero_division=0
+    )[:3]
+    areas = [theirs.average_precision_score(y == i, p[:, i], sample_weight=w) for i in labels]
+    prediction = Prediction(predicted[:, None], [p], positives=own)
+    names = "precision", "recall", "f1", "average_precision"
+    found = [metrics.METRICS[name](y[:, None], prediction, w) for name in names]
+    np.testing.assert_allclose(found, [*expected, np.mean(areas)])
