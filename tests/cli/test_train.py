@@ -50,12 +50,12 @@ def houses(rows=400):
     return pd.DataFrame({"id": range(rows), "area": area, "town": town, "price": price})
 
 
-def test_a_table_of_amounts_on_any_scale(train):
+def test_regression_on_any_scale(train):
     frame = houses()
     frame.assign(price=frame.price.mask(frame.id < 3)).to_csv("houses.csv", index=False)
     result = train("houses.csv --target price --epochs 500")
     assert re.search(
-        r"id +ignored: it identifies.*\n +area +numbers\n +town +3 categ", result.stderr
+        r"id +ignored: .*identifiers.*\n +area +numbers\n +town +3 categ", result.stderr
     )
     assert "left out 3 rows without a target" in result.stderr
     assert figure(r"RMSE ([\d,.]+)", result.stdout) < 0.03 * frame.price.std()

@@ -120,22 +120,18 @@ def of_scores(title: str, target: Target, found: Scores | HeldOut) -> Iterator[s
 
     for name in names:
         label = METRICS[name].title if name in METRICS else name.replace("_", " ").capitalize()
-        own = figure(name, scores[name])
-        if isinstance(found, HeldOut) and name == found.metric and found.standard_error:
-            error = found.standard_error
-            own += (
-                f" +/- {error:.2%}"
-                if own.endswith("%")
-                else f" +/- {_figure(float(f'{error:.2g}'))}"
-            )
-        trivial = figure(name, baseline[name]) if name in baseline else ""
+        own, trivial = figure(name, scores[name]), figure(name, baseline.get(name, math.nan))
         if name == names[0]:
             label = "error" if name == "accuracy" else label if label.isupper() else label.lower()
             guess = f"always {METRICS[name].guess(target)}: {trivial}"
-            yield f"{title} {label} {own} on {counted(found.rows, 'row')} (baseline, {guess})"
+            line = f"{title} {label} {own} on {counted(found.rows, 'row')} (baseline, {guess})"
         else:  # R2 is measured against its baseline, and any guess can have a recall of 1.
-            has_baseline = trivial and name not in ("r2", "recall")
-            yield f"  {label:17}  {own}" + (f" (baseline {trivial})" if has_baseline else "")
+            has_baseline = name in baseline and name not in ("r2", "recall")
+            line = f"  {label:17}  {own}" + (f" (baseline {trivial})" if has_baseline else "")
+        if isinstance(found, HeldOut) and name == found.metric and found.standard_error:
+            error = float(f"{found.standard_error:.2g}")
+            line += f", standard error {f'{error:.2%}' if own.endswith('%') else _figure(error)}"
+        yield line
 
 
 def decision_keys(target: Target) -> dict[str, Any]:
