@@ -65,7 +65,7 @@ COUNT = Rule("a positive integer", lambda x: isinstance(x, _WHOLE) and x > 0)
 POSITIVE = number("above 0", lambda x: 0 < x < math.inf)
 NOT_NEGATIVE = number("of at least 0", lambda x: 0 <= x < math.inf)
 SHARE = number("of at least 0 and below 1", lambda x: 0 <= x < 1)
-LABEL = Rule("a class", lambda x: isinstance(x, (str, np.bool_, *_REAL)))
+LABEL = Rule("a class", lambda x: isinstance(x, (str, np.bool_, *_REAL)) and x == x)
 CLASS_WEIGHT = (
     NONE
     | one_of("balanced")

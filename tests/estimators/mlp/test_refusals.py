@@ -17,7 +17,8 @@ QUICK = {"hidden_layer_sizes": (4,), "max_iter": 2, "random_state": 0}
 @pytest.mark.parametrize("kind", [MLPClassifier, MLPRegressor])
 @pytest.mark.parametrize("value", ["nonsense", np.nan, -1.5, [[1]], np.ones((2, 2)), 1j], ids=repr)
 def test_every_argument_is_checked(X, targets, kind, value):
-    for name in kind().get_params().keys() - {"checkpoint" if isinstance(value, str) else ""}:
+    allowed = {"'nonsense'": {"checkpoint", "pos_label"}, "-1.5": {"pos_label"}}
+    for name in kind().get_params().keys() - allowed.get(repr(value), set()):
         with pytest.raises(ValueError, match=f"The '{name}' parameter of {kind.__name__} must be"):
             kind(**{name: value}).fit(X, targets["binary"])
 
