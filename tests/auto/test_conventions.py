@@ -17,7 +17,10 @@ from ranvier import AutoClassifier, AutoRegressor
 from ranvier.auto.listening import Listener
 from ranvier.features import Hints, as_table
 
-BAGGED = {"check_sample_weight_equivalence_on_dense_data": "repeated rows fall in other folds"}
+BAGGED = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "repeated rows change the folds and batches"
+    for kind in ("dense", "sparse")
+}
 
 
 @parametrize_with_checks(
@@ -132,7 +135,7 @@ def test_categorical_features_by_name_position_or_mask(regressor, X, chosen):
 
 
 def test_hints_settle_spellings_and_a_listener_hears_all(regressor, X, capsys):
-    table = as_table({"row": np.arange(400.0) + 0.5, "size": [f"1,{i:03}" for i in range(400)]})
+    table = as_table({"n": np.arange(400), "x": X[:, 1], "size": [f"1,{i:03}" for i in range(400)]})
     with pytest.raises(ValueError, match="decimals or thousands"):
         regressor().fit(table, X[:, 0])
     notes, inputs, progress = [], [], []
@@ -141,7 +144,7 @@ def test_hints_settle_spellings_and_a_listener_hears_all(regressor, X, capsys):
     model.fit(table, {"mass": X[:, 0]}, hints=Hints(decimal=","), listener=listener)
     assert inputs == [model.model_.inputs]
     assert notes == model.notes_
-    assert "counts the rows" in notes[0]
+    assert "numbers the rows" in notes[0]
     fractions = [each.fraction for each in progress]
     assert fractions == sorted(fractions)
     assert progress[-1][:2] == (1, 0)
@@ -161,7 +164,7 @@ ROWS = np.arange(400)
         ({"categorical_features": [3]}, {}, "does not fit the 3 columns"),
         ({"categorical_features": ["size"]}, {}, "no column 'size'"),
         ({"class_weight": {True: 0, False: 0}}, {}, "weight is zero"),
-        ({}, {"X": sparse.eye(400, format="csr")}, "dense data is required"),
+        ({}, {"X": sparse.eye(400, 2000) * np.nan}, "cannot hold NaN"),
         ({}, {"X": np.ones((400, 2))}, "no column is left"),
         ({}, {"X": np.full((400, 2, 2), np.nan)}, "NaN"),
         ({}, {"y": np.ones(400)}, "only 1 class"),

@@ -106,3 +106,19 @@ def test_a_class_with_one_row_keeps_its_column(classifier, X):
     assert list(model.classes_) == ["no", "odd", "yes"]
     assert model.predict_proba(X).shape == (400, 3)
     assert 7 not in model.held_out_sample_.rows
+
+
+def test_towns_that_explain_half_of_the_target_are_not_taken_for_customers(regressor, new_X):
+    town = np.arange(1000) % 25
+    effect = np.random.default_rng(2).normal(size=25)
+    y = (effect / effect.std() * np.sqrt(0.55))[town] + np.sqrt(0.45) * new_X[:, 0]
+    assert regressor().fit({"town": [f"t{each}" for each in town]}, y).notes_ == []
+
+
+def test_a_whole_number_has_a_smooth_effect_unless_the_rows_show_otherwise(regressor):
+    random = np.random.default_rng(0)
+    months, noise = random.integers(73, size=(3000, 1)), random.normal(size=3000)
+    grid, effects = np.arange(73.0)[:, None], random.normal(size=73)
+    smooth = regressor().fit(months, np.sqrt(months[:, 0]) + noise)
+    assert smooth.predict(grid + 0.001) == pytest.approx(smooth.predict(grid), abs=0.01)
+    assert regressor().fit(months, effects[months[:, 0]] + noise).score(grid, effects) > 0.9

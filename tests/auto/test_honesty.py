@@ -116,3 +116,46 @@ def test_weights_shift_predictions_as_repeats_do(classifier, regressor, new_X):
     assert regressor().fit(new_X, y, times).predict(new_X).mean() == pytest.approx(0.8, abs=0.04)
     balanced = classifier(class_weight="balanced").fit(new_X, np.arange(1000) % 5 == 0)
     assert balanced.predict_proba(new_X)[:, 1].mean() == pytest.approx(0.5, abs=0.06)
+
+
+def test_copies_of_a_row_share_a_fold(classifier, X):
+    flips = np.random.default_rng(5).random(400) < 0.5
+    once = classifier(metric="accuracy").fit(X, flips)
+    model = classifier(metric="accuracy").fit(np.tile(X, (4, 1)), np.tile(flips, 4))
+    assert model.held_out_score_ < 0.58
+    assert "1,200 rows" in model.notes_[0]
+    for each in (once, model):  # Copies are no further evidence.
+        assert each.held_out_.standard_error == pytest.approx(0.5 / 20, rel=0.35)
+
+
+def test_rows_that_are_alike_by_chance_are_no_copies(classifier):
+    X = np.random.default_rng(0).integers(5, size=(1500, 3))
+    model = classifier(metric="accuracy").fit(X, X.sum(axis=1) > 6)
+    assert model.notes_ == []
+
+
+@pytest.mark.parametrize(("name", "step"), [("customerid", 7), ("n", 1), ("Invoice No", 3)])
+def test_a_number_that_rises_with_the_rows_is_left_out(classifier, X, name, step):
+    rows = {name: 1001 + np.arange(400) * step, "x": X[:, 0]}
+    model = classifier(metric="accuracy").fit(rows, np.arange(400) < 200)
+    assert model.held_out_score_ < 0.6
+    assert repr(name) in model.notes_[0]
+
+
+@pytest.mark.parametrize(("name", "step"), [("weight", 7), ("paid", 7), ("day", 1)])
+def test_a_measurement_by_which_the_rows_are_sorted_stays(regressor, X, name, step):
+    rows = {name: np.arange(400) * step, "x": X[:, 0]}
+    assert regressor(metric="r2").fit(rows, np.arange(400) + 50 * X[:, 0]).held_out_score_ > 0.95
+
+
+@pytest.mark.parametrize("leak", ["refund", "closed on", "status"])
+def test_a_column_that_gives_the_target_away_is_named(classifier, X, leak):
+    y = X[:, 0] + X[:, 1] > 0
+    columns = {
+        "refund": np.where(y, 1 + abs(X[:, 2]), 0),
+        "closed on": np.where(y, X[:, 2], np.nan),
+        "status": np.where(y, "left", "here"),
+    }
+    (note,) = classifier().fit({"x": X[:, 0], leak: columns[leak]}, y).notes_
+    assert repr(leak) in note and "leak" in note
+    assert classifier().fit({"x": X[:, 0], "other": X[:, 1]}, y).notes_ == []

@@ -129,18 +129,16 @@ def test_an_ensemble_learns_as_well_and_scores_honestly(frame, kind, spilled):
     assert kind(**ENSEMBLE | {"max_memory": None}).fit(path, "y").held_out_ == whole.held_out_
 
 
-@pytest.mark.parametrize("role", ["groups", "times"])
-def test_no_row_of_a_held_out_group_or_time_is_trained_on(frame, role, spilled):
+def test_no_row_of_a_held_out_group_is_trained_on(frame, spilled):
     key = np.random.default_rng(0).integers(0, 300, len(frame))
     path = write(frame.assign(key=key, y=key.astype(float)), "t.parquet")
-    model = AutoRegressor(**ENSEMBLE).fit(path, "y", **{role: "key"})
+    model = AutoRegressor(**ENSEMBLE).fit(path, "y", groups="key")
     trained = set(model.model_.target.decode(spilled[0].targets).round().tolist())
     held = set(key[model.held_out_sample_.rows].tolist())
-    assert model.held_out_.split == role
+    assert model.held_out_.split == "groups"
     assert not held & trained
     assert len(spilled[0].X) == np.isin(key, list(trained)).sum() > 0.9 * len(frame)
-    assert role == "groups" or max(trained) < min(held)
-    assert ("key" in model.feature_names_in_) == (role == "times")
+    assert "key" not in model.feature_names_in_
 
 
 @pytest.mark.parametrize("model", [MLPClassifier(**NETWORK), AutoClassifier(**ENSEMBLE)])

@@ -3,103 +3,113 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import reduce
+from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
 from ranvier.auto.executor import Trial
 from ranvier.auto.members import Member
-from ranvier.auto.problem import Problem
+from ranvier.auto.problem import Problem, some_of
 from ranvier.engines.interface import Array
 
 SHRINKAGE = 20.0
 """The pull towards equal weights, as so many rows' worth. It keeps luck out of the score."""
-NEGLIGIBLE = 0.1
+NEGLIGIBLE = 0.2
 """A config with less than this share of an equal weight is dropped."""
-MOST_VALUES = 200_000
+MOST_VALUES, FEWEST_ROWS = 100_000, 200
 """Weights are fitted on about this many logits."""
 STEPS, SWEEPS = (0.5, 0.2, 0.07), 4
 MOST_SCALE = 5.0
 
 
-@dataclass(frozen=True, eq=False)
-class Blend:
-    weights: dict[Trial, float]
-    """For the members that are kept."""
+class OutOfFold(NamedTuple):
     rows: Array
-    z: Array
-    """The blend's logits for `rows`, each from the members that held it out."""
+    logits: dict[int, Array]
+    """For each config, from the members that held these rows out."""
+
+    @classmethod
+    def of(cls, members: Mapping[Trial, Member]) -> OutOfFold:
+        by_config: dict[int, list[Member]] = {}
+        first_fold = min(trial.fold for trial in members)
+        for trial, member in members.items():
+            # Training that was cut short may have left a config with no fold that all others have.
+            if trial._replace(fold=first_fold) in members:
+                by_config.setdefault(trial.config, []).append(member)
+        held_out = (np.unique(np.concatenate([m.rows for m in own])) for own in by_config.values())
+        rows = reduce(np.intersect1d, held_out)
+        return cls(rows, {config: _mean_logits(own, rows) for config, own in by_config.items()})
+
+    def blended(self, weights: Mapping[int, float]) -> Array:
+        terms = (weight * self.logits[config] for config, weight in weights.items())
+        return np.asarray(sum(terms), np.float64)
+
+    def sample(self) -> OutOfFold:
+        outputs = next(iter(self.logits.values())).shape[1]
+        some = some_of(np.arange(len(self.rows)), max(MOST_VALUES // outputs, FEWEST_ROWS))
+        return OutOfFold(self.rows[some], {config: z[some] for config, z in self.logits.items()})
 
 
-def blend(problem: Problem, members: Mapping[Trial, Member], random: np.random.Generator) -> Blend:
-    by_config: dict[int, list[Member]] = {}
-    first_fold = min(trial.fold for trial in members)
-    for trial, member in members.items():
-        # Training that was cut short may have left a config with no fold that all others have.
-        if trial._replace(fold=first_fold) in members:
-            by_config.setdefault(trial.config, []).append(member)
-    held_out = (np.unique(np.concatenate([m.rows for m in each])) for each in by_config.values())
-    rows = reduce(np.intersect1d, held_out)
-    logits = [_out_of_fold(each, rows) for each in by_config.values()]
-
-    some = np.sort(random.permutation(len(rows))[: max(MOST_VALUES // logits[0].shape[1], 2000)])
-    weights = _fit_weights(problem, [z[some] for z in logits], rows[some])
-    counts = Counter(trial.config for trial in members)
-    each_member = {d: float(w) / counts[d] for d, w in zip(by_config, weights, strict=True) if w}
-    kept = {trial: each_member[trial.config] for trial in members if trial.config in each_member}
-    return Blend(kept, rows, _mix(weights, logits))
-
-
-def _out_of_fold(members: Sequence[Member], rows: Array) -> Array:
-    """For each row, the mean logits of those members that held it out."""
-    total, counts = np.zeros((len(rows), members[0].z.shape[1])), np.zeros((len(rows), 1))
+def _mean_logits(members: Sequence[Member], rows: Array) -> Array:
+    total = np.zeros((len(rows), members[0].z.shape[1]), members[0].z.dtype)
+    counts = np.zeros((len(rows), 1), total.dtype)
     for member in members:
         _, places, own = np.intersect1d(rows, member.rows, assume_unique=True, return_indices=True)
         total[places] += member.z[own]
         counts[places] += 1
-    return np.asarray(total / counts)
+    return np.divide(total, counts, out=total)
 
 
-def _mix(weights: Array, logits: Sequence[Array]) -> Array:
-    return np.asarray(sum(weight * z for weight, z in zip(weights, logits, strict=True)))
+def blend_weights(problem: Problem, evidence: Sequence[OutOfFold]) -> dict[int, float]:
+    """For the configs worth keeping, the weights that do best on all of the evidence.
 
+    Weight moves to and from each config in turn. That needs no gradient, so any metric does.
+    """
+    evidence = [each.sample() for each in evidence]
+    configs = [c for c in evidence[0].logits if all(c in each.logits for each in evidence)]
+    equal: Array = np.full(len(configs), 1 / len(configs))
 
-def _fit_weights(problem: Problem, logits: Sequence[Array], rows: Array) -> Array:
-    """Moves weight to and from each config in turn. That needs no gradient, so any metric does."""
-    count = len(logits)
-    equal: Array = np.full(count, 1 / count)
+    def scales_for(weights: Array) -> list[float]:
+        named = dict(zip(configs, weights.tolist(), strict=True))
+        return [_inverse_temperature(problem, each.blended(named), each.rows) for each in evidence]
+
+    def log_error(weights: Array) -> float:
+        errors = (
+            problem.error(
+                each.blended(dict(zip(configs, (scale * weights).tolist(), strict=True))), each.rows
+            )
+            for scale, each in zip(scales, evidence, strict=True)
+        )
+        return fmean(math.log(max(error, 1e-300)) for error in errors)
+
+    def cost(weights: Array) -> float:
+        pull = SHRINKAGE / len(evidence[0].rows) * float(np.sum((weights - equal) ** 2))
+        return log_error(weights) + pull
+
     weights = equal
-    if count == 1:
-        return weights * _inverse_temperature(problem, logits[0], rows)
-    scale = _inverse_temperature(problem, _mix(equal, logits), rows)
-
-    def cost(trial: Array) -> float:
-        error = problem.error(_mix(scale * trial, logits), rows)
-        pull = SHRINKAGE / len(rows) * float(np.sum((trial - equal) ** 2))
-        return math.log(max(error, 1e-300)) + pull
-
-    least = cost(weights)
-    for step in STEPS:
+    for step in STEPS if len(configs) > 1 else ():
+        scales = scales_for(weights)
+        least = cost(weights)
         for _ in range(SWEEPS):
             before = least
-            for move in np.concatenate([np.eye(count), -np.eye(count)]) * step:
-                trial = np.maximum(weights + move, 0)
-                if (tried := cost(trial := trial / trial.sum())) < least:
-                    weights, least = trial, tried
+            for move in np.concatenate([np.eye(len(configs)), -np.eye(len(configs))]) * step:
+                moved = np.maximum(weights + move, 0)
+                if moved.any() and (tried := cost(moved := moved / moved.sum())) < least:
+                    weights, least = moved, tried
             if not least < before:
                 break
-    weights = np.where(weights < NEGLIGIBLE / count, 0, weights)
+    weights = np.where(weights < NEGLIGIBLE / len(configs), 0, weights)
     weights /= weights.sum()
-    return weights * _inverse_temperature(problem, _mix(weights, logits), rows)
+    scale = scales_for(weights)[-1]
+    return {c: scale * w for c, w in zip(configs, weights.tolist(), strict=True) if w}
 
 
 def _inverse_temperature(problem: Problem, z: Array, rows: Array) -> float:
     """The factor on logits that gives the least log loss."""
-    if problem.link == "identity":
+    if problem.regresses:
         return 1.0
 
     def cost(log_factor: float) -> float:

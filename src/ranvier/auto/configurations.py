@@ -7,6 +7,7 @@ benchmark tables, and those for images on MNIST's and Fashion-MNIST's training s
 from __future__ import annotations
 
 import math
+import sys
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -22,8 +23,11 @@ FULL_ROWS = 20_000
 """Beyond this many rows, members take fewer epochs, and then there are fewer members."""
 FEWEST_EPOCHS, FEWEST_STEPS = 4, 200
 MOST_HELD_OUT = 25_000
-MOST_CURVES = 600
-"""Over all columns. A wide table gets fewer for each, to keep its first layer in bounds."""
+MOST_INPUTS, FEW_INPUTS = 128, 16
+"""A member of a wide table reads the most relevant, unless there are two rows for each."""
+MOST_LINEAR_OUTPUTS = 100
+RACE_ROWS = 700
+"""Configs race on as many folds as hold out this many rows."""
 QUICK_ROWS = 1_100_000
 """How many rows all the members of a fast fit see between them, for every three outputs."""
 
@@ -66,6 +70,9 @@ class MemberConfig:
     vector_lr_scale: float = 1.0
     level_lr_scale: float = 0.0
     """For whole numbers taken as categories. With 0 they are numbers only."""
+    most_inputs: int = sys.maxsize
+    most_curves: int = 600
+    """Over all columns. A wide table gets fewer for each, to keep its first layer in bounds."""
 
 
 class Round(NamedTuple):
@@ -86,43 +93,47 @@ class Portfolio:
     folds_used: int
     candidates: tuple[MemberConfig, ...] = ()
     rounds: tuple[Round, ...] = ()
+    has_linear: bool = False
+    reserves: int = 0
+    """So many of the last candidates join the first round only if the others find little noise."""
 
 
 # With a level rate and a weight EMA, every epoch gives a sound model, so noisy tables stop soon.
 _AVERAGED = MemberConfig(
     schedule="level", ema_decay=0.85, patience=12, learning_rate=0.025, weight_decay=0.008
 )
-_ANNEALED = MemberConfig(
-    schedule="cosine", ema_decay=0.5, patience=20, learning_rate=0.04, weight_decay=0.004
-)
-
-_THRESHOLDS: dict[str, Any] = {
-    "activation": "selu",
-    "depth": 2,
-    "curve_units": 32,
-    "ramp_width": 0.7,
-}
+_ANNEALED = MemberConfig(schedule="cosine", ema_decay=0.5, patience=12, weight_decay=0.004)
 _STRAIGHT: dict[str, Any] = {"curve_units": 0, "curve_size": 1}
 
+# One wide layer on ramps that hardly move. It does as well as deeper ones, for less arithmetic.
+_SHALLOW = replace(
+    _ANNEALED,
+    width=256,
+    depth=1,
+    dropout=0.1,
+    epochs=32,
+    batch_size=64,
+    learning_rate=0.09,
+    curve_units=48,
+    line_lr_scale=3.4,
+    mix_lr_scale=0.05,
+    gain_lr_scale=0.3,
+    vector_lr_scale=0.4,
+)
+_SHALLOW_RELU = replace(
+    _SHALLOW,
+    width=384,
+    activation="relu",
+    dropout=0.15,
+    epochs=40,
+    batch_size=128,
+    learning_rate=0.08,
+    label_smoothing=0.02,
+    curve_units=12,
+)
+
 FOR_CLASSIFICATION = (
-    # Many steep ramps, which learn thresholds as trees do.
-    replace(
-        _AVERAGED,
-        **_THRESHOLDS,
-        curve_size=5,
-        mix_lr_scale=0.3,
-        line_lr_scale=4,
-        vector_lr_scale=0.4,
-    ),
-    # Waves, for detail at every scale.
-    replace(_AVERAGED, curve="wave", frequency=3.3, gain_lr_scale=0.2, curve_size=2, batch_size=96),
-    # Wide and smooth.
-    replace(_AVERAGED, width=192, depth=2, curve_units=8, rank_start=0.5, label_smoothing=0.03),
-    # Whole numbers taken as categories too.
-    replace(
-        _AVERAGED, **_STRAIGHT, width=80, activation="selu", line_lr_scale=0.5, level_lr_scale=1
-    ),
-    # Narrow, with ramps that move to where they are needed.
+    # Narrow and deep, with ramps that move to where they are needed.
     replace(
         _AVERAGED,
         width=64,
@@ -132,64 +143,74 @@ FOR_CLASSIFICATION = (
         mix_lr_scale=0.6,
         gain_lr_scale=2,
     ),
-)
-FOR_REGRESSION = (
-    replace(
-        _ANNEALED,
-        **_THRESHOLDS,
-        curve_size=6,
-        mix_lr_scale=0.3,
-        gain_lr_scale=1,
-        rank_start=0.6,
-        dropout=0.07,
-    ),
+    # Many steep ramps, which learn thresholds as trees do.
     replace(
         _AVERAGED,
-        width=96,
-        learning_rate=0.03,
-        gain_lr_scale=1,
-        line_lr_scale=0.6,
-        rank_start=0.7,
-        dropout=0.07,
+        activation="selu",
+        depth=2,
+        curve_units=32,
+        ramp_width=0.7,
+        curve_size=5,
+        mix_lr_scale=0.3,
+        line_lr_scale=4,
+        vector_lr_scale=0.4,
+    ),
+    _SHALLOW_RELU,
+    # Wide and smooth.
+    replace(
+        _SHALLOW_RELU,
+        width=192,
+        depth=2,
+        dropout=0.12,
+        learning_rate=0.07,
+        label_smoothing=0.03,
+        curve_units=8,
+        curve_size=3,
+    ),
+)
+# For classification, where whole numbers are codes too.
+_CODES = replace(
+    _AVERAGED, **_STRAIGHT, width=80, activation="selu", line_lr_scale=0.5, level_lr_scale=1
+)
+FOR_REGRESSION = (
+    _SHALLOW,
+    _SHALLOW_RELU,
+    # Small and quick to learn, with whole numbers as codes too.
+    replace(
+        _ANNEALED,
+        width=64,
+        depth=2,
+        dropout=0.0,
+        epochs=24,
+        batch_size=64,
+        learning_rate=0.08,
+        weight_decay=0.025,
+        curve_units=8,
+        curve_size=6,
+        rank_start=0.9,
+        line_lr_scale=4.5,
+        mix_lr_scale=0.6,
+        gain_lr_scale=1.5,
         level_lr_scale=1,
     ),
-    replace(
-        _ANNEALED,
-        width=96,
-        learning_rate=0.07,
-        curve="wave",
-        frequency=4,
-        gain_lr_scale=0.6,
-        mix_lr_scale=0.3,
-        dropout=0.07,
-    ),
-    # With no dropout and no bends in its inputs, this one can follow a smooth function closely.
-    MemberConfig(
-        **_STRAIGHT,
-        width=64,
-        depth=4,
-        activation="gelu",
-        dropout=0.0,
-        epochs=110,
-        batch_size=64,
-        learning_rate=0.06,
-        schedule="cosine",
-        beta_2=0.99,
-        weight_decay=0.0007,
-        line_lr_scale=0.1,
-    ),
-    replace(
-        _ANNEALED,
-        **_THRESHOLDS,
-        width=64,
-        epochs=64,
-        line_lr_scale=5,
-        mix_lr_scale=0.5,
-        dropout=0.03,
-    ),
+)
+# With no dropout and no bends in its inputs, this one can follow a smooth function closely.
+_PRECISE = MemberConfig(
+    **_STRAIGHT,
+    width=64,
+    depth=4,
+    activation="gelu",
+    dropout=0.0,
+    epochs=110,
+    batch_size=64,
+    learning_rate=0.06,
+    beta_2=0.99,
+    weight_decay=0.0007,
+    line_lr_scale=0.1,
 )
 _QUICK = replace(
     _ANNEALED,
+    patience=20,
     width=64,
     depth=2,
     activation="selu",
@@ -200,6 +221,32 @@ _QUICK = replace(
     rank_start=0.4,
 )
 
+
+_SPARSE = (
+    MemberConfig(
+        depth=0,
+        epochs=24,
+        learning_rate=0.1,
+        beta_2=0.999,
+        weight_decay=0.0,
+        schedule="level",
+        ema_decay=0.3,
+        patience=2,
+    ),
+    MemberConfig(
+        width=32,
+        depth=1,
+        activation="relu",
+        dropout=0.3,
+        epochs=12,
+        learning_rate=0.03,
+        beta_2=0.999,
+        weight_decay=0.0,
+        schedule="level",
+        ema_decay=0.3,
+        patience=2,
+    ),
+)
 
 # ReLU, since the engine skips its zeros.
 _IMAGES = MemberConfig(
@@ -227,18 +274,43 @@ _IMAGE_SIZES = {  # Width, epochs and members; then the same with augmentation.
 def choose(effort: Effort, problem: Problem, random: np.random.Generator) -> Portfolio:
     if isinstance(problem.inputs, ImageInputs):
         return _for_images(effort, problem)
+    if not isinstance(problem.inputs, EmbeddedInputs):
+        configs = tuple(_fitted_to(problem, each) for each in _SPARSE)
+        return Portfolio(configs, 5, 2 if effort == "fast" else 5)
+    has_linear = problem.target.outputs <= MOST_LINEAR_OUTPUTS
     if effort == "fast":
-        return _quick(problem)
-    bases = FOR_REGRESSION if problem.link == "identity" else FOR_CLASSIFICATION
+        return replace(_quick(problem), has_linear=has_linear)
+    bases = [*FOR_REGRESSION, _PRECISE] if problem.regresses else [*FOR_CLASSIFICATION]
+    bases += [_CODES] * (not problem.regresses and bool(problem.inputs.levels))
     configs = tuple(_fitted_to(problem, each) for each in bases)
+    if _is_wide(problem):
+        configs = (replace(configs[0], most_inputs=FEW_INPUTS), *configs)
     folds = 5 if effort == "default" else 8
     used = folds if problem.size <= 10 * FULL_ROWS else 2
     folds = max(folds, problem.size // MOST_HELD_OUT)
-    if effort == "default":
-        return Portfolio(configs, folds, used)
-    varied = (_variation(base, random) for base in islice(cycle(bases), 15))
-    candidates = tuple(_fitted_to(problem, each) for each in varied)
-    return Portfolio(configs, folds, used, candidates, (Round(0.5, 1, 6), Round(1.0, 2, 3)))
+    if effort == "best":
+        varied = (_variation(base, random) for base in islice(cycle(bases), 15))
+        candidates = tuple(_fitted_to(problem, each) for each in varied)
+        rounds = Round(0.5, 1, 6), Round(1.0, 2, 3)
+        return Portfolio(configs, folds, used, candidates, rounds, has_linear)
+    race = Round(1.0, math.ceil(RACE_ROWS * folds / problem.size), 2)
+    if race.folds >= used:
+        return Portfolio(configs, folds, used, has_linear=has_linear)
+    return Portfolio((), folds, used, configs, (race,), has_linear, reserves=int(problem.regresses))
+
+
+def for_text(problem: Problem) -> MemberConfig:
+    """The linear network from a text's n-grams to the target."""
+    return _fitted_to(problem, _SPARSE[0])
+
+
+def for_brief_trial(problem: Problem) -> MemberConfig:
+    """A small network, to choose a link or to learn which rows are noisy."""
+    return _fitted_to(problem, replace(_QUICK, width=32, epochs=12, curve_units=8, patience=4))
+
+
+def _is_wide(problem: Problem) -> bool:
+    return problem.inputs.width > max(3 * FEW_INPUTS, problem.size / 10)
 
 
 def _quick(problem: Problem) -> Portfolio:
@@ -247,17 +319,23 @@ def _quick(problem: Problem) -> Portfolio:
     members = int(min(max(passes // 50 * 2, 2), 6))
     epochs = int(min(max(passes / members, FEWEST_EPOCHS), 30))
     config = replace(_QUICK, epochs=epochs, width=64 if scale < 2 else 128)
-    config = _with_enough_steps(config, problem.size)
+    config = replace(
+        _with_enough_steps(config, problem.size), most_inputs=max(MOST_INPUTS, problem.size // 2)
+    )
     assert isinstance(problem.inputs, EmbeddedInputs)
     configs = (config, replace(config, level_lr_scale=1)) if problem.inputs.levels else (config,)
     return Portfolio(configs, max(6, problem.size // 4000), members // len(configs))
 
 
 def _fitted_to(problem: Problem, config: MemberConfig) -> MemberConfig:
-    """Large tables get fewer epochs of larger batches."""
-    assert isinstance(problem.inputs, EmbeddedInputs)
-    rows, curves = problem.size, MOST_CURVES // max(problem.inputs.n_curved, 1)
-    config = replace(config, curve_size=max(1, min(config.curve_size, curves)))
+    """Small tables get smaller networks, and large ones fewer epochs of larger batches."""
+    rows = problem.size
+    config = replace(
+        config,
+        width=min(config.width, max(64, 16 * (rows // 16))),
+        most_inputs=max(MOST_INPUTS, rows // 2),
+        most_curves=min(config.most_curves, max(MOST_INPUTS, rows)),
+    )
     if rows <= FULL_ROWS:
         return _with_enough_steps(config, rows)
     config = replace(

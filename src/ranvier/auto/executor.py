@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, fields, replace
 from time import perf_counter
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from ranvier.auto.members import Member, SnapshotSlot, train_member
 from ranvier.auto.problem import Problem
 from ranvier.data.splits import Fold
 from ranvier.engines import choose_engine, networks_at_once
-from ranvier.engines.interface import Engine
+from ranvier.engines.interface import Array, Engine
 from ranvier.network import Parameters
 from ranvier.training.annealing import AnnealingTrainer, Deadline
 from ranvier.training.checkpoint import Checkpointer
@@ -77,11 +77,15 @@ class EnsembleCheckpoint:
         self._slots: dict[Trial, SnapshotSlot] = {}
         self._asked: list[Trial] | None = None
 
-    def finished(self, trial: Trial, parameters: Parameters) -> Member | None:
-        """The member, if an earlier attempt finished it. Its weights go into `parameters`."""
+    def finished(self, trial: Trial, context: TrialContext) -> Member | None:
+        """The member, if an earlier attempt finished it."""
         saved = self.checkpointer.saved.get(f"member {_name(trial)}")
         if saved is None:
             return None
+        config = context.configs[trial.config]
+        parameters = Parameters(
+            networks.network_of(config, context.problem, saved["columns"]), np.float32
+        )
         parameters.flat[:] = saved["parameters"]
         return replace(Member(**saved), parameters=parameters)
 
@@ -194,8 +198,7 @@ class Executor:
 
     def _recall(self, checkpoint: EnsembleCheckpoint, trials: Sequence[Trial]) -> None:
         for trial in trials:
-            network = networks.network_of(self.context.configs[trial.config], self.context.problem)
-            if member := checkpoint.finished(trial, Parameters(network, np.float32)):
+            if member := checkpoint.finished(trial, self.context):
                 self.members[trial] = member
 
     def _progress(self, trial: Trial) -> float:
@@ -227,3 +230,30 @@ class Executor:
 
         slot = self.checkpoint.slot(trial) if self.checkpoint else None
         return train_trial(self.context, trial, engine, deadline, watch, slot)
+
+
+class CrossFitted(NamedTuple):
+    members: list[Member]
+    rows: Array
+    z: Array
+    """Out of fold, for `rows`."""
+
+
+CrossFit: TypeAlias = Callable[[Problem, MemberConfig, int], CrossFitted]
+
+
+def cross_fit(
+    problem: Problem, config: MemberConfig, parts: int, threads: int, end: float
+) -> CrossFitted:
+    """A member for each fold, as a brief step of a fit: on this machine, and with no checkpoint.
+
+    If time runs out, there may be fewer, but there is one.
+    """
+    folds = problem.folds(parts, parts, np.random.default_rng(0))
+    executor = Executor(TrialContext(problem, [config], folds, 0), threads)
+    executor.train([Trial(0, fold) for fold in range(len(folds))], end, lambda done: None)
+    if executor.interrupt:
+        raise executor.interrupt
+    members = [executor.members[trial] for trial in sorted(executor.members)]
+    rows, z = (np.concatenate([getattr(each, name) for each in members]) for name in ("rows", "z"))
+    return CrossFitted(members, rows, z)

@@ -9,6 +9,7 @@ import numpy as np
 from ranvier.auto.problem import Problem
 from ranvier.engines.interface import Array, Predictor
 from ranvier.features import EmbeddedInputs
+from ranvier.model.ensemble import take_columns
 
 SHARE_OF_ROWS = 0.08
 """Of the rows that training saw. Predicting is a third of the work, so this is 3% of the time."""
@@ -19,20 +20,24 @@ VALUES_AT_ONCE = 1 << 20
 def permutation_importances(
     problem: Problem,
     predict: Predictor,
+    columns: Array | None,
     held_out: Array,
     rows_seen: int,
     random: np.random.Generator,
     called_off: Callable[[], bool],
 ) -> Array | None:
-    """For one member. All the inputs that come from one column are shuffled together."""
+    """For a member that reads these `columns` of X. Inputs of one origin are shuffled together."""
     if not isinstance(problem.inputs, EmbeddedInputs):
         return None
     names = {name: place for place, name in enumerate(problem.inputs.schema.names)}
     origins = np.array([names[name] for name in problem.inputs.origins])
+    origins = origins if columns is None else origins[columns]
     used, budget = np.unique(origins), int(SHARE_OF_ROWS * rows_seen)
     count = min(max(budget // len(used), FEWEST_ROWS), MOST_ROWS)
     rows = np.resize(random.permutation(held_out), count)
-    X, others = problem.X[rows], problem.X[random.choice(held_out, count)]
+    X, others = (
+        take_columns(problem.X[r], columns) for r in (rows, random.choice(held_out, count))
+    )
     judge, at_once = (
         problem.judge(rows),
         max(VALUES_AT_ONCE // (X.size + count * problem.target.outputs), 1),
@@ -42,8 +47,8 @@ def permutation_importances(
     def rise(parts: Sequence[Array]) -> list[float]:
         """For each set of columns."""
         is_shuffled, found = np.zeros((len(parts), len(names)), bool), np.zeros(len(parts))
-        for mask, columns in zip(is_shuffled, parts, strict=True):
-            mask[columns] = True
+        for mask, part in zip(is_shuffled, parts, strict=True):
+            mask[part] = True
         for first in range(0, len(parts), at_once):
             if not called_off():
                 trials = np.where(
@@ -54,8 +59,8 @@ def permutation_importances(
         return found.tolist()
 
     rises = np.zeros(len(names))
-    for total, columns in _narrow_down(used, rise, max(budget // count, FEWEST_TRIALS), random):
-        rises[columns] = total / len(columns)
+    for total, part in _narrow_down(used, rise, max(budget // count, FEWEST_TRIALS), random):
+        rises[part] = total / len(part)
     return None if called_off() else rises
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ranvier.data.splits import Fold
 from ranvier.engines.interface import Array, Engine, Examples, State, StepConfig
 from ranvier.formulas.outputs import OUTPUTS
 from ranvier.formulas.schedules import Schedule, Shape
+from ranvier.model.ensemble import Ensemble, take_columns
 from ranvier.network import Parameters
 from ranvier.training.annealing import AnnealingTrainer, Deadline
 from ranvier.training.loop import Monitor, StopReason, TrainingConfig, descend
@@ -26,6 +27,8 @@ class Start:
     """A new network, and how to train it."""
 
     parameters: Parameters
+    columns: Array | None
+    """Those of X that it reads, or None for all."""
     step_config: StepConfig
     rate: float
     shape: Shape
@@ -40,6 +43,7 @@ class Start:
 @dataclass(frozen=True, eq=False)
 class Member:
     parameters: Parameters
+    columns: Array | None
     rows: Array
     z: Array
     """Its logits for `rows`, which it held out."""
@@ -58,6 +62,13 @@ class Member:
     @property
     def least_loss(self) -> float:
         return float(np.nan_to_num(self.validation_losses[self.best_epoch], nan=math.inf))
+
+
+def ensemble_of(members: Sequence[Member], weights: Sequence[float] = ()) -> Ensemble:
+    """By default, their mean."""
+    columns = [None if each.columns is None else tuple(each.columns.tolist()) for each in members]
+    weights = weights or [1 / len(members)] * len(members)
+    return Ensemble(tuple(each.parameters for each in members), tuple(weights), tuple(columns))
 
 
 @dataclass(eq=False)
@@ -80,7 +91,8 @@ def train_member(
 ) -> Member:
     """Ends with the weights of the best epoch. `watch` is given the trainer before it begins."""
     parameters, rows = start.parameters, fold.validation
-    stream = problem.stream
+    stream = problem.stream if fold is problem.only_fold else None
+    stream = stream and replace(stream, columns=start.columns)
     trainer = AnnealingTrainer(
         engine,
         parameters,
@@ -91,7 +103,8 @@ def train_member(
         deadline=deadline,
     )
     watch(trainer)
-    predict, X = engine.predictor(parameters, OUTPUTS["identity"]), read_only(problem.X[rows])
+    predict = engine.predictor(parameters, OUTPUTS["identity"])
+    X = read_only(take_columns(problem.X[rows], start.columns))
     judge = problem.judge(rows, start.logit_scales)
 
     @np.errstate(all="ignore")  # Diverging weights overflow, and the score shows it.
@@ -109,7 +122,8 @@ def train_member(
 
     weights = problem.weights
     mean_weight = 1.0 if weights is None else float(weights[fold.training].mean())
-    examples = Examples(problem.common_X, problem.targets, weights, mean_weight)
+    all_rows = take_columns(problem.common_X, start.columns)
+    examples = Examples(all_rows, problem.targets, weights, mean_weight)
     source = (
         StreamSource(trainer, stream)
         if stream
@@ -132,11 +146,14 @@ def train_member(
     rows_seen = trainer.steps_taken * start.step_config.batch_size
     return Member(
         parameters,
+        start.columns,
         rows,
         predict(X),
         tuple(problem.loss_scale * each for each in state.history.loss),
         tuple(-each for each in state.history.validation_score if each is not None),
         reason is StopReason.STALLED
         or (trainer.progress > 0.9 and reason is not StopReason.DIVERGED),
-        permutation_importances(problem, predict, rows, rows_seen, random, deadline.is_cancelled),
+        permutation_importances(
+            problem, predict, start.columns, rows, rows_seen, random, deadline.is_cancelled
+        ),
     )

@@ -32,13 +32,27 @@ class Splitter(NamedTuple):
     classifies: bool
     groups: Array | None = None
     times: Array | None = None
-    """Both are ranks, from 0."""
+    copies: Array | None = None
+    """All three are ranks, from 0. Copies of a row stay together, as a group does."""
 
     @classmethod
     def of(cls, data: Dataset, y_true: Array, classifies: bool) -> Splitter:
         groups = None if data.groups is None else _ranks(*_groups(data), "groups")
         times = None if data.times is None else _ranks(_times(data), slice(None), "times")
         return cls(y_true[:, 0], classifies, groups, times)
+
+    @property
+    def clusters(self) -> Array:
+        """For each row, the number that it shares with those that must stay with it."""
+        kept_together = self.copies if self.groups is None else self.groups
+        return np.arange(len(self.strata)) if kept_together is None else kept_together
+
+    def take(self, rows: Array) -> Splitter:
+        """For some of the rows, at random but for their clusters, if there are still several."""
+        clusters = np.unique(self.clusters[rows], return_inverse=True)[1]
+        return Splitter(
+            self.strata[rows], self.classifies, copies=clusters if clusters.any() else None
+        )
 
     def folds(self, parts: int, used: int, random: np.random.Generator) -> list[Fold]:
         """Up to `used` folds that each hold out one part in `parts`. None has an empty side."""
@@ -64,14 +78,14 @@ class Splitter(NamedTuple):
     def _parts(self, parts: int, random: np.random.Generator) -> Array:
         """Each row's part, or -1 if it is never held out. Groups, or lone rows, are sorted by
         their target and dealt out like cards."""
-        strata = self.strata
-        groups = np.arange(len(strata)) if self.groups is None else self.groups
+        strata, groups = self.strata, self.clusters
         sizes = np.bincount(groups)
         order = random.permutation(len(sizes))
         order = order[np.argsort((np.bincount(groups, strata) / sizes)[order], kind="stable")]
         if self.classifies and self.groups is None:
             # To hold out a class's only row would leave a member that cannot know of the class.
-            has_company = np.bincount(strata)[strata[order]] > 1
+            classes = strata[np.unique(groups, return_index=True)[1]]
+            has_company = np.bincount(classes)[classes[order]] > 1
             order = order[has_company] if has_company.any() else order
         part_of = np.full(len(sizes), -1)
         part_of[order] = np.arange(len(order)) % parts

@@ -147,6 +147,8 @@ class Stream:
     class_weights: Array | None = None
     n_validation: int = 0
     """So many rows, from the starts of the stripes, are not trained on."""
+    columns: Array | None = None
+    """If given, only these of X are."""
 
     def __len__(self) -> int:
         return self.cache.rows - self.n_validation
@@ -203,7 +205,8 @@ class Stream:
         if self.class_weights is not None:
             by_class = self.class_weights[block.targets.ravel()]
             weights = by_class if weights is None else by_class * weights
-        return replace(block, weights=weights, mean_weight=self.mean_weight)
+        X = block.X if self.columns is None else block.X.take(self.columns, axis=1)
+        return replace(block, X=X, weights=weights, mean_weight=self.mean_weight)
 
 
 def _around(starts: Array, sizes: Array, offsets: Array, counts: Array) -> tuple[Array, Array]:

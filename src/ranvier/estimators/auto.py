@@ -12,7 +12,8 @@ from time import perf_counter
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils import Tags
+from scipy.sparse import issparse
+from sklearn.utils import Tags, check_array
 
 from ranvier.auto.configurations import Effort
 from ranvier.auto.executor import Executor, TrialContext
@@ -24,10 +25,10 @@ from ranvier.data.splits import check_one_split
 from ranvier.engines.interface import Array
 from ranvier.estimators import rules
 from ranvier.estimators.base import Classifier, Estimator, Regressor, validation_arguments
-from ranvier.estimators.validation import checked_cells
+from ranvier.estimators.validation import checked_cells, checked_matrix
 from ranvier.features import Hints
 from ranvier.features.containers import has_names
-from ranvier.features.encoders import Encoder
+from ranvier.features.encoders import Encoder, MatrixInputs
 from ranvier.messages import Note
 from ranvier.model import Model, Target
 from ranvier.model.evaluation import read_labelled
@@ -193,6 +194,7 @@ class Auto(Estimator):
             class_weight=getattr(self, "class_weight", None),
             pos_label=getattr(self, "pos_label", None),
             random_state=self.random_state,
+            threads=self._threads(),
             end=perf_counter() + (self.time_limit or math.inf),
             budget=Budget.of(self.max_memory),
             checkpoint=self.checkpoint,
@@ -210,7 +212,15 @@ class Auto(Estimator):
         roles |= {"task": config.task, "budget": config.budget, "note": note, "hints": hints}
         return as_dataset(self._cells(X), *args, **roles)
 
+    def _rows(self, X: Any) -> Any:
+        if not issparse(X):
+            return super()._rows(X)
+        X = checked_matrix(self, X)
+        return X if isinstance(self._fitted().inputs, MatrixInputs) else X.toarray()
+
     def _cells(self, X: Any) -> Any:
+        if issparse(X):
+            return check_array(X, accept_sparse="csr", ensure_all_finite=False, estimator=self)
         is_plain = not (isinstance(X, Dataset) or as_file(X) or has_names(X))
         return checked_cells(self, X) if is_plain else X
 
@@ -232,7 +242,7 @@ class Auto(Estimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
         tags.target_tags.multi_output = True
         return tags
 

@@ -79,6 +79,12 @@ def median_and_spread(values: NDArray[np.float64]) -> tuple[float, float]:
     return median, float(min(np.ptp(finite) / 2, 100 * usual)) or 1.0
 
 
+def reach_of(values: NDArray[np.float64]) -> float:
+    """How far beyond their range values still count: its width, unless outliers stretch that."""
+    low, inner_low, inner_high, high = np.quantile(values.clip(-1e300, 1e300), (0, 0.05, 0.95, 1))
+    return float(min(high - low, 2 * (inner_high - inner_low) or math.inf))
+
+
 def smooth_clip(scaled: NDArray[np.float64]) -> NDArray[np.float64]:
     """Nearly the identity around 0, and within `BOUND` everywhere (Holzmüller et al., 2024)."""
     clipped: NDArray[np.float64] = scaled / np.sqrt(1 + scaled * scaled / BOUND**2)
@@ -189,7 +195,9 @@ class EmbeddedInputs:
             distinct = np.unique(values)
             if len(distinct) < 2:
                 continue
-            scaled = Scaled(source, *median_and_spread(values))
+            reach = reach_of(values)
+            low, high = float(distinct[0]) - reach, float(distinct[-1]) + reach
+            scaled = Scaled(source, *median_and_spread(values), low, high)
             (curved if len(distinct) > 2 else two_valued).append(scaled)
             if column.kind == "date":
                 phases += [Phase(source, float(each)) for each in _periods_shown(distinct)]
@@ -376,6 +384,7 @@ def _without_rare(column: Column, table: Table, groups: NDArray[Any] | None) -> 
         return column
     codes = _repeated(column.read(table.columns[table.find(column.name)]), groups)
     common = tuple(column.categories[code - 1] for code in codes[codes != UNKNOWN][:MAX_CATEGORIES])
+    is_used = common or column.text
     return (
-        replace(column, categories=common) if common else IgnoredColumn(column.name, "identifier")
+        replace(column, categories=common) if is_used else IgnoredColumn(column.name, "identifier")
     )

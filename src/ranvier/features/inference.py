@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +20,7 @@ from ranvier.features.dates import (
     read_numbers_as_dates,
     zone_shown,
 )
+from ranvier.features.ngrams import words_of
 from ranvier.features.numbers import (
     CLOCK,
     EXACT_BELOW,
@@ -49,6 +51,15 @@ _IDENTIFIER_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|row|unnamed: \d+)|.*[a-z
 _DATE_WORD = re.compile(r"(?!update|candidate).*dates?|datetime|dob|birthday|timestamp|datum|fecha")
 _TIME_WORD = re.compile(r"day|month|period|time|dt|ts|at|on|created|updated|yyyymm(dd)?")
 """These suggest dates only where the numbers could hardly be anything else."""
+_SERIAL_WORD = re.compile(
+    r"(?!.*(pa|val|ac|hum|flu|liqu|sol|lip|b)id$).*id|no|nr|num|number|key|serial"
+)
+_UNIT_OF_TIME = re.compile(
+    r"(year|quarter|month|week|day|hour|minute|second|period|step)s?|time|t|age"
+)
+_WORD = re.compile(r"(?![a-f]+$)[^\x00-@]{3,}")
+"""Without digits, and not all hexadecimal."""
+_FEWEST_TEXTS = 50
 _ENOUGH_TO_JUDGE = 20
 """With fewer rows than this, values may all differ by chance."""
 
@@ -90,12 +101,16 @@ def infer_schema(
     rows: NDArray[Any] | slice = slice(None),
     note: Note = ignore,
     without: Collection[str] = (),
+    times: Collection[str] = (),
+    reads_text: bool = False,
 ) -> Schema:
     """All rows show how the columns are spelled, but only `rows` supply the categories.
 
-    `note` is told of each decision that the user might not expect.
+    `note` is told of each decision that the user might not expect. The columns in `times` are
+    never identifiers. Without `reads_text`, nor is any column marked as text.
     """
     reader = ColumnReader(table, hints or Hints(), note)
+    reader.times, reader.reads_text = times, reads_text
     columns = tuple(reader.column(name, rows) for name in table.columns if name not in without)
     note_ignored(columns, note)
     return Schema(columns, table.source_width)
@@ -113,7 +128,7 @@ def note_trimmed(whole: Schema, trimmed: Schema, most: int, note: Note) -> None:
     for old, new in zip(whole.columns, trimmed.columns, strict=True):
         if old.kind == "category" and new.kind == "ignored":
             ignored.append(new)
-        elif old.kind == "category" and new.kind == "category" and old != new:
+        elif old.kind == "category" and new.kind == "category" and old != new and not old.text:
             before, after = len(old.categories), len(new.categories)
             limit = f" (beyond the commonest {most:,})" * (after == most)
             cuts.append(f"{before - after:,} of {before:,} in {quote(old.name)}{limit}")
@@ -124,6 +139,9 @@ def note_trimmed(whole: Schema, trimmed: Schema, most: int, note: Note) -> None:
 
 
 class ColumnReader:
+    times: Collection[str] = ()
+    reads_text = False
+
     def __init__(self, table: Table, hints: Hints, note: Note) -> None:
         self.table, self.hints, self.note = table, hints, note
         self.categorical = {*table.categorical, *map(table.find, hints.categorical)}
@@ -157,12 +175,14 @@ class ColumnReader:
                 return self._categories(name, cells[rows])
         if np.all(used == used[0]):
             return IgnoredColumn(name, "constant")
-        if column.kind == "number" and len(values) >= _ENOUGH_TO_JUDGE:
+        if column.kind == "number" and len(values) >= _ENOUGH_TO_JUDGE and name not in self.times:
             # In a table sorted by its target, a row's number gives the answer away.
             if _IDENTIFIER_NAME.fullmatch(name) and _are_distinct_and_whole(values):
                 return IgnoredColumn(name, "identifier")
-            if np.all(values[1:] == values[:-1] + 1):
-                self.note(f"column {quote(name)} counts the rows: drop it unless that matters")
+            if len(self.table.columns) > 1 and _numbers_the_rows(name, values, self.table):
+                advice = Message("if it measures time, give it as ", Argument("times"))
+                self.note(Message(f"column {quote(name)} only numbers the rows: ", advice))
+                return IgnoredColumn(name, "identifier")
         return column
 
     def quantity(self, name: str) -> tuple[Quantity, NDArray[np.float64]] | None:
@@ -265,12 +285,35 @@ class ColumnReader:
                 self.note(f"column {quote(name)} has {quote_some(markers)}, all read as missing")
         if len(counts) == 1:
             return IgnoredColumn(name, "empty" if "" in counts else "constant")
-        hardly_repeat = len(counts) > max(0.9 * len(cells), _ENOUGH_TO_JUDGE)
-        if hardly_repeat and name not in self.categorical:
-            return IgnoredColumn(name, "identifier")
-        note_lookalikes(name, counts, self.note)
+        if not (is_text := self.reads_text and _are_words(list(counts))):
+            hardly_repeat = len(counts) > max(0.9 * len(cells), _ENOUGH_TO_JUDGE)
+            if hardly_repeat and name not in self.categorical:
+                return IgnoredColumn(name, "identifier")
+            note_lookalikes(name, counts, self.note)
         commonest_first = sorted(counts, key=lambda category: (-counts[category], category))
-        return CategoryColumn(name, tuple(commonest_first))
+        return CategoryColumn(name, tuple(commonest_first), is_text)
+
+
+def _are_words(values: Sequence[str]) -> bool:
+    """Whether there are many, and most have a word other than a prefix that they all share."""
+    if len(values) < _FEWEST_TEXTS:
+        return False
+    sample = values[:: len(values) // 500 + 1]
+    words = [{w for w in words_of(text) if _WORD.fullmatch(w)} for text in sample]
+    shared = {w for w, n in Counter(chain(*words)).items() if n > 0.9 * len(sample)}
+    return 2 * sum(bool(each - shared) for each in words) > len(sample)
+
+
+def _numbers_the_rows(name: str, values: NDArray[np.float64], table: Table) -> bool:
+    """Whether it counts them, or rises as a serial number does and is named like one."""
+    if not np.all((values[1:] > values[:-1]) & (values[1:] == np.floor(values[1:]))):
+        return False
+    words = words_in(name)
+    if words and _SERIAL_WORD.fullmatch(words[-1]):
+        return True
+    is_time = 1800 < values[0] < values[-1] < 2200 or any(map(_UNIT_OF_TIME.fullmatch, words))
+    counts = np.ptp(values - table.row_numbers) == 0 or values[-1] - values[0] == len(values) - 1
+    return bool(counts and not is_time)
 
 
 def refuse_doubtful(

@@ -150,11 +150,11 @@ class Ensemble:
         return Ensemble, (self.members, self.weights, self.columns)
 
 
-def take_columns(X: Rows, columns: Sequence[int] | None) -> Rows:
+def take_columns(X: Rows, columns: Sequence[int] | Array | None) -> Rows:
     return X if columns is None else X[:, _index(columns)]
 
 
-def _index(columns: Sequence[int] | None) -> slice | Array:
+def _index(columns: Sequence[int] | Array | None) -> slice | Array:
     """A slice where one will do, since that copies nothing."""
     if columns is None:
         return slice(None)

@@ -207,11 +207,11 @@ def _secants(member: Parameters, x: Array, average: Array) -> list[Array]:
 
 def _columns_of_inputs(model: Model, member: int) -> Array:
     """For each input of the first layer, the index of the column or pixel that it comes from."""
-    columns = np.arange(model.inputs.width)
+    columns: Array = np.arange(model.inputs.width)
     if origins := getattr(model.inputs, "origins", None):
         place_of = {column.name: place for place, column in enumerate(model.columns)}
         columns = np.array([place_of[name] for name in origins])
-    columns = model.ensemble.inputs_of(member, columns[np.newaxis])[0]
+    columns = np.asarray(model.ensemble.inputs_of(member, columns[np.newaxis])[0])
     if not (blocks := model.ensemble.members[member].network.embedding):
         return columns
     own = np.split(columns, np.cumsum([block.inputs for block in blocks[:-1]], dtype=int))

@@ -56,10 +56,12 @@ class Intervals:
         errors = (1 - FLOOR) * errors + FLOOR * sizes.mean(axis=0) + 1e-30
         return cls(knots, errors, 0 * errors[:1], errors[:0])
 
-    def calibrated(self, ratios: Array, weights: Array | None) -> Intervals:
+    def calibrated(
+        self, ratios: Array, weights: Array | None, is_symmetric: bool = False
+    ) -> Intervals:
         """From the held-out rows' errors, each over its `width`."""
         n, m = len(ratios), min(len(ratios), MOST_FACTORS)
-        if is_mirrored := n < FEWEST_FOR_SKEW:
+        if is_mirrored := is_symmetric or n < FEWEST_FOR_SKEW:
             ratios = abs(ratios)
         if weights is not None:  # A few heavy rows would be all the evidence.
             weights = np.minimum(weights, np.quantile(weights, 0.95, method="lower"))

@@ -107,7 +107,8 @@ class Model:
     def __post_init__(self) -> None:
         """Engines trust these sizes, and a file may state any."""
         target, held_out = self.target, self.held_out
-        for ensemble in filter(None, [self.ensemble, self.intervals and self.intervals.spread]):
+        spread = self.intervals.spread if self.intervals else None
+        for ensemble in filter(None, [self.ensemble, spread]):
             for member, columns in zip(ensemble.members, ensemble.columns, strict=True):
                 if (outputs := member.network.outputs) != target.outputs:
                     raise ValueError(f"the target does not fit a network's {outputs} outputs")
