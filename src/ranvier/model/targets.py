@@ -218,7 +218,7 @@ class ClassificationTarget(_Target):
         """The output above which a lone logit stands for the second class."""
         return threshold_of(self.loss)
 
-    @property
+    @cached_property
     def gives_probabilities(self) -> bool:
         return gives_probabilities(self.loss)
 
@@ -312,12 +312,12 @@ class ClassificationTarget(_Target):
         else:
             second, first = outputs - self._midpoint, self._midpoint - outputs
         if not self.multilabel:
-            return [np.hstack([first, second])]
+            return [np.concatenate([first, second], axis=1)]
         return list(np.stack([first.T, second.T], axis=2))
 
     def probabilities(self, outputs: Element) -> Element:
         """As `predict_proba`: a matrix, or for several columns of classes a list of them."""
-        if self.multilabel:
+        if self.multilabel or (self.output and not self.one_logit):
             return outputs
         scores = self.scores(outputs)
         return scores[0] if len(scores) == 1 else scores

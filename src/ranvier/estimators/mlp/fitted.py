@@ -48,6 +48,7 @@ class _Cache:
         self.mirrors: dict[tuple[Any, ...], Ensemble] = {}
         self.trainer: tuple[tuple[Any, ...], Trainer] | None = None
         self.online: OnlineTraining | None = None
+        self.last_call: tuple[Any, Any, Any] = None, None, None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Cache, ()
@@ -220,11 +221,24 @@ class FittedMLP(Arguments, Estimator):
         return checked_matrix(self, X)
 
     def _outputs(self, X: Any) -> Array:
+        """A few rows like the last go straight to their predictor, which saves a fifth."""
         if type(X) is not np.ndarray:
             return super()._outputs(X)
-        # Each call that is spared on this path is a fortieth of a lone row's time.
-        output, X = self._fitted().target.output, checked_matrix(self, X)
-        return self._run(self._ensemble_for(X), X, output)  # type: ignore[arg-type]
+        model, cache = self._fitted(), self._cache
+        call = (model, X.shape, X.dtype, self.precision, self.engine, self.device)
+        last, predict, own = cache.last_call
+        if call == last and weights.are_views(self.coefs_, self.intercepts_, own):
+            try:
+                return predict(X)  # type: ignore[no-any-return]
+            except NonFiniteInputError:
+                pass  # The ordinary path says which of the faults it is.
+        rows = self._rows(X)
+        outputs, ensemble = self._outputs_of(rows), model.ensemble
+        is_plain = rows is X and len(X) <= FEW_ROWS and not model.named
+        if is_plain and self._ensemble_for(X) is ensemble:
+            predict = ensemble.predictor(X, 1, self._engine_name(), model.target.output)
+            cache.last_call = call, predict, ensemble.members[0]
+        return outputs
 
     def _outputs_of(self, X: Rows) -> Array:
         output = self._model.target.output
@@ -239,9 +253,8 @@ class FittedMLP(Arguments, Estimator):
 
     def _run(self, network: Ensemble, X: Rows, output: Output, depth: int | None = None) -> Array:
         threads = self._threads() if X.shape[0] > FEW_ROWS else 1
-        engine = "auto" if self.device == "cpu" and self.engine == "auto" else self._engine_name()
         try:
-            return network.predictor(X, threads, engine, output, depth)(X)
+            return network.lone_outputs(X, output, threads, self._engine_name(), depth)
         except NonFiniteInputError:
             check_finite(self, X, "X")  # Says which of the faults it is.
             raise
@@ -275,5 +288,7 @@ class FittedMLP(Arguments, Estimator):
         return choose_engine(name, self._threads()).input_gradient(parameters, output, X, upstream)
 
     def _engine_name(self) -> str:
+        if self.engine == "auto" and self.device == "cpu":
+            return "auto"
         check_values(self, _ENGINE_RULES)
         return self.engine if self.device == "cpu" else self.device
