@@ -199,23 +199,11 @@ def _not_empty(data: Dataset) -> Dataset:
     return data
 
 
-<<<<<<< HEAD
-def _are_images(data: Dataset) -> bool:
-    return not isinstance(data.X, Table)
-
-
 def _fit_target(data: Dataset, config: AutoConfig) -> Target:
     if config.task == "classification":
         classes = ClassificationTarget.fit(data.target_names, data.y)
         return classes.with_shares(classes.y_true(data.y), data.weights, config.pos_label)
-    target = RegressionTarget(data.target_names, LOSSES["squared_error"])
-    return target.standardised(target.y_true(data.y))
-=======
-def _fit_target(data: Dataset, task: Task) -> Target:
-    if task == "classification":
-        return ClassificationTarget.fit(data.target_names, data.y)
     return RegressionTarget(data.target_names, LOSSES["squared_error"])
->>>>>>> 9b84390 (Let the Auto estimators forecast, read text, and hold their own on wide tables)
 
 
 def _class_weights(target: Target, data: Dataset, config: AutoConfig) -> Array | None:

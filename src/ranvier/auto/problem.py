@@ -203,14 +203,9 @@ class Problem:
         return (2 if is_squared else 1) / self.target.outputs
 
     def error(self, z: Array, rows: Array) -> float:
-<<<<<<< HEAD
         """By the metric, with 0 for perfection. One that will move the threshold needs only good
         probabilities."""
-        if self.metric in ("log_loss", *GAINS) or self.link == "identity":
-=======
-        """By the metric, with 0 for perfection."""
-        if self.metric == "log_loss" or self.regresses:
->>>>>>> 9b84390 (Let the Auto estimators forecast, read text, and hold their own on wide tables)
+        if self.metric in ("log_loss", *GAINS) or self.regresses:
             return self.loss(z, rows)
         metric, prediction = METRICS[self.metric], self.target.prediction(self.target.activate(z))
         score = metric(self.y_true[rows], prediction, self.weights_of(rows))
