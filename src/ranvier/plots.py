@@ -29,6 +29,7 @@ from ranvier.features.containers import has_names
 from ranvier.features.schema import NumberColumn, read_strictly
 from ranvier.messages import quote, quote_some
 from ranvier.model import Prediction
+from ranvier.model.ensemble import dense
 from ranvier.model.explanation import Explanation, explain, main_outputs
 from ranvier.report import boundary, classification, mistakes, regression, style
 from ranvier.report import columns as column_plots
@@ -136,13 +137,9 @@ def worst_mistakes(
     """The rows that the model got most wrong: as images, or else as bars."""
     fitted = _Fitted(model)
     results = fitted.results(X, y, image_shape)
-    if (
-        fitted.steps
-        and image_shape
-        and not has_names(X)
-        and X.shape[1:] == results.data.X.shape[1:]
-    ):
-        results = replace(results, data=replace(results.data, X=X[results.data.positions]))
+    if fitted.steps and image_shape and np.shape(X)[1:] == results.data.X.shape[1:]:
+        unscaled = dense(X)[results.data.positions]
+        results = replace(results, data=replace(results.data, X=unscaled))
     return _draw(ax, mistakes.worst_mistakes, results)
 
 
@@ -243,6 +240,7 @@ class _Fitted:
             output = int(np.bincount(main).argmax())
         explanation = explain(model, rows, output)
         if self.steps and not model.image_shape and not hasattr(X, "tocsr") and np.ndim(X) == 2:
+            X = X if hasattr(self.steps[0], "feature_names_in_") else np.asarray(X)
             given, names = as_table(X).take(chosen).columns, self.names()
             pairs = zip(names, explanation.data.T, strict=True)
             cells = [given.get(name.rpartition("__")[2], own) for name, own in pairs]
