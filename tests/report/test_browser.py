@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ranvier import AutoClassifier
+from ranvier import AutoClassifier, AutoRegressor
 
 NAMES = ["<img src=x onerror=f()>", "</svg><b>$x^2$</b>", "--> & 東京 {{ 1 }}"]
 LABELS = ["<script>f()</script>", r"=$\frac{$", '_"a"']
@@ -19,7 +19,8 @@ LABELS = ["<script>f()</script>", r"=$\frac{$", '_"a"']
 # The report allows no script, so another page holds it in frames and measures it.
 VIEWER = """
 <iframe src="table.html" width="1200"></iframe><iframe src="table.html" width="390"></iframe>
-<iframe src="images.html" width="1200"></iframe><pre></pre>
+<iframe src="images.html" width="1200"></iframe><iframe src="rare.html" width="1200"></iframe>
+<iframe src="forecast.html" width="1200"></iframe><pre></pre>
 <script>
 onload = async () => {
   const findings = await Promise.all([...document.querySelectorAll("iframe")].map(async frame => {
@@ -52,7 +53,7 @@ onload = async () => {
 
 @pytest.fixture(scope="module")
 def seen(tmp_path_factory, fit, X, values, digit_pictures):
-    """What the browser found on a table's page, on the same page on a phone, and on images'."""
+    """What the browser found on each of the viewer's pages. The second is the first on a phone."""
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on PATH")
     folder = tmp_path_factory.mktemp("browser")
@@ -66,6 +67,11 @@ def seen(tmp_path_factory, fit, X, values, digit_pictures):
     fit(pixels, digits, max_iter=2).report(
         folder / "images.html", pixels, digits, image_shape=(8, 8)
     )
+    rare = values > np.quantile(values, 0.95)
+    fit(X, rare).report(folder / "rare.html", X, rare)
+    days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=len(X)), "x": X[:, 2]})
+    model = AutoRegressor(effort="fast", random_state=0).fit(days, values, times=days.day)
+    model.report(folder / "forecast.html", days, values, held_out=True)
     (folder / "viewer.html").write_text(VIEWER)
     flags = [
         *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -93,10 +99,15 @@ def test_the_page_refers_to_nothing_outside_itself(seen):
 
 
 def test_plots_are_whole_on_a_wide_screen_and_on_a_phone(seen):
-    assert [len(page["plots"]) for page in seen] == [11, 11, 10]
+    assert [len(page["plots"]) for page in seen] == [11, 11, 10, 12, 9]
     for page in seen:
         assert (page["overflow"], page["cut"]) == (0, [])
         assert min(page["plots"]) > 250
+
+
+def test_a_rare_class_has_its_thresholds_and_a_forecast_its_dates(seen):
+    assert {"Threshold", "Lift"} <= set(seen[3]["cells"])
+    assert {"actual", "predicted", "Oct"} <= set(seen[4]["drawn"])
 
 
 def test_the_images_load(seen):

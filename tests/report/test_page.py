@@ -58,6 +58,31 @@ def test_a_classifier(report, classifier, X, labels):
     assert "Measured on 300 rows. If the model was trained on them" in page.text
 
 
+def test_a_rare_class_leads_with_its_own_scores_and_has_a_table_of_thresholds(report):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(2000, 2))
+    y = np.where(X[:, 0] + 0.5 * random.normal(size=len(X)) > 2, "bad", "good")
+    model = AutoClassifier(effort="fast", metric="f1", random_state=0).fit(X, y)
+    page, p, bad = report(model, X, y), model.predict_proba(X)[:, 0], y == "bad"
+    first = "Average precision", f"{metrics.average_precision_score(bad, p):.4g}"
+    assert next(iter(page.scores.items())) == first
+    assert "Accuracy" not in page.scores
+    assert "log-odds of “bad”" in page.text
+    _, *lines = page.table("thresholds")
+    assert len(lines) >= 9
+    for threshold, *shown in lines:
+        flagged = p >= float(threshold)
+        precision = metrics.precision_score(bad, flagged)
+        assert shown == [
+            f"{flagged.sum():,} ({flagged.mean():.1%})",
+            f"{precision:.1%}",
+            f"{metrics.recall_score(bad, flagged):.1%}",
+            f"{precision / bad.mean():.1f}",
+        ]
+    own = float(re.search('class="marked"><td>(.*?)<', page.source)[1])
+    assert np.array_equal(p >= own, model.predict(X) == "bad")
+
+
 def test_a_regressor_and_the_same_page_again(report, regressor, X, values):
     page = report(regressor, X, values, rows="test rows")
     assert page.panels == ["predictions-0", "residuals-0", *OF_TABLES]

@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from ranvier.engines.interface import Array
-from ranvier.messages import number
 from ranvier.model.metrics import ranked_counts
 from ranvier.report import style
 from ranvier.report.results import Classes
@@ -127,7 +126,7 @@ def threshold_table(classes: Classes) -> tuple[list[list[str]], int]:
     precision, recall = true / flagged, true / true[-1]
     lines = [
         [
-            number(scores[i]),
+            _threshold_text(scores, i, classes.threshold if i == own else scores[i]),
             f"{flagged[i]:,.0f} ({flagged[i] / flagged[-1]:.1%})",
             f"{precision[i]:.1%}",
             f"{recall[i]:.1%}",
@@ -137,6 +136,14 @@ def threshold_table(classes: Classes) -> tuple[list[list[str]], int]:
     ]
     header = ["Threshold", "Flagged", "Precision", "Recall", "Lift"]
     return [header, *lines], cuts.index(own) + 1 if own in cuts else 0
+
+
+def _threshold_text(falling: Array, cut: int, threshold: float) -> str:
+    """In the fewest digits that flag the same rows, so that it can be passed to `--threshold`."""
+    below = falling[cut + 1] if cut + 1 < len(falling) else -np.inf
+    wanted = (threshold, (falling[cut] + below) / 2)
+    texts = (f"{value:.{digits}g}" for digits in range(3, 10) for value in wanted)
+    return next((text for text in texts if below < float(text) <= falling[cut]), str(threshold))
 
 
 def calibration(classes: Classes, ax: Axes) -> None:

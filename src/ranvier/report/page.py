@@ -118,24 +118,18 @@ def _of_classes(classes: Classes) -> Iterator[Panel]:
     def plot(key: str, title: str, caption: str, draw: Callable[..., None]) -> Panel:
         return Panel(key, title, caption, _svg(draw, classes))
 
-    has_curves = bool(classes.commonest(1))
-    if has_curves and classes.positive is not None:
-        name = f"“{shortened(classes.names[classes.positive])}”"
-        lines, own = classification.threshold_table(classes)
-        caption = f"Of {name}. The dashed line is chance." + " The dot is the model's own." * bool(
-            own
-        )
-        yield plot(
-            "precision-recall", "Precision and recall", caption, classification.precision_recall
-        )
-        caption = f"Rows whose score for {name} is the threshold or more are flagged. "
-        caption += "The bold line is what the model flags." if own else "The model flags none."
-        yield Panel("thresholds", "Thresholds", caption, lines=lines, marked=own)
-    elif has_curves:
-        caption = "Of each class against the rest."
-        yield plot(
-            "precision-recall", "Precision and recall", caption, classification.precision_recall
-        )
+    if has_curves := bool(classes.commonest(1)):
+        caption, own = "Of each class against the rest.", 0
+        if classes.positive is not None:
+            name = f"“{shortened(classes.names[classes.positive])}”"
+            lines, own = classification.threshold_table(classes)
+            caption = f"A row is flagged if its score for {name} is the threshold or more. "
+            caption += "The bold line is the model's own." if own else "The model's own flags none."
+            yield Panel("thresholds", "Thresholds", caption, lines=lines, marked=own)
+            caption = f"Of {name}. The dashed line is chance."
+        caption += " The dot is the model's threshold." * bool(own)
+        draw = classification.precision_recall
+        yield plot("precision-recall", "Precision and recall", caption, draw)
     caption = "Counts, shaded by their share of the row."
     if len(classes.names) > classification.MOST_IN_MATRIX:
         caption += " The most mistaken classes are shown."

@@ -48,7 +48,8 @@ class Classes(NamedTuple):
     """Or else margins."""
     multilabel: bool
     positive: int | None
-    """Of two classes."""
+    threshold: float
+    """Both are of two classes."""
     weights: Array | None
 
     @property
@@ -135,6 +136,7 @@ class Results:
             target.gives_probabilities,
             multilabel=len(target.names) > 1,
             positive=target.positives[0] if target.is_binary else None,
+            threshold=target.thresholds[0],
             weights=self.data.weights,
         )
 
