@@ -132,6 +132,13 @@ def test_classes_add_up_to_logits(model, y):
     np.testing.assert_allclose(model.explain(X, chosen).values, expected, atol=1e-5)
 
 
+def test_of_two_classes_the_rarer_is_explained_and_named():
+    model = MLPClassifier(**QUICK).fit(X, np.where(SIGNAL > 1, "bad", "good"))
+    explanation = model.explain(X)
+    assert explanation.output_names == "bad"
+    np.testing.assert_allclose(special.expit(totals(explanation)), model.predict_proba(X)[:, 0])
+
+
 def test_a_raw_tables_inputs_go_back_to_their_columns():
     days = pd.to_datetime(RANDOM.integers(0, 900, len(X)), unit="D")
     frame = pd.DataFrame({"town": np.array(["a", "b", "c"])[CLASSES], "day": days, "x": X[:, 0]})

@@ -101,7 +101,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         ----------
         output : int, or one for each row, optional
             The index of the class or the target to explain. By default all are, on a last axis,
-            but of two classes only the second.
+            but of two classes only the positive one, `pos_label_`.
         background : rows in the form of X, optional
             What the rows are compared with, in place of the training rows.
         """

@@ -28,7 +28,8 @@ from ranvier.resources import Budget
 from ranvier.storage.idx import LabelledImages
 from ranvier.storage.images import read_test_images
 
-SAMPLE_ROWS, SAMPLE_VALUES = 5_000, 500_000
+SAMPLE_ROWS, SAMPLE_VALUES = 50_000, 500_000
+"""The report's curves and thresholds for a rare class need many rows."""
 PARTS, JACKKNIFE_VALUES = 20, 50_000
 
 

@@ -46,8 +46,8 @@ class Explanation:
     data: Array
     """The rows' cells as the model read them, or the images."""
     feature_names: list[str] | None
-    output_names: list[str] | None
-    """Of the outputs on the last axis. None if there is no such axis."""
+    output_names: list[str] | str | None
+    """Of the outputs on the last axis, or of the only one. None if each row has its own."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -73,10 +73,6 @@ def output_names(target: Target) -> list[str]:
     prefixes = [f"{name}: " * (len(target.names) > 1) for name in target.names]
     pairs = zip(prefixes, target.classes, strict=True)
     return [f"{prefix}{label}" for prefix, classes in pairs for label in classes.tolist()]
-
-
-def is_binary(target: Target) -> bool:
-    return isinstance(target, ClassificationTarget) and target.is_binary
 
 
 def main_outputs(target: Target, outputs: Array) -> Array:
@@ -126,7 +122,8 @@ def explain(model: Model, rows: Any, output: Any = None, background: Any = None)
     data = dense(rows).reshape(-1, *shape) if model.image_shape else cells_of(model, rows)
     columns = [column.name for column in model.columns] or None
     if chosen.shape[1] == 1:
-        return Explanation(values[..., 0], base[:, 0], data, columns, None)
+        name = None if np.ndim(output) else names[output or 0]
+        return Explanation(values[..., 0], base[:, 0], data, columns, name)
     return Explanation(values, base, data, columns, names)
 
 
@@ -184,7 +181,7 @@ def _link(target: Target, logits: Array, start: Array) -> tuple[Array, Array]:
 
 def _directions(target: Target, outputs: Array) -> Array:
     """For each row, the factor on each logit that makes up the output to explain."""
-    if is_binary(target):  # The log-odds, or the margin.
+    if isinstance(target, ClassificationTarget) and target.is_binary:  # Log-odds, or a margin.
         sign = np.where(outputs == 1, 1.0, -1.0)[:, np.newaxis]
         return sign if target.outputs == 1 else np.hstack([-sign, sign])
     directions: Array = (outputs[:, np.newaxis] == np.arange(target.outputs)).astype(float)

@@ -13,7 +13,7 @@ from ranvier.features import Table
 from ranvier.messages import cell_text, number, shortened
 from ranvier.model import ClassificationTarget, Model
 from ranvier.model.ensemble import some_of
-from ranvier.model.explanation import Explanation, explain, is_binary, main_outputs, output_names
+from ranvier.model.explanation import Explanation, explain, main_outputs, output_names
 from ranvier.report import style
 from ranvier.report.style import literal
 
@@ -49,7 +49,7 @@ def unit_of(model: Model, output: int) -> str:
         return f"predicted {name}"
     if not target.gives_probabilities:
         return f"margin of {name}"
-    return f"{'log-odds' if is_binary(target) or target.multilabel else 'logit'} of {name}"
+    return f"{'log-odds' if target.is_binary or target.multilabel else 'logit'} of {name}"
 
 
 class Importances(NamedTuple):
