@@ -21,7 +21,7 @@ from tests.engines.cpu.guard_pages import with_guard_pages
 SMALL = {
     "narrow": AWKWARD["narrow, clipped"],
     "lazy": AWKWARD["one row at a time"],
-    "augmented": AWKWARD["distorted"] | {"dropout": 0.2},
+    "augmented": AWKWARD["augmented"] | {"dropout": 0.2},
     "embedded": {"sizes": (None, 3), "embedding": EMBEDDING[:2]},
     "data-parallel": {"sizes": (31, 67, 3), "activation": "relu", "rows": 700, "batch_size": 333},
     "tensor-parallel": AWKWARD["transposed bands"],

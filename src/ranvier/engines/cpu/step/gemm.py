@@ -94,6 +94,8 @@ LEAST_VECTORS, LEAST_DEPTH, LEAST_WORK = 6, 24, 20_000
 TERMS_FOR_A_DOT, MOST_SPARSE_ROWS_IN_DOTS = 4, 8
 """With this many terms for each row of a, adding across lanes costs less than transposing b. But
 dots skip no zeros."""
+LOW_RANK = 5
+"""The gradient of so few rows is mostly stores. Tiles of one row, with no prefetching, suit it."""
 UPDATE_CYCLES = 6
 BFLOAT16_REUSE, BFLOAT16_DEPTH = 16, 16
 """Rounding the operands pays once each number is multiplied this often, in sums this long."""
@@ -146,6 +148,7 @@ class Gemm:
             self.extent = Extent(Share.TRANSPOSED_ROWS, over_chunk)
         else:
             self.extent = Extent(Share.COLUMNS if listing.by_columns else Share.CHUNK_ROWS, len(b))
+        self.is_low_rank = over_chunk > 0 and self.depth <= LOW_RANK
         self.all_rows = self.rows = over_chunk or listing.chunk_rows
         # By sizes alone, and alike for the transposed GEMM: threads must change no rounding.
         reuse = self.all_rows * b.shape[1] / (self.all_rows + b.shape[1])
@@ -276,7 +279,9 @@ class Gemm:
             part_spacing=self.part_spacing,
             epilogue=self.epilogue,
             destination=self.destination,
-            prefetches=listing.parts > 1 or self.over_chunk > 0 or paired,
+            prefetches=listing.parts > 1
+            or (self.over_chunk > 0 and not self.is_low_rank)
+            or paired,
         )
 
     def _cut(self, dense: bool) -> tuple[float, list[Tile]]:
@@ -284,7 +289,7 @@ class Gemm:
         widest = min(target.registers - 2, self.own_vectors)
         if not dense and self.rows > 1:  # The rows take turns at a panel, which must stay in cache.
             widest = min(widest, SPARSE_PANEL_BYTES // (WORD * target.vector_bytes))
-        rows = self.rows if dense else 1
+        rows = self.rows if dense and not self.is_low_rank else 1
         if rows > 1:  # Tiles of one row gain nothing here, and each width is a kernel to compile.
             widest = min(widest, (target.registers - 3) // 2)
         return cut_in_panels(target.registers, rows, self.vectors, widest)
