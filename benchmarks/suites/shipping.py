@@ -119,9 +119,11 @@ def onnx_row(options: Options) -> Iterator[Row]:
             each.name: row[[each.name]].to_numpy(object if "string" in each.type else float)
             for each in session.get_inputs()
         }
+        # A regressor's file always computes its intervals.
+        predict = model.predict_interval if split.is_regression else model.predict_proba
         in_onnx = _repeated(partial(session.run, None, feed))
         for form, cells in {"a frame": row, "a dict": row.to_dict("records")[0]}.items():
-            own = _repeated(partial(_predicting(model, split), cells))
+            own = _repeated(partial(predict, cells))
             result = duel(in_onnx, own, options, f"ranvier, given {form}").per(CALLS)
             yield result.costs(f"a raw row of {split.table} in ONNX Runtime", 1.5)
 

@@ -27,6 +27,19 @@ def figure(pattern, text):
     return float(re.search(pattern, text)[1].replace(",", ""))
 
 
+def test_distilling(train, run):
+    result = train("iris.csv --target species --effort fast --distill --hidden 8 --report r.html")
+    assert result.exit_code == 0
+    assert "distilled into one network" in result.stderr
+    assert figure(r"Held-out error ([\d.]+)%", result.stdout) <= 10
+    assert "150 training rows" in Path("r.html").read_text("utf-8")
+    (member,) = ranvier.load("m.ranvier").model_.ensemble.members
+    assert [layer.outputs for layer in member.network.layers] == [8, 3]
+    assert "Wrote m.c and m.h" in run("export m.ranvier --out m.c").stderr
+    refused = train("iris.csv --target species --distill --epochs 3")
+    assert "--epochs is for training one network directly" in refused.stderr
+
+
 def test_a_table_of_classes(train):
     result = train("iris.csv --target species --hidden 128,128")
     assert result.exit_code == 0

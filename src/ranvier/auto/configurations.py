@@ -38,6 +38,8 @@ class MemberConfig:
 
     width: int = 128
     depth: int = 3
+    widths: tuple[int, ...] = ()
+    """Of each hidden layer, in place of `width`."""
     activation: str = "mish"
     dropout: float = 0.12
 

@@ -33,7 +33,7 @@ def network_of(config: MemberConfig, problem: Problem, columns: Array | None) ->
     inputs = problem.inputs
     embedding = _embedding(config, inputs, columns) if isinstance(inputs, EmbeddedInputs) else ()
     widths = [sum(block.outputs for block in embedding) or inputs.width]
-    widths += [config.width] * config.depth
+    widths += config.widths or [config.width] * config.depth
     activation = ACTIVATIONS[config.activation]
     hidden = [Layer(*pair, activation, dropout=config.dropout) for pair in pairwise(widths)]
     return Network((*hidden, Layer(widths[-1], problem.target.outputs)), embedding)

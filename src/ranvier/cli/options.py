@@ -149,6 +149,9 @@ class _Learning:
     picture_size: Annotated[
         str | None, _option("WxH", "Resize PNG and JPEG files. [default: up to 64 a side]")
     ] = None
+    distill: Annotated[
+        bool, _option(None, "Save one small network that imitates the ensemble.", "--distill")
+    ] = False
     no_align: Annotated[
         bool, _option(None, "Never centre, rescale or invert new images.", "--no-align")
     ] = False

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -36,9 +37,11 @@ from ranvier.training.checkpoint import check_early, is_folder
 from ranvier.training.progress import Listener, ProgressDisplay
 
 _NETWORK_DEFAULTS = {"max_iter": 500, "n_iter_no_change": 20}
+_TIME_FOR_THE_TEACHER = 0.6
 
 
 def run(options: Train) -> None:
+    began, student, options = perf_counter(), options, _for_the_teacher(options)
     _check(options)
     file = replace(
         options.file(options.data, options.categorical),
@@ -66,6 +69,8 @@ def run(options: Train) -> None:
             with ProgressDisplay(sys.stderr, descriptions.of_epoch) as display:
                 listener = Listener(announcer.note, lambda inputs: announcer(data, inputs), display)
                 estimator.fit(data, None, listener=listener)
+            if options.distill:
+                estimator = _distilled(estimator, data, student, perf_counter() - began)
             saved = options.out
             saved = _save(estimator, saved)
         except KeyboardInterrupt as interrupt:
@@ -80,6 +85,31 @@ def run(options: Train) -> None:
                 _finish(estimator.model_, saved, data, test, replace(options, report=None))
             raise
     _finish(estimator.model_, saved, data, test, options)
+
+
+def _for_the_teacher(options: Train) -> Train:
+    """With --distill, --hidden and some of the time are for the small network."""
+    if not options.distill:
+        return options
+    options.widths()
+    time_limit = options.time_limit and options.time_limit * _TIME_FOR_THE_TEACHER
+    options = replace(options, hidden=None, time_limit=time_limit)
+    if network := options.arguments(NetworkOptions):
+        problem = " is for training one network directly, but --distill trains the ensemble first"
+        raise ValueError(Message(Argument(next(iter(network))), problem))
+    return options
+
+
+def _distilled(teacher: Estimator, data: Dataset, options: Train, seconds: float) -> Estimator:
+    say("Distilling it into one network")
+    limit = options.time_limit
+    student = teacher.distill(
+        data.X,
+        hidden_layer_sizes=None if options.hidden is None else options.widths(),
+        time_limit=limit and max(limit - seconds, limit / 10),
+    )
+    note(student.notes_[-1])
+    return student
 
 
 def _check(options: Train) -> None:
@@ -228,8 +258,8 @@ def _finish(
             if warning := check.warning():
                 note(f"in the test set, {warning}")
         if options.report:
-            rows = f"{list(results)[-1].lower()} rows"
-            is_held_out = bool(held_out) and not test
+            is_held_out = bool(model.sample) and not test
+            rows = f"{'test' if test else 'held-out' if is_held_out else 'training'} rows"
             ranvier.report.write_report(
                 options.report, model, data, rows=rows, held_out=is_held_out, threads=threads
             )

@@ -7,10 +7,10 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, estimator_html_repr
 
@@ -18,7 +18,7 @@ from ranvier.data.dataset import Dataset, from_arrays
 from ranvier.data.loading import as_file
 from ranvier.data.matching import all_to_predict, blocks_to_predict, match_frame
 from ranvier.engines.interface import Array, Rows
-from ranvier.estimators.rules import RULES, Rule, check_values
+from ranvier.estimators.rules import NONE, POSITIVE, RULES, Rule, as_list, check_values
 from ranvier.estimators.validation import checked_cells
 from ranvier.features import ImageInputs, as_table
 from ranvier.features.containers import has_names
@@ -40,6 +40,10 @@ UNSAVED = ("checkpoint", "checkpoint_interval", "max_memory", "callbacks")
 """A model file holds no code, and must not name a place for `fit` to write to."""
 
 _ENGINE_RULES = {name: RULES[name] for name in ("device", "n_jobs")}
+_DISTILLING_RULES = {
+    "hidden_layer_sizes": NONE | RULES["hidden_layer_sizes"],
+    "time_limit": NONE | POSITIVE,
+}
 
 
 def warn(note: str) -> None:
@@ -82,6 +86,38 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         from ranvier.model.file import write_model  # Slow to import, and few fits are saved.
 
         write_model(replace(self.model_, settings=self._settings()), path)
+
+    def distill(
+        self,
+        X: Any,
+        *,
+        hidden_layer_sizes: int | Sequence[int] | None = None,
+        time_limit: float | None = None,
+    ) -> Self:
+        """A new fitted estimator of one small network, which predicts nearly as this one does.
+
+        Parameters
+        ----------
+        X : anything that `predict` takes
+            The rows to imitate it on: the training rows, or others like them. No y is needed.
+        hidden_layer_sizes : int or sequence of int, optional
+            By default three layers, with at most about 30,000 weights.
+        time_limit : float, optional
+            Seconds. Training is shortened to end in time.
+        """
+        from ranvier.auto.distillation import distill  # Slow to import.
+
+        given = {"hidden_layer_sizes": hidden_layer_sizes, "time_limit": time_limit}
+        check_values(type("distill", (), given)(), _DISTILLING_RULES)
+        hidden = None if hidden_layer_sizes is None else as_list(hidden_layer_sizes)
+        rows = self._indexable(X)
+        return self._twin(distill(self.model_, rows, hidden, self._threads(), time_limit))
+
+    def _twin(self, model: Model) -> Self:
+        """An estimator with the same arguments, as far as they suit this other model."""
+        twin: Self = clone(self)
+        twin._publish(model)
+        return twin
 
     def to_onnx(self, path: str | os.PathLike[str], *, coverage: float | None = None) -> None:
         """Write the model, with its preprocessing, as an ONNX file.

@@ -215,6 +215,15 @@ class MLPPipeline(Estimator):
         super()._publish(model)
         self.held_out_ = model.held_out
 
+    def _twin(self, model: Model) -> Self:
+        inner = Model(
+            MatrixInputs(model.inputs.width),
+            model.ensemble,
+            model.target.encoded(),
+            state=model.state,
+        )
+        return self.around(self.network._twin(inner), model)
+
     def _outputs_of(self, X: Rows) -> Array:
         return self.network._outputs(X)
 

@@ -165,6 +165,13 @@ class FittedMLP(Arguments, Estimator):
         self.out_activation_ = model.target.activation_name
         self._publish_training()
 
+    def _twin(self, model: Model) -> Self:
+        *hidden, _ = model.ensemble.members[0].network.layers
+        twin = super()._twin(model)
+        twin.hidden_layer_sizes, twin.dropout = tuple(layer.outputs for layer in hidden), 0.0
+        twin.activation = hidden[0].activation.name if hidden else "identity"
+        return twin
+
     def _publish_training(self) -> None:
         training = self._training
         self._publish_weights()
