@@ -43,6 +43,12 @@ def test_links_within_the_repository_lead_somewhere(page):
     assert dead == []
 
 
+def test_the_source_files_that_the_architecture_names_exist():
+    names = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    assert names
+    assert [name for name in names if not any((ROOT / "src").glob(f"**/{name}"))] == []
+
+
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
     assert [page.name for page in PAGES[1:] if f"](docs/{page.name})" not in readme] == []
