@@ -55,6 +55,12 @@ def test_a_whole_number_is_one_class_with_or_without_its_point(run):
     assert ranvier.load("m").classes_.tolist() == [1, 2]
 
 
+def test_a_folder_of_other_files_is_not_said_to_hold_images(run):
+    Path("parts").mkdir()
+    Path("parts/a.xlsx").touch()
+    assert "no Parquet or CSV file" in run("train parts --target y --out m").stderr
+
+
 def write_headerless(place):
     """The last input is constant, so that no model misses it by name."""
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)).round(2)).assign(constant=1)

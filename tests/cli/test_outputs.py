@@ -22,6 +22,8 @@ WRITERS = {
 USERS_FILES = {
     "table": b"id,label\n1,a\n",
     "labels": b"label\na\nb\n",
+    "forecasts": b"id,prediction,outcome\n1,a,b\n",
+    "dates": b"id,prediction_date\n1,2024-01-31\n",
     "page": b"<!DOCTYPE html>\n<html><title>Made with ranvier</title>",
     "source": b'#include "ranvier.h"\nint main(void) { return 0; }\n',
     "workbook": b"PK\x03\x04\x14\x00",
@@ -61,6 +63,8 @@ def test_only_a_file_of_the_same_kind_is_replaced(run, written, own):
         f"{TRAIN} --out spare --report r.pdf",
         "predict m iris.csv --out other.ranvier",
         "predict m iris.csv --out p.parquet",
+        "predict m iris.csv --out p.pq",
+        "predict m iris.csv --out p.feather",
         "predict m iris.csv --out p.csv.gz",
         "export m --out m.txt",
     ],
@@ -70,6 +74,15 @@ def test_a_suffix_that_promises_another_format_is_refused(run, written, words):
     result = run(words)
     assert result.exit_code == 1 and re.search(r"suffix|\.onnx", result.stderr)
     assert sorted(path.name for path in Path().iterdir()) == ["iris.csv", "m"]
+
+
+@pytest.mark.parametrize("options", ["", "--only-prediction", "--explain 1 --keep a"])
+def test_predictions_are_known_again_whatever_their_columns_are_called(run, options):
+    rows = [f'{row % 7},{row % 2},"x, ""{row % 3 % 2}""\ny"' for row in range(40)]
+    Path("odd.csv").write_text("\n".join(['a,"b,c",d', *rows, ""]))
+    assert run("train odd.csv --target b,c --target d --epochs 1 --out m").exit_code == 0
+    for _ in range(2):
+        assert run(f"predict m odd.csv {options} --out p.csv").exit_code == 0
 
 
 def meanwhile(monkeypatch, act):

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from ranvier.serialization.container import is_ours
 from ranvier.storage.files import STANDARD_INPUT, check_writable
 from ranvier.storage.images import is_part_of
+from ranvier.storage.tables import SUFFIXES
 
 _BYTES_TO_RECOGNISE = 1 << 20
 
@@ -32,7 +33,11 @@ MODEL = Kind(
     "a model", (".ranvier",), rb'.{8}\{"__metadata__":\{"ranvier":"(?!\{\\"model\\":\\"checkpoint)'
 )
 CHECKPOINT = Kind("a checkpoint", (), b"")  # The fit reads an existing one, and so judges it.
-PREDICTIONS = Kind("CSV of predictions", (".csv",), rb'([^\n]*,)?"?prediction[_,\r\n]')
+_ENDING = rb'(_[^,"\r\n]*+|_(?:[^"]|"")*+")'
+_FIRST = rb'(prediction|"?prediction%b,"?prediction%b)' % (_ENDING, _ENDING)
+_FURTHER = rb',"?(prediction|probability|lower|upper|quantile|reason|contribution)%b?' % _ENDING
+PREDICTIONS = Kind("CSV of predictions", (".csv",), rb"([^\n]*,)?%b(%b)*\r?$" % (_FIRST, _FURTHER))
+"""Its header has any kept columns, and then only those that `predict` makes."""
 REPORT = Kind("a report", (".html", ".htm"), rb"<!DOCTYPE html>.{,400}default-src 'none'; img-src")
 EXPORTS = {
     ".onnx": Kind("an ONNX export", (".onnx",), rb"\x08.\x12\x07ranvier"),
@@ -40,7 +45,8 @@ EXPORTS = {
 }
 _FORMATS = {
     *(each for kind in (MODEL, PREDICTIONS, REPORT, *EXPORTS.values()) for each in kind.suffixes),
-    *(".tsv", ".parquet", ".xlsx", ".xls", ".ods", ".npy", ".npz", ".json", ".gz", ".zip", ".pdf"),
+    *SUFFIXES,
+    ".pdf",
 }
 """Suffixes that promise a format. Any other name suits any kind of output."""
 
@@ -77,7 +83,7 @@ def may_replace(path: Path, kind: Kind) -> bool:
         start = file.read(_BYTES_TO_RECOGNISE)
     if kind is MODEL and path.suffix in kind.suffixes and not is_ours(start):
         return True  # Nothing else has that suffix, so it is a model whose start is damaged.
-    return not start or bool(re.match(kind.start, start, re.DOTALL))
+    return not start or bool(re.match(kind.start, start, re.DOTALL | re.MULTILINE))
 
 
 def free_name(path: Path, word: str) -> Path:

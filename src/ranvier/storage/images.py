@@ -41,7 +41,10 @@ def holds_images(path: Path) -> bool:
     if _is_numpy(path):
         return any(len(shape) > 2 for shape in array_shapes(path))
     if path.is_dir():  # Images often come with a table of labels, but never the other way round.
-        return not table_files(path) or bool(find_idx_files(path) or any(_image_files_under(path)))
+        has_images = bool(find_idx_files(path) or any(_image_files_under(path)))
+        if not (has_images or table_files(path)):
+            raise _nothing_in(path)
+        return has_images
     return _is_image_file(path) or bool(_IDX_FILE.fullmatch(path.name))
 
 
@@ -153,11 +156,15 @@ def _parts(folder: Path) -> tuple[Path, Path | None]:
 def _image_files_in(folder: Path) -> list[Path]:
     """In order of their paths."""
     if not (files := sorted(_image_files_under(folder))):
-        raise ValueError(
-            f"{folder} has no PNG or JPEG file, no file like train-images-idx3-ubyte, and no "
-            "Parquet or CSV file"
-        )
+        raise _nothing_in(folder)
     return files
+
+
+def _nothing_in(folder: Path) -> ValueError:
+    return ValueError(
+        f"{folder} has no PNG or JPEG file, no file like train-images-idx3-ubyte, and no "
+        "Parquet or CSV file"
+    )
 
 
 def _image_files_under(folder: Path, suffixes: tuple[str, ...] = _SUFFIXES) -> Iterator[Path]:

@@ -10,8 +10,10 @@ from ranvier.storage.files import name_of
 from ranvier.storage.folders import PARQUET, open_files
 from ranvier.storage.source import ReadOptions, Source
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_WORKBOOKS, _NUMPY = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), (".npz", ".npy")
 _NOT_READ = (".json", ".jsonl", ".zip", ".bz2", ".xz", ".zst", ".feather", ".arrow", ".pkl", ".h5")
+SUFFIXES = (".csv", ".tsv", ".gz", *PARQUET, *_WORKBOOKS, *_NUMPY, *_NOT_READ)
+"""Each of these promises a format of data, so no other output is written under it."""
 
 
 def open_tables(paths: Sequence[Path], options: ReadOptions) -> AbstractContextManager[Source]:
@@ -31,18 +33,18 @@ def open_table(path: Path, options: ReadOptions) -> AbstractContextManager[Sourc
         from ranvier.storage.workbook import open_workbook
 
         return open_workbook(path, options)
-    if suffix in _NOT_READ:
-        raise ValueError(f"{path} is not of a kind that is read: save it as CSV or Parquet")
     if options.sheet is not None:
         raise ValueError(f"{name_of(path)} is not a workbook, and has no sheets")
     if suffix in PARQUET:
         from ranvier.storage.parquet import open_parquet
 
         return open_parquet(path)
-    if suffix in (".npz", ".npy"):
+    if suffix in _NUMPY:
         from ranvier.storage.arrays import open_arrays
 
         return open_arrays(path)
+    if suffix in _NOT_READ:
+        raise ValueError(f"{path} is not of a kind that is read: save it as CSV or Parquet")
     from ranvier.storage.delimited import open_delimited
 
     return open_delimited(path, options)
