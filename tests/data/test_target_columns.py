@@ -73,7 +73,8 @@ def test_real_targets_without_their_names(real_data, name):
         (["0,5", "1,5", "2"] * 3, None, None),
         (["0,5", "1,5", "2"], "classification", (0.5, 1.5, 2.0)),
         (["1", "2", "3", "x"], "classification", ("1", "2", "3", "x")),
-        (["9007199254740992", "9007199254740993"], None, ("9007199254740992", "9007199254740993")),
+        (["9007199254740992", "9007199254740993"], None, (2**53, 2**53 + 1)),
+        ([str(2**64), "1"], None, ("1", str(2**64))),
     ],
 )
 def test_the_task_and_its_labels(cells, task, labels):

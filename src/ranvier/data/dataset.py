@@ -12,7 +12,7 @@ from ranvier.engines.interface import Array
 from ranvier.features import Hints, Table, as_table
 from ranvier.features.containers import has_names
 from ranvier.features.text import category_of
-from ranvier.messages import quote_some
+from ranvier.messages import InvalidArgumentError, quote, quote_some
 from ranvier.storage.idx import LabelledImages
 
 Task: TypeAlias = Literal["classification", "regression"]
@@ -92,7 +92,7 @@ class Dataset:
         if y.dtype == object:
             cells = y.ravel().tolist()
             missing = np.array([not isinstance(c, str) and not category_of(c) for c in cells])
-        elif y.dtype.kind == "f" and not (np.isfinite(y.min()) and np.isfinite(y.max())):
+        elif y.dtype.kind == "f" and y.size and not (np.isfinite(y.min()) and np.isfinite(y.max())):
             if not (missing := np.isnan(y)).any():
                 raise ValueError(f"Input {name} contains infinity or a value too large.")
         else:
@@ -104,11 +104,14 @@ class Dataset:
     def with_targets(self, names: Sequence[str]) -> Dataset:
         """With y's columns in the order of a model's targets. Names win over positions."""
         own = self.target_names
-        if tuple(names) == own or len(own) == 1 or set(names).isdisjoint(own):
+        if tuple(names) == own or len(own) == 1:
             return self
-        if absent := [name for name in names if name not in own]:
+        if not (found := Table(dict(zip(own, self.y.T, strict=True)), np.arange(0)).match(names)):
+            return self
+        if absent := [name for name in names if name not in found]:
             raise ValueError(f"y has no column {quote_some(absent)}: it has {quote_some(own)}")
-        return replace(self, y=self.y[:, list(map(own.index, names))], target_names=tuple(names))
+        places = [own.index(found[name]) for name in names]
+        return replace(self, y=self.y[:, places], target_names=tuple(names))
 
 
 def raw_rows(X: Table | Array) -> Table | Array:
@@ -136,6 +139,13 @@ def from_arrays(
     X: Any, y: Any, weights: Any = None, groups: Any = None, times: Any = None, suffix: str = ""
 ) -> Dataset:
     """X is a `Table`, a matrix or images. In messages, `suffix` follows the arguments' names."""
+    given = {"y": y, "sample_weight": weights, "groups": groups, "times": times}
+    for role, value in given.items():
+        if isinstance(value, str):
+            raise InvalidArgumentError(
+                f"{role}{suffix} can name a column only if X{suffix} is a file: in place of "
+                f"{quote(value)}, pass that column's values."
+            )
     rows = len(X) if isinstance(X, Table) else X.shape[0]
     matrix, names = target_matrix(y, f"y{suffix}")
     if len(matrix) != rows:
@@ -153,7 +163,7 @@ def target_matrix(y: Any, name: str = "y") -> tuple[Array, tuple[str, ...]]:
     names: tuple[str, ...] = ()
     if y is None:
         raise ValueError(f"The estimator requires {name} to be passed, but the target y is None.")
-    if type(y) is not np.ndarray:
+    if type(y) is not np.ndarray or y.dtype.names:
         if isinstance(y, Table):
             y = y.columns
         if has_names(y):
@@ -175,7 +185,9 @@ def target_matrix(y: Any, name: str = "y") -> tuple[Array, tuple[str, ...]]:
 
 def _columns_of_frame(frame: Any) -> Mapping[Any, Any]:
     """Each keeps its own type, which one array for the whole frame would lose."""
-    if isinstance(frame, list):
+    if isinstance(frame, np.ndarray):
+        return {name: frame[name] for name in frame.dtype.names or ()}
+    if isinstance(frame, list | tuple):
         return {name: [record.get(name) for record in frame] for name in frame[0]}
     import narwhals as nw
 

@@ -19,9 +19,19 @@ from ranvier.engines.interface import Array
 from ranvier.features import ColumnError, Hints, Table, as_table
 from ranvier.features.containers import has_names
 from ranvier.features.file_format import plain_number_columns
+from ranvier.features.inference import name_tuple
 from ranvier.features.schema import NumberColumn, read_strictly
 from ranvier.features.text import ends_in_totals
-from ranvier.messages import Argument, Message, Note, counted, ignore, quote, quote_some
+from ranvier.messages import (
+    Argument,
+    InvalidArgumentError,
+    Message,
+    Note,
+    counted,
+    ignore,
+    quote,
+    quote_some,
+)
 from ranvier.resources import Budget
 from ranvier.storage.files import name_of
 from ranvier.storage.images import holds_images, read_images
@@ -32,6 +42,13 @@ PathLike: TypeAlias = str | os.PathLike[str]
 BYTES_IN_A_MAPPED_BLOCK = 1 << 22
 _USUAL_TARGETS = {"y", "target", "targets", "label", "labels"}
 """A file of arrays need not be told its target if just one of them has such a name."""
+
+_KINDS: dict[str, tuple[Any, str]] = {
+    "header": (bool | np.bool_, "True or False"),  # To pandas, 0 means that there is one.
+    "sheet": (str | None, "a sheet's name"),
+    "encoding": (str, "an encoding's name"),
+    "image_size": (tuple | list | None, "(width, height)"),
+}
 
 
 @dataclass(frozen=True)
@@ -67,6 +84,13 @@ class DataFile:
     image_size: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.path, Iterator):  # As `Path.glob` gives, in no order and only once.
+            object.__setattr__(self, "path", sorted(self.path))
+        object.__setattr__(self, "drop", name_tuple(self.drop, "drop"))
+        for name, (kind, wording) in _KINDS.items():
+            if not isinstance(value := getattr(self, name), kind):
+                problem = f" must be {wording}, not {quote(value)}"
+                raise InvalidArgumentError(Message(Argument(name), problem))
         try:
             "".encode(self.encoding)
         except LookupError:
@@ -82,6 +106,15 @@ class DataFile:
     @property
     def holds_images(self) -> bool:
         return len(self.paths) == 1 and holds_images(self.paths[0])
+
+    def with_hints(self, more: Hints | None) -> DataFile:
+        """Where both say something, `more` wins."""
+        own = self.hints
+        if more is None:
+            return self
+        categorical = (*own.categorical, *more.categorical)
+        hints = Hints(categorical, more.decimal or own.decimal, more.date_order or own.date_order)
+        return replace(self, hints=hints)
 
     def options(self, note: Note) -> ReadOptions:
         return ReadOptions(self.encoding, self.header, self.sheet, self.delimiter, note)
@@ -139,7 +172,7 @@ def as_dataset(
         sampling = Sampling(budget.table_bytes, sample_bytes)
     if file := as_file(X):
         roles = {"sample_weight": sample_weight, "groups": groups, "times": times}
-        file = replace(file, hints=hints or file.hints)
+        file = file.with_hints(hints)
         data = _read_file(file, y, roles, task, sampling, note)
     else:
         named = has_names(X)
@@ -209,7 +242,7 @@ def _read_table(
         return plain_number_columns(start, replace(file.hints, categorical=as_text))
 
     def labels(block: Table) -> Table:
-        block = _without_zero_weights(block, weight_column)
+        block = without_zero_weights(block, weight_column)
         return block.select({name: name for name in target_names(block)})
 
     def candidates(block: Table) -> Collection[str]:
@@ -235,14 +268,14 @@ def _read_table(
     categorical = list(map(table.find, file.hints.categorical))
     hints = replace(file.hints, categorical=[name for name in categorical if name not in set_aside])
 
-    if not len(weighted := _without_zero_weights(table, weight_column)):
+    if not len(weighted := without_zero_weights(table, weight_column)):
         raise ValueError(ALL_WEIGHTS_ZERO)
     readers = TargetReader.of_all(
         weighted, targets, task, replace(hints, categorical=categorical), note
     )
 
     def dataset_of(block: Table, note: Note) -> Dataset:
-        block = _without_zero_weights(block, weight_column)
+        block = without_zero_weights(block, weight_column)
         y, present = read_targets(readers, block, note)
         width = None if file.header else len(block.columns)
         X = replace(block.select({name: name for name in inputs}), source_width=width)
@@ -258,7 +291,7 @@ def _read_table(
         lacking = 0
         for block in scan.blocks():
             block = block.take(slice(-1)) if block.row_numbers[-1] > last_row else block
-            block = _without_zero_weights(block, weight_column)
+            block = without_zero_weights(block, weight_column)
             if data := dataset_of(block, ignore):
                 yield data
             lacking += len(block) - len(data)
@@ -307,7 +340,7 @@ def read_weights(table: Table, name: str | None) -> Array | None:
     return weights
 
 
-def _without_zero_weights(table: Table, name: str | None) -> Table:
+def without_zero_weights(table: Table, name: str | None) -> Table:
     weights = read_weights(table, name)
     return table if weights is None or weights.all() else table.take(weights > 0)
 

@@ -54,7 +54,15 @@ def _by_position(schema: Schema, table: Table, roles: Roles, note: Note) -> dict
     names, own = schema.names, list(table.columns)
     if not all(map(_NUMBERED.fullmatch, names)):
         return None
-    if own == [f"x{place}" for place in range(len(own))]:
+    is_numbered = own == [f"x{place}" for place in range(len(own))]
+    # People call their own columns x1 and x2 too, but seldom start from x0.
+    if not (
+        names[0] == "x0" or schema.source_width or any(map(_NUMBERED.fullmatch, roles.targets))
+    ):
+        if is_numbered and "x0" not in {*names, *roles.y, *roles.others}:
+            note(f"the model's columns are called {quote_some(names, 3)}: 'x0' will not be read")
+        return None
+    if is_numbered:
         return _without_header(schema, own, roles, note)
     if any(map(table.has, names)):
         return None
@@ -63,6 +71,8 @@ def _by_position(schema: Schema, table: Table, roles: Roles, note: Note) -> dict
     if len(own) != len(names):
         found = f"the model knows no names, and takes {counted(len(names), 'column')} in order"
         raise ValueError(f"{found}; but there are {len(own):,}")
+    if both := [name for name in own if name in roles.others]:
+        note(f"{quote_some(both)} will be read too: the model takes all {len(own):,} columns")
     return dict(zip(names, own, strict=True))
 
 

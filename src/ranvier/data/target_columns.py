@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import difflib
 import math
+import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -19,8 +21,8 @@ from ranvier.features.inference import (
     note_lookalikes,
     words_in,
 )
-from ranvier.features.numbers import CLOCK, parse_number
-from ranvier.features.schema import NumberColumn, read_strictly
+from ranvier.features.numbers import CLOCK
+from ranvier.features.schema import NumberColumn, meaning_of, read_strictly
 from ranvier.features.table import Cells, ColumnError, Table
 from ranvier.features.text import MISSING, category_of, factorise, text_of, tidy
 from ranvier.messages import Argument, Message, Note, ignore, quote, quote_some
@@ -39,6 +41,7 @@ _QUANTITY_WORDS = (
     "rating score stars total weeks years"
 )
 _NO_LABEL, _UNSEEN = -1, -2
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +124,8 @@ class TargetReader:
             # 1 and 1.0 are one class. But 2.1 and 2.10 are two, as the numbers of sections are.
             if kind is int or len({*values} - {None}) == len({*found} - {None}):
                 found = values
+        elif all(_INTEGER.fullmatch(each) and abs(int(each)) < 2**63 for each in found if each):
+            found = [label and int(label) for label in found]
         if {str(label).lower() for label in found if label is not None} == {"true", "false"}:
             found = [None if label is None else str(label).lower() == "true" for label in found]
         labels = sorted(set(found) - {None})
@@ -198,23 +203,30 @@ def label_of(cell: object, keeps_markers: bool = False) -> str | None:
 
 
 def _class_finder(labels: Sequence[Label]) -> Callable[[Any], int]:
-    """A label may be written in another way than it was for training, as TRUE or 1.0 are."""
-    index_of: dict[object, int] = {}
-    for index, label in enumerate(labels):
-        value = parse_number(label) if isinstance(label, str) else label
-        index_of |= {each: index for each in (value, category_of(label)) if each not in (None, "")}
-    index_of |= {label: index for index, label in enumerate(labels)}
+    """Finds the class that is written as a cell is, or else the only one that means the same."""
+    by_text = {text_of(label): index for index, label in enumerate(labels)}
+    counts = Counter(meanings := list(map(_meaning, labels)))
+    by_meaning = {each: index for index, each in enumerate(meanings) if counts[each] == 1}
 
     def find(cell: object) -> int:
-        if (text := label_of(cell)) is None:
-            return index_of.get(cell, _NO_LABEL)
-        word = category_of(text)
-        boolean = {"true": True, "false": False}.get(word)
-        number = int(text) if text.isdecimal() else parse_number(text)
-        forms = (text, word, boolean, number, parse_number(text, ","))
-        return next((index_of[form] for form in forms if form in index_of), _UNSEEN)
+        if (index := by_text.get(text_of(cell))) is not None:
+            return index
+        return by_meaning.get(_meaning(cell), _NO_LABEL if label_of(cell) is None else _UNSEEN)
 
     return find
+
+
+def _meaning(label: object) -> object:
+    """As a category's, for TRUE, 1.0 or a date. But words keep their case: "a" and "A" are two."""
+    text = category_of(label, markers=())
+    meaning = meaning_of(text)
+    return text if isinstance(meaning, str) else meaning
+
+
+def find_classes(cells: Array, classes: Array) -> Array:
+    """The index of each cell's class, which is negative if it has none."""
+    distinct, places = factorise(cells)
+    return np.array(list(map(_class_finder(classes.tolist()), distinct)), np.int32)[places]
 
 
 def find_class(label: object, classes: Array, argument: str) -> int:

@@ -157,7 +157,7 @@ class Auto(Estimator):
             def validation(inputs: Encoder, target: Target) -> Dataset:
                 _, y, weights = given
                 if file := as_file(X_val):
-                    file = replace(file, hints=hints or file.hints)
+                    file = file.with_hints(hints)
                     return read_labelled(inputs, target, file, y, weights, config.budget, note)
                 return as_dataset(self._cells(X_val), y, weights)
 
@@ -207,8 +207,7 @@ class Auto(Estimator):
     ) -> Dataset:
         if file := as_file(X):  # Its reader must keep these columns as text.
             named = [pick for pick in config.categorical_features if isinstance(pick, str)]
-            hints = hints or file.hints
-            hints = replace(hints, categorical=[*hints.categorical, *named])
+            X = file.with_hints(Hints(named))
         roles |= {"task": config.task, "budget": config.budget, "note": note, "hints": hints}
         return as_dataset(self._cells(X), *args, **roles)
 

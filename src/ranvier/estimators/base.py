@@ -20,7 +20,7 @@ from ranvier.data.matching import all_to_predict, blocks_to_predict, match_frame
 from ranvier.engines.interface import Array, Rows
 from ranvier.estimators.rules import NONE, POSITIVE, RULES, Rule, as_list, check_values
 from ranvier.estimators.validation import checked_cells
-from ranvier.features import ImageInputs, as_table
+from ranvier.features import EmbeddedInputs, ImageInputs, TableInputs, as_table
 from ranvier.features.containers import has_names
 from ranvier.features.drift import DriftWarning
 from ranvier.features.encoders import MatrixInputs
@@ -74,7 +74,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         For a sequence of quantiles, it is the mean share of the pinball loss explained (D²).
         With a file for X, the other arguments name its columns.
         """
-        data = self._labelled(X, y, sample_weight)
+        if not (data := self._labelled(X, y, sample_weight)):
+            raise ValueError("X has no rows to score, or none with a weight above zero.")
         outputs, target = self._watching([data.X], self._outputs_of), self._model.target
         return default_score(target, target.y_true(data.y, True), outputs, data.weights)
 
@@ -257,7 +258,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         rows = self._rows(X)
         if isinstance(model.inputs, ImageInputs):
             return model.inputs.flatten(rows).reshape(-1, *model.inputs.shape)
-        return as_table(rows) if has_names(rows) else rows
+        return as_table(rows, model.inputs.schema.names) if has_names(rows) else rows
 
     def _labelled(
         self, X: Any, y: Any, weights: Any = None, budget: Budget | None = None, suffix: str = ""
@@ -270,6 +271,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             return read_labelled(model.inputs, model.target, file, y, weights, budget, warn)
         data = from_arrays(self._indexable(X), y, weights, suffix=suffix)
         data = data.with_targets(model.target.names)
+        if data.weights is not None and not data.weights.all():  # As in `fit`, they are absent.
+            if isinstance(model.inputs, TableInputs | EmbeddedInputs):  # Errors name its rows.
+                data = replace(data, X=as_table(data.X, model.inputs.schema.names))
+            data = data.counted()
         data.check_targets(f"y{suffix}")
         return data
 

@@ -84,7 +84,7 @@ class MLPPipeline(Estimator):
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         *,
         groups: Any = None,
@@ -225,7 +225,7 @@ class MLPPipeline(Estimator):
         return self.around(self.network._twin(inner), model)
 
     def _outputs_of(self, X: Rows) -> Array:
-        return self.network._outputs(X)
+        return self.network._outputs_of(X)
 
     @property
     def _target(self) -> Target:
@@ -289,6 +289,9 @@ def _split(
         problem = f"{counted(len(data), 'row')} are too few to hold {share:.0%} out: pass a larger "
         advice = Message(Argument("holdout"), ", or ", Argument("holdout", 0))
         raise ValueError(Message(problem, advice, " to train on all of them"))
+    if share and len(fold.training) < 2:
+        problem = f" leaves {counted(len(fold.training), 'row')} to learn from"
+        raise ValueError(Message(Argument("holdout", share), problem))
     if isinstance(target, RegressionTarget):
         loss = network.loss if isinstance(network.loss, Loss) else LOSSES[network.loss]
         if loss.output.name == "identity":

@@ -16,6 +16,7 @@ from ranvier.features.dates import zone_named
 from ranvier.features.numbers import EXACT_BELOW
 from ranvier.features.table import TEXT, Cells, Table, check_distinct
 from ranvier.features.text import text_of
+from ranvier.messages import InvalidArgumentError, quote
 
 _BOOLEANS = np.array(["False", "True"], TEXT)
 _PLAIN_CELLS = {str, int, float, bool, type(None)}
@@ -27,25 +28,26 @@ def as_table(data: Any, names: Sequence[str] | None = None) -> Table:
     """A pandas, Polars or Arrow frame, a dict of columns, or a 2-D array whose columns are `names`.
 
     Without `names`, an array's columns are called x0, x1 and so on. A dict of single cells is one
-    row, and a list of such dicts is several.
+    row, and a list of such dicts is several. With `names`, other columns may hold lists or dicts.
     """
     if isinstance(data, Table):
         return data
-    if isinstance(data, Mapping) and len(data) and all(map(_is_cell, data.values())):
-        data = [data]
+    if isinstance(data, Mapping) and len(data):
+        cells = [data[name] for name in names or () if name in data] or data.values()
+        data = [data] if all(map(_is_cell, cells)) else data
     if _are_records(data):
         keys = dict.fromkeys(key for record in data for key in record)
         data = {key: [record.get(key) for record in data] for key in keys}
     if _is_structured(data):
         data = {name: data[name] for name in data.dtype.names}
     if isinstance(data, Mapping):
-        return _table_of(list(data), list(data.values()))
+        return _table_of(list(data), list(data.values()), names)
     if not isinstance(data, np.ndarray | Sequence):
         import narwhals as nw  # Only frames need it.
 
         frame = nw.from_native(data, eager_only=True, pass_through=True)
         if isinstance(frame, nw.DataFrame):
-            return _table_of(frame.columns, list(frame.iter_columns()))
+            return _table_of(frame.columns, list(frame.iter_columns()), names)
     rows = data if isinstance(data, np.ndarray) else np.array(data, dtype=object)
     if rows.ndim != 2:
         raise ValueError(
@@ -107,14 +109,17 @@ def _is_structured(data: Any) -> bool:
 
 
 def _are_records(data: Any) -> bool:
-    return isinstance(data, list) and bool(data) and all(isinstance(r, Mapping) for r in data)
+    is_list = isinstance(data, list | tuple) and bool(data)
+    return is_list and all(isinstance(record, Mapping) for record in data)
 
 
 def _is_cell(value: object) -> bool:
     return not hasattr(value, "__len__") or isinstance(value, (str, bytes))
 
 
-def _table_of(labels: Sequence[object], given: Sequence[Any]) -> Table:
+def _table_of(
+    labels: Sequence[object], given: Sequence[Any], wanted: Sequence[str] | None = None
+) -> Table:
     check_distinct(names := list(map(str, labels)))
     columns, categorical, zones = {}, set(), {}
     for name, values in zip(names, given, strict=True):
@@ -130,16 +135,22 @@ def _table_of(labels: Sequence[object], given: Sequence[Any]) -> Table:
                     zones[name] = dtype.time_zone
                     values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
                 values = _values_of(values)
-        columns[name] = cells = _from_values(values)
-        if cells.dtype == TEXT and cells.ndim == 1 and len(cells):
+        try:
+            columns[name] = cells = _from_values(values)
+        except InvalidArgumentError as error:
+            if wanted and name not in wanted:
+                continue
+            raise InvalidArgumentError(f"in column {quote(name)}, {error}") from None
+        if cells.dtype == TEXT and len(cells):
             first = values[np.argmax(cells != "")]
             if isinstance(first, datetime) and first.tzinfo:
                 zones[name] = str(first.tzinfo)
     shapes = {cells.shape for cells in columns.values()}
-    if len(shapes) != 1 or len(shape := shapes.pop()) != 1:
-        raise ValueError("a table needs columns, each of one dimension and all of one length")
+    if len(shapes) != 1:
+        raise ValueError("a table needs columns, all of one length")
     zones = {name: _known_zone(zone) for name, zone in zones.items()}
-    return Table(columns, np.arange(1, shape[0] + 1), categorical, has_nulls=True, zones=zones)
+    row_numbers = np.arange(1, shapes.pop()[0] + 1)
+    return Table(columns, row_numbers, categorical, has_nulls=True, zones=zones)
 
 
 def _known_zone(name: str) -> str:
@@ -166,19 +177,21 @@ def _values_of(series: Any) -> Any:
 
 def _from_values(values: Any) -> Cells:
     cells = np.array(values, dtype=object) if isinstance(values, Sequence) else np.asarray(values)
-    if cells.ndim == 1 and np.ma.is_masked(values):
+    if cells.ndim != 1:
+        raise InvalidArgumentError(f"the cells must lie in one dimension, not in {cells.ndim}")
+    if np.ma.is_masked(values):
         return _from_objects(values.tolist())
     if cells.dtype.kind == "b":
         return np.asarray(_BOOLEANS[cells.astype(np.intp)])
-    if cells.dtype.kind in "iufmM" or cells.ndim != 1:
+    if cells.dtype.kind in "iufmM":
         return cells
     return _from_objects(cells.tolist())
 
 
 def _from_objects(values: list[Any]) -> Cells:
     kinds = set(map(type, values))
-    if nested := kinds & {dict, list, set}:
-        raise TypeError(
+    if nested := kinds & {dict, list, set, np.ndarray}:
+        raise InvalidArgumentError(
             "each cell of a table argument must be a string, a number, a boolean or a date, "
             f"not a {nested.pop().__name__}"
         )

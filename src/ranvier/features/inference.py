@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,7 +45,16 @@ from ranvier.features.schema import (
 )
 from ranvier.features.table import TEXT, Cells, ColumnError, Table
 from ranvier.features.text import MISSING, Parsed, category_of, factorise, holds, sample_of
-from ranvier.messages import Argument, Message, Note, counted, ignore, quote, quote_some
+from ranvier.messages import (
+    Argument,
+    InvalidArgumentError,
+    Message,
+    Note,
+    counted,
+    ignore,
+    quote,
+    quote_some,
+)
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|row|unnamed: \d+)|.*[a-z]I[Dd]")
 _DATE_WORD = re.compile(r"(?!update|candidate).*dates?|datetime|dob|birthday|timestamp|datum|fecha")
@@ -93,6 +102,22 @@ class Hints:
     categorical: Collection[str] = ()
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "categorical", name_tuple(self.categorical, "categorical"))
+        for name, kind in (("decimal", DecimalMark), ("date_order", DateOrder)):
+            if (value := getattr(self, name)) not in (None, *get_args(kind)):
+                choices = " or ".join(map(repr, get_args(kind)))
+                problem = f" must be {choices}, not {quote(value)}"
+                raise InvalidArgumentError(Message(Argument(name), problem))
+
+
+def name_tuple(names: Collection[str], argument: str) -> tuple[str, ...]:
+    """One name is not taken for a list of letters."""
+    found = (names,) if isinstance(names, str) else tuple(names)
+    if not all(isinstance(name, str) for name in found):
+        raise InvalidArgumentError(Message(Argument(argument), " takes the names of columns"))
+    return found
 
 
 def infer_schema(

@@ -10,7 +10,14 @@ from typing import Any
 import numpy as np
 
 from ranvier.data.dataset import ALL_WEIGHTS_ZERO, Dataset, numbered_targets
-from ranvier.data.loading import DataFile, column_names, read_targets, read_weights, without_totals
+from ranvier.data.loading import (
+    DataFile,
+    column_names,
+    read_targets,
+    read_weights,
+    without_totals,
+    without_zero_weights,
+)
 from ranvier.data.matching import FileMatcher, Roles, image_inputs, match_images
 from ranvier.data.scan import Sampling, scan_table
 from ranvier.data.target_columns import TargetReader
@@ -204,7 +211,7 @@ def label_table(
     y: Sequence[str] = (),
     sample_weight: str | None = None,
 ) -> Dataset:
-    table = without_totals(table, note)
+    table = without_zero_weights(without_totals(table, note), sample_weight)
     roles = _roles(target, table, y, [sample_weight] if sample_weight else [])
     matcher = FileMatcher.of(inputs, table, hints, roles, note)
     data = _labelled(target, table, roles.y, hints, note, table)
@@ -234,7 +241,7 @@ def _labelled(
 
 
 def _roles(target: Target, table: Table, given: Sequence[str], weights: Sequence[str]) -> Roles:
-    if given and len(given) != len(target.names):
+    if given and not len(given) == len({*given}) == len(target.names):
         raise ValueError(f"the model has {counted(len(target.names), 'target')}: name each once")
     choices = [given] if given else [target.names, numbered_targets(len(target.names))]
     names = next((each for each in choices if all(map(table.has, each))), choices[0])
@@ -243,6 +250,8 @@ def _roles(target: Target, table: Table, given: Sequence[str], weights: Sequence
     except ColumnError as error:
         advice = Message(" (", Argument("y"), " names the column of true values)")
         raise ValueError(Message(error, advice)) from None
-    if {*names} == {*target.names}:  # The same names in another order are still the model's.
-        found = list(map(table.find, target.names))
+    # A column that is called as one of the model's targets is that one, wherever it is listed.
+    own = table.select({name: name for name in found}).match(target.names)
+    others = (name for name in found if name not in own.values())
+    found = [own.get(name) or next(others) for name in target.names]
     return Roles(target.names, found, list(map(table.find, weights)))

@@ -17,7 +17,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from ranvier.data.dataset import stack_columns
-from ranvier.data.target_columns import find_class, nearest_class
+from ranvier.data.target_columns import find_class, find_classes, nearest_class
 from ranvier.engines.interface import Array
 from ranvier.features.inputs import mean_and_scale
 from ranvier.formulas import Loss
@@ -229,16 +229,17 @@ class ClassificationTarget(_Target):
     def y_true(self, y: Array, allow_unseen: bool = False) -> Array:
         """With `allow_unseen`, a label that is no class gets the index after the last."""
         self._check_columns(y)
-        if self._indicator_type is None:
-            columns = zip(y.T, self.classes, strict=True)
-            return stack_columns([_indices(*pair, allow_unseen) for pair in columns])
-        labels: Array = y == 1
-        if not np.array_equal(labels, y):
-            raise ValueError(
-                "Multioutput target data is not supported: a y of several columns is multilabel, "
-                "and must hold only 0 and 1."
-            )
-        return labels.view(np.uint8)
+        if self._indicator_type is not None:
+            labels: Array = y == 1
+            if np.array_equal(labels, y):
+                return labels.view(np.uint8)
+            if not allow_unseen:
+                raise ValueError(
+                    "Multioutput target data is not supported: a y of several columns is "
+                    "multilabel, and must hold only 0 and 1."
+                )
+        columns = zip(y.T, self.classes, strict=True)
+        return stack_columns([_indices(*pair, allow_unseen) for pair in columns])
 
     def encode(self, y_true: Array) -> Array:
         if self.multilabel:
@@ -384,6 +385,9 @@ def _indices(labels: Array, classes: Array, allow_unseen: bool) -> Array:
     else:  # Hashing strings is much quicker than comparing them.
         index_of = {label: index for index, label in enumerate(classes.tolist())}
         indices = np.array([index_of.get(label, -1) for label in labels.tolist()], np.int32)
+        unseen = indices < 0
+    if unseen.any():  # They may only be written otherwise, as "2" is for 2.
+        indices[unseen] = find_classes(labels[unseen], classes)
         unseen = indices < 0
     if not unseen.any():
         return indices
