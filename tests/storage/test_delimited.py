@@ -92,6 +92,8 @@ def test_gzip_other_encodings_and_odd_names(read):
         ),
         ("a b\n1 2\n", {"a": ["1"], "b": ["2"]}),
         ("a b c d e\nv w x y z\n", dict(zip("abcde", map(list, "vwxyz"), strict=True))),
+        (",a\n0,1.5\n1,2\n", {"Unnamed: 0": ["0", "1"], "a": ["1.5", "2"]}),
+        (",Title\na,b\n0,1\n", {"a": ["0"], "b": ["1"]}),
         ("Title\na  b\nx  2\ny  3\n", {"a": ["x", "y"], "b": ["2", "3"]}),
         ("a,b,c\nx,1\ny,2\n", {"a": ["x", "y"], "b": ["1", "2"], "c": ["", ""]}),
         ("# Saved by NumPy, today\n# a b\n1 2\n", {"a": ["1"], "b": ["2"]}),

@@ -45,6 +45,10 @@ class Layout:
             below = narrow[_first_to_span(filled[narrow]) :] if len(narrow) else narrow
             if [_has_number(grid[row]) for row in below[:2]] == [False, True]:
                 first = int(below[0])
+        # pandas writes a lone column's name above an index that has none, which is like a title.
+        is_indexed = first > 0 and np.flatnonzero(filled[first]).tolist() == [0, 1]
+        if has_header and is_indexed and grid[first, 0][0].isdecimal():
+            first -= np.flatnonzero(filled[first - 1]).tolist() == [1]
         if len(titles := top[top < first]):
             above = f"{counted(len(titles), 'line')} above the table in {checks.origin}"
             words = quote(grid[top[0], np.argmax(filled[top[0]])])
