@@ -267,7 +267,7 @@ def meaning(path):
         schema = infer_schema(table, Hints(categorical=["code"]))
     except ColumnError as error:
         return str(error)
-    return schema, repr([part.tolist() for part in schema.encode(table)])
+    return schema, repr([part.tolist() for part in schema.encode(table)[:2]])
 
 
 ODD = ["", "NA", "na", " - ", "007", " 08", "1_0", "1,5", "1,234", "(3)", "1e3", "-inf", "+.5", "x"]

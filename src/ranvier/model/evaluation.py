@@ -44,8 +44,6 @@ def evaluate(
     model: Model, data: Dataset, threads: int = 1, check: DriftCheck | None = None
 ) -> Scores:
     """What the terminal, its JSON and the report all show. A `check` gets to count the rows."""
-    if not len(data := data.counted()):
-        raise ValueError(ALL_WEIGHTS_ZERO)
     y_true = model.target.y_true(data.y, allow_unseen=True)
     X = (check or model.inputs).transform(data.X)
     prediction = model.prediction(X, model.outputs_of(X, threads), threads=threads)
@@ -212,6 +210,8 @@ def label_table(
     sample_weight: str | None = None,
 ) -> Dataset:
     table = without_zero_weights(without_totals(table, note), sample_weight)
+    if sample_weight and not len(table):
+        raise ValueError(ALL_WEIGHTS_ZERO)
     roles = _roles(target, table, y, [sample_weight] if sample_weight else [])
     matcher = FileMatcher.of(inputs, table, hints, roles, note)
     data = _labelled(target, table, roles.y, hints, note, table)
