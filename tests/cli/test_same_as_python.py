@@ -108,7 +108,7 @@ def test_a_messy_file_gives_the_same_model_and_scores_everywhere(run, is_ensembl
 
     scores = json.loads(run("evaluate m t.csv --json --report cli.html").stdout)["scores"]
     assert scores["rmse"] == pytest.approx(np.sqrt(np.mean((expected - frame.sales) ** 2)))
-    with pytest.warns(UserWarning, match="totals|without a target"):
+    with pytest.warns(UserWarning, match="totals|without a target|skipped 1 line"):
         assert model.score("t.csv", "sales") == pytest.approx(scores["r2"])
         model.report("python.html", "t.csv", "sales")
     for page in ("cli.html", "python.html"):

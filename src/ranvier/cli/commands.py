@@ -3,6 +3,7 @@
 A command's module is imported only when it is run, so that --help is quick.
 """
 
+import io
 import sys
 import warnings
 from contextlib import redirect_stderr
@@ -27,7 +28,7 @@ def _run(given: Any, version: bool) -> None:
     from ranvier.engines.interface import DeviceError
 
     module = import_module(f"ranvier.cli.{_COMMANDS[type(given)]}")
-    with redirect_stderr(LossyStream(sys.stderr)), warnings.catch_warnings():
+    with redirect_stderr(LossyStream(sys.stderr or io.StringIO())), warnings.catch_warnings():
         warnings.showwarning = lambda message, *place: note(message)
         signals = Signals()
         try:
