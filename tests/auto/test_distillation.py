@@ -95,6 +95,14 @@ def test_a_trend_carries_on():
     np.testing.assert_allclose(student.predict(beyond), teacher.predict(beyond), atol=5)
 
 
+def test_a_difference_of_nearly_equal_columns_is_kept():
+    random = np.random.default_rng(0)
+    spectra = random.normal(size=(300, 1)) + 0.01 * random.normal(size=(300, 20))
+    target = 100 * (spectra[:, 3] - spectra[:, 4]) + 0.1 * random.normal(size=300)
+    teacher = AutoRegressor(**FAST).fit(spectra[:200], target[:200])
+    assert teacher.distill(spectra[:200]).score(spectra[200:], target[200:]) > 0.95
+
+
 NUMBERS = X[["a", "b"]].to_numpy()
 NETWORK = {
     "hidden_layer_sizes": (32, 32),

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from time import perf_counter
 from typing import Any
 
@@ -54,7 +55,8 @@ STUDENT = MemberConfig(
     most_inputs=MOST_INPUTS,
 )
 MOST_PARAMETERS, PARAMETERS_FOR_A_ROW = 30_000, 40
-FEWEST_ROWS = 20
+FEWEST_ROWS, SOME_ROWS = 20, 5_000
+MOST_EXCESS = 0.3
 COPIES, FEWEST_COPIES, MOST_COPIES, MOST_VALUES = 15, 60_000, 400_000, 1 << 26
 """Copies for each row, and their limits in number and in size."""
 HELD_OUT, MOST_HELD_OUT, DRAWN_VALUES = 0.08, 2_000, 100_000
@@ -113,40 +115,45 @@ def distill(
     held, kept = np.split(order, [int(np.clip(HELD_OUT * len(order), 10, MOST_HELD_OUT))])
     X_held, X = X[held].astype(np.float32), X[kept].astype(np.float32)
 
-    # Any member after those with curves only continues trends. It stays as it is.
-    learnt = len(teacher.curves) or 1
-    parts = teacher.ensemble.members, teacher.ensemble.weights, teacher.ensemble.columns
-    imitated = Ensemble(*(each[:learnt] for each in parts))  # type: ignore[arg-type]
     repeats = max(size // (10 * len(kept)), 1)  # The real rows make up a tenth, or more.
-    blocks = [X_held, *[X] * repeats]
-    logits = [imitated.logits(X_held, threads), *[imitated.logits(X, threads)] * repeats]
     with serial_blas:  # More threads would change the last bits.
-        for block in perturbed(teacher.inputs, X, size, random):
-            if perf_counter() > began + 0.3 * seconds:
-                break
+        copies = perturbed(teacher.inputs, X, size, random)
+        blocks = [X_held, *[X] * repeats, next(copies)]
+        stay = _beyond_imitation(teacher, X, blocks[-1])
+        beside = _some_members(teacher.ensemble, stay) if stay else None
+
+        def logits_of(block: Rows) -> Array:
+            return teacher.ensemble.logits(block, threads) - (beside.logits(block) if beside else 0)
+
+        logits = [logits_of(X_held), *[logits_of(X)] * repeats, logits_of(blocks[-1])]
+        for block in takewhile(lambda _: perf_counter() < began + 0.3 * seconds, copies):
             blocks.append(block)
-            logits.append(imitated.logits(block, threads))
-    problem = _problem(teacher, vstack(blocks, "csr") if issparse(X) else np.vstack(blocks), logits)
-    del blocks
+            logits.append(logits_of(block))
+    is_whole = all(i >= len(teacher.curves) for i in stay)
+    blocks = [vstack(blocks, "csr") if issparse(X) else np.vstack(blocks)]
+    problem = _problem(teacher, blocks.pop(), logits, is_whole)
     fold = Fold(np.arange(len(held), problem.size), np.arange(len(held)))
     deadline = Deadline(began + 0.9 * seconds, began + 0.95 * seconds)
     member = _train(problem, _config(problem, count, hidden), fold, random, threads, deadline)
 
-    scale = _inverse_temperature(teacher, problem, member)
-    member.parameters.weights[-1][:] *= scale
-    member.parameters.biases[-1][:] *= scale
+    if is_whole:
+        _calibrate(member, teacher, problem)
     columns = None if member.columns is None else tuple(member.columns.tolist())
     if problem.inputs.width < teacher.inputs.width:
         columns = columns or tuple(range(problem.inputs.width))
-    own = (member.parameters,), (1.0,), (columns,)
-    ensemble = Ensemble(*(one + each[learnt:] for one, each in zip(own, parts, strict=True)))  # type: ignore[arg-type]
+    ensemble = Ensemble(
+        (member.parameters, *(beside.members if beside else ())),
+        (1.0, *(beside.weights if beside else ())),
+        (columns, *(beside.columns if beside else ())),
+    )
     curve = LearningCurve(0, 0, member.losses, member.validation_losses, member.best_epoch + 1)
+    curves = curve, *(each for i, each in enumerate(teacher.curves) if i in stay)
     state = TrainingState(State(member.parameters), np.random.RandomState(0))
     student = replace(
         teacher,
         ensemble=ensemble,
         state=teacher.state and state,
-        curves=() if teacher.state else (curve,),
+        curves=() if teacher.state else curves,
         sample=None,
         averages=(),
         notes=(*teacher.notes, *[NOTE] * bool(teacher.held_out)),
@@ -154,16 +161,42 @@ def distill(
     return _judged(student, teacher, X_held, random) if teacher.held_out else student
 
 
-def _problem(teacher: Model, X: Rows, logits: list[Array]) -> _Imitation:
+def _some_members(ensemble: Ensemble, places: Sequence[int]) -> Ensemble:
+    parts: Any = ensemble.members, ensemble.weights, ensemble.columns
+    return Ensemble(*(tuple(each[i] for i in places) for each in parts))
+
+
+def _beyond_imitation(teacher: Model, X: Rows, copies: Rows) -> list[int]:
+    """The linear members that stay beside the student. One may continue trends, which the rows do
+    not show. One may balance nearly equal columns, as of a spectrum, which copies upset."""
+    if not isinstance(teacher.inputs, EmbeddedInputs):
+        return []
+
+    def variance(ensemble: Ensemble, rows: Rows) -> float:
+        return float(ensemble.logits(rows[:SOME_ROWS]).var(axis=0).sum())
+
+    def is_upset(place: int) -> bool:
+        member = _some_members(teacher.ensemble, [place])
+        excess = variance(member, copies) - variance(member, X)
+        return excess > MOST_EXCESS * variance(teacher.ensemble, X)
+
+    return [
+        i
+        for i, member in enumerate(teacher.ensemble.members)
+        if i >= len(teacher.curves) or (len(member.weights) == 1 and is_upset(i))
+    ]
+
+
+def _problem(teacher: Model, X: Rows, logits: list[Array], is_whole: bool) -> _Imitation:
+    """A part of the teacher's logits gives no probabilities, and is learnt by squared error."""
     inputs: Any = teacher.inputs
     if isinstance(inputs, EmbeddedInputs) and inputs.trends:
         inputs = replace(inputs, trends=())
         X = np.ascontiguousarray(X[:, : inputs.width])
     z = np.concatenate(logits, dtype=np.float32)
-    loss = _DIVERGENCES.get(teacher.target.loss.output.name, LOSSES["squared_error"])
-    target = RegressionTarget(tuple(map(str, range(z.shape[1]))), loss)
-    if loss.name == "squared_error":
-        target = target.standardised(z)
+    loss = _DIVERGENCES.get(teacher.target.loss.output.name) if is_whole else None
+    target = RegressionTarget(tuple(map(str, range(z.shape[1]))), loss or LOSSES["squared_error"])
+    target = target if loss else target.standardised(z)
     return _Imitation(inputs, target, X, z, "rmse", Splitter(z[:, 0], False))
 
 
@@ -214,18 +247,19 @@ def _train(
     return member
 
 
-def _inverse_temperature(teacher: Model, problem: Problem, member: Member) -> float:
+def _calibrate(member: Member, teacher: Model, problem: Problem) -> None:
     """A student may be surer than it has a right to be, on rows that it has not seen."""
-    if not (
-        isinstance(teacher.target, ClassificationTarget) and teacher.target.gives_probabilities
-    ):
-        return 1.0
+    target = teacher.target
+    if not (isinstance(target, ClassificationTarget) and target.gives_probabilities):
+        return
     judge = problem.judge(member.rows)
 
     def cost(scale: float) -> float:
         return float(judge(scale * member.z)[0]) + (scale - 1) ** 2 / len(member.rows)
 
-    return float(minimize_scalar(cost, bounds=(0.3, 2), options={"xatol": 0.005}).x)
+    inverse_temperature = minimize_scalar(cost, bounds=(0.3, 2), options={"xatol": 0.005}).x
+    member.parameters.weights[-1][:] *= inverse_temperature
+    member.parameters.biases[-1][:] *= inverse_temperature
 
 
 def _judged(student: Model, teacher: Model, X: Rows, random: np.random.Generator) -> Model:
@@ -269,7 +303,7 @@ def _intervals(
     old: Intervals, X: Rows, rows: Array, theirs: Array, ours: Array, drawn: Array
 ) -> Intervals:
     """Widened by the student's own errors, and calibrated on the `drawn` targets."""
-    spread = old.spread and Ensemble(old.spread.members[:1], (1.0,), old.spread.columns[:1])
+    spread = old.spread and replace(_some_members(old.spread, [0]), weights=(1.0,))
     errors = np.hypot(old.errors, abs(ours - theirs).mean(axis=0))
     new = replace(old, errors=errors, spread=spread)
     ratios = (drawn - ours) / new.width(ours[: X.shape[0]], X)[rows]
