@@ -1,11 +1,13 @@
 """What `fit` took, a model takes again in any container, and no column stands in for another."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from PIL import Image
 
 from ranvier import DataFile, Hints, MLPClassifier, MLPPipeline, MLPRegressor
 
@@ -104,6 +106,19 @@ def test_a_kept_column_that_is_also_read_by_position_is_named(run):
     regressor().fit(X.to_numpy(), X.a).save("m")
     X.to_csv("t.csv", index=False)
     assert "'a' will be read too" in run("predict m t.csv --keep a").stderr
+
+
+def test_each_folder_of_images_is_a_class_and_none_has_weights():
+    for shade, name in enumerate("-12"):
+        Path("images", name).mkdir(parents=True)
+        for number in range(5):
+            Image.new("L", (2, 2), 100 * shade + number).save(f"images/{name}/{number}.png")
+    model = classifier().fit("images")
+    assert model.classes_.tolist() == ["-", "1", "2"]
+    with pytest.raises(ValueError, match="no column for sample_weight"):
+        model.score("images", sample_weight="w")
+    with pytest.raises(ValueError, match="one path and not a list"):
+        model.predict(["images/1/0.png", "images/1/1.png"])
 
 
 def test_one_name_is_not_a_list_of_letters_and_hints_add_up():

@@ -20,6 +20,7 @@ from ranvier.features import ColumnError, Hints, Table, as_table
 from ranvier.features.containers import has_names
 from ranvier.features.file_format import plain_number_columns
 from ranvier.features.inference import name_tuple
+from ranvier.features.numbers import parse_number
 from ranvier.features.schema import NumberColumn, read_strictly
 from ranvier.features.text import ends_in_totals
 from ranvier.messages import (
@@ -105,7 +106,10 @@ class DataFile:
 
     @property
     def holds_images(self) -> bool:
-        return len(self.paths) == 1 and holds_images(self.paths[0])
+        found = bool(self.paths) and holds_images(self.paths[0])
+        if found and len(self.paths) > 1:
+            raise ValueError(f"{self.paths[0]} holds images, which come as one path and not a list")
+        return found
 
     def with_hints(self, more: Hints | None) -> DataFile:
         """Where both say something, `more` wins."""
@@ -207,7 +211,9 @@ def _read_file(
     (images, labels), test = read_images(file.paths[0], file.image_size, note)
     table = as_table({"label": labels})
     task = task or (None if labels.dtype.kind == "f" else "classification")
-    reader = TargetReader.of(table, "label", task, Hints(), note)
+    # A folder called "-" is a class, even where the others are called by numbers.
+    are_names = labels.dtype.kind in "OU" and None in map(parse_number, set(labels.tolist()))
+    reader = TargetReader.of(table, "label", task, Hints(["label"] if are_names else ()), note)
     values, present = read_targets([reader], table, note)
     data = Dataset(images, values, ("label",), task=reader.task, test_images=test)
     return data.keep(present)

@@ -132,6 +132,9 @@ def read_labelled(
     A table that is beyond the `budget` gives a sample.
     """
     if file.holds_images:
+        if sample_weight is not None:
+            problem = f"{file} holds images, and no column for "
+            raise ValueError(Message(problem, Argument("sample_weight")))
         pixels = image_inputs(inputs, file)
         images = read_test_images(file.paths[0], pixels.shape, pixels.alignment)
         return label_images(inputs, target, images, file, note)
