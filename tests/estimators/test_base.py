@@ -75,3 +75,26 @@ def test_they_do_in_validation_and_in_further_training_too():
 def test_another_library_s_name_points_to_ours(model, ours):
     with pytest.raises(ranvier.InvalidArgumentError, match=f"is '{ours}' here"):
         model.fit(X, X[:, 0] > 0)
+
+
+@pytest.mark.parametrize(
+    "model", [MLPRegressor(**QUICK), MLPPipeline(MLPRegressor(**QUICK)), AutoRegressor(**FAST)]
+)
+def test_a_target_keeps_the_unit_of_its_training_file(model, tmp_path):
+    def file(unit):
+        mass = [f"{each:.2f}{unit}" for each in Y.large]
+        pd.DataFrame({"x": X[:, 1], "mass": mass}).to_csv(tmp_path / "t.csv", index=False)
+        return tmp_path / "t.csv"
+
+    model.fit(file(" kg"), "mass").save(tmp_path / "model.ranvier")
+    model = ranvier.load(tmp_path / "model.ranvier")
+    assert model.score(file(" kg")) == model.score(file("")) > 0.9
+    with pytest.raises(ranvier.ColumnError, match=r"'mass' has '\S+ lb'"):
+        model.score(file(" lb"))
+
+
+def test_named_tuples_are_read_by_name():
+    model = MLPPipeline(MLPRegressor(**QUICK)).fit(Y, X[:, 0])
+    for count in (1, 5):
+        rows = list(Y[["large", "small"]][:count].itertuples())
+        np.testing.assert_allclose(model.predict(rows), model.predict(Y[:count]))

@@ -35,7 +35,12 @@ def frame():
 
 @pytest.fixture(scope="module")
 def signal(frame):
-    return frame["size"].fillna(2) + (frame.town == "東京") + frame.member - 2 * (frame["count"] % 2 - 0.5)
+    return (
+        frame["size"].fillna(2)
+        + (frame.town == "東京")
+        + frame.member
+        - 2 * (frame["count"] % 2 - 0.5)
+    )
 
 
 @pytest.fixture(scope="module")

@@ -203,7 +203,7 @@ def _fit_target(data: Dataset, config: AutoConfig) -> Target:
     if config.task == "classification":
         classes = ClassificationTarget.fit(data.target_names, data.y)
         return classes.with_shares(classes.y_true(data.y), data.weights, config.pos_label)
-    return RegressionTarget(data.target_names, LOSSES["squared_error"])
+    return RegressionTarget(data.target_names, LOSSES["squared_error"], units=data.target_units)
 
 
 def _class_weights(target: Target, data: Dataset, config: AutoConfig) -> Array | None:

@@ -54,6 +54,8 @@ class Dataset:
     """All the rows, if these are only a sample: one from all along them, with every class in it."""
     test_images: LabelledImages | None = None
     """Those that came with the training images."""
+    target_units: tuple[str, ...] = ()
+    """What a file writes beside the numbers of each regression target."""
 
     def __len__(self) -> int:
         return len(self.y)

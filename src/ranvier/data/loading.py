@@ -288,7 +288,8 @@ def _read_table(
         groups, times = (block.columns.get(roles.get(role, "")) for role in ("groups", "times"))
         weights, task = read_weights(block, weight_column), readers[0].task
         data = Dataset(X, y, (*targets,), weights, groups, times, X.row_numbers, True, task, hints)
-        return data.keep(present)
+        units = tuple(reader.numbers.unit for reader in readers if reader.numbers)
+        return replace(data, target_units=units).keep(present)
 
     if scan.added is None:
         return dataset_of(table, note)

@@ -7,7 +7,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -88,12 +88,16 @@ class TargetReader:
         return readers
 
     @classmethod
+    def of_unit(cls, table: Table, name: str, unit: str, hints: Hints) -> TargetReader:
+        """For a trained regression model. If training had a unit, any other is refused."""
+        column = _as_numbers(table, name, "regression", hints, ignore)[0]
+        return cls(name, replace(column, unit=unit or column.unit))
+
+    @classmethod
     def of_model(
-        cls, table: Table, name: str, classes: Array | None, hints: Hints, note: Note
+        cls, table: Table, name: str, classes: Array, hints: Hints, note: Note
     ) -> TargetReader:
-        """For a trained model's `classes`, if it has any. Any other label stays as its text."""
-        if classes is None:
-            return cls.of(table, name, "regression", hints, ignore)
+        """For a trained model's `classes`. Any other label stays as its text."""
         labels, cells = classes.tolist(), table.columns[name]
         distinct, first_rows, places = _distinct(cells)
         numbers = None

@@ -191,7 +191,7 @@ class MLPPipeline(Estimator):
         own = (
             ("classes", "decisions")
             if isinstance(outer, ClassificationTarget)
-            else ("means", "scales")
+            else ("means", "scales", "units")
         )
         target = replace(inner.target, **{name: getattr(outer, name) for name in ("names", *own)})
         model = replace(inner, inputs=inputs, target=target, named=data.named, notes=tuple(notes))
@@ -268,7 +268,9 @@ def _split(
     data: Dataset, network: MLP, share: float | None, random: np.random.Generator
 ) -> tuple[Target, Fold]:
     """The target has the names, and the classes or the scales. Its loss is not the network's."""
-    target: Target = RegressionTarget(data.target_names, LOSSES["squared_error"])
+    target: Target = RegressionTarget(
+        data.target_names, LOSSES["squared_error"], units=data.target_units
+    )
     if is_classifier(network):
         target = ClassificationTarget.fit(data.target_names, data.y)
         if len(target.names) > 1 and (

@@ -36,8 +36,9 @@ def as_table(data: Any, names: Sequence[str] | None = None) -> Table:
         cells = [data[name] for name in names or () if name in data] or data.values()
         data = [data] if all(map(_is_cell, cells)) else data
     if _are_records(data):
-        keys = dict.fromkeys(key for record in data for key in record)
-        data = {key: [record.get(key) for record in data] for key in keys}
+        records = list(map(_as_mapping, data))
+        keys = dict.fromkeys(key for record in records for key in record)
+        data = {key: [record.get(key) for record in records] for key in keys}
     if _is_structured(data):
         data = {name: data[name] for name in data.dtype.names}
     if isinstance(data, Mapping):
@@ -80,7 +81,7 @@ def lone_row(data: Any, names: Sequence[str]) -> Mapping[Any, Any] | None:
     if type(data) is dict and set(map(type, data.values())) <= _PLAIN_CELLS:
         return data
     if _are_records(data):
-        return data[0] if len(data) == 1 else None
+        return _as_mapping(data[0]) if len(data) == 1 else None
     if isinstance(data, Mapping):
         if all(isinstance(cells, list) and len(cells) == 1 for cells in data.values()):
             return {name: cells[0] for name, cells in data.items()}
@@ -110,7 +111,11 @@ def _is_structured(data: Any) -> bool:
 
 def _are_records(data: Any) -> bool:
     is_list = isinstance(data, list | tuple) and bool(data)
-    return is_list and all(isinstance(record, Mapping) for record in data)
+    return is_list and all(isinstance(each, Mapping) or hasattr(each, "_fields") for each in data)
+
+
+def _as_mapping(record: Any) -> Mapping[Any, Any]:
+    return record if isinstance(record, Mapping) else record._asdict()
 
 
 def _is_cell(value: object) -> bool:

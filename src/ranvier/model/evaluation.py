@@ -233,11 +233,13 @@ def label_images(
 def _labelled(
     target: Target, table: Table, names: Sequence[str], hints: Hints, note: Note, X: Any
 ) -> Dataset:
-    classes = target.classes if isinstance(target, ClassificationTarget) else [None] * len(names)
-    pairs = zip(names, classes, strict=True)
-    y, present = read_targets(
-        [TargetReader.of_model(table, *pair, hints, note) for pair in pairs], table, note
-    )
+    if isinstance(target, ClassificationTarget):
+        pairs = zip(names, target.classes, strict=True)
+        readers = [TargetReader.of_model(table, *pair, hints, note) for pair in pairs]
+    else:
+        units = zip(names, target.units or [""] * len(names), strict=True)
+        readers = [TargetReader.of_unit(table, *pair, hints) for pair in units]
+    y, present = read_targets(readers, table, note)
     if not present.any():
         raise ValueError(f"no row has a value for {quote_some(names)}")
     return Dataset(X, y, target.names, row_numbers=table.row_numbers, named=True).keep(present)

@@ -411,6 +411,8 @@ class RegressionTarget(_Target):
     lows: tuple[float, ...] = ()
     highs: tuple[float, ...] = ()
     """If there are any, predictions stay between them."""
+    units: tuple[str, ...] = ()
+    """What a training file wrote beside each target's numbers, such as kg, if it was from one."""
 
     task: Literal["regression"] = field(default="regression", init=False)
 
@@ -421,6 +423,8 @@ class RegressionTarget(_Target):
             raise ValueError("a target's mean must be finite, and its scale positive")
         if not all(low <= high for low, high in zip(self.lows, self.highs, strict=True)):
             raise ValueError("a target's lowest prediction cannot be above its highest")
+        if len(self.units) not in (0, len(self.names)):
+            raise ValueError("each target needs a unit if any has")
 
     def standardised(self, y_true: Array) -> RegressionTarget:
         # A constant gets next to no scale, and so is predicted exactly.

@@ -38,7 +38,7 @@ class OnlineTraining:
         self._arguments_in, self._arguments = itemgetter(*arguments), tuple(arguments.values())
         self._classes = None if classes is None else list(classes)
         self._examples = Examples(source.examples.X.copy(), source.examples.targets.copy())
-        self._in_order = np.sort(source.order)
+        self._in_order: Array = np.sort(source.order)
         self._source = ArraySource(source.trainer, self._examples, self._in_order.copy())
         self._monitor = Monitor(self._training, config, self._source)
         self._training.iterations = 1

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -76,7 +76,9 @@ class MLPRegressor(Regressor, MLP):
     def _target_for(
         self, data: Dataset, y: Any, options: FitOptions, previous: Model | None
     ) -> Target:
-        return self._target_of(previous.target.names if previous else data.target_names)
+        target = self._target_of(previous.target.names if previous else data.target_names)
+        units = data.target_units or getattr(previous and previous.target, "units", ())
+        return replace(target, units=units) if units else target
 
     def _assigned_target(self, outputs: int) -> Target:
         return self._target_of(numbered_targets(outputs // np.size(self.quantile)))

@@ -48,6 +48,7 @@ _HISTORY = ("loss", "learning_rate", "seconds", "validation_score")
 class RegressionRecord:
     columns: int
     quantiles: tuple[float, ...]
+    units: tuple[str, ...] = ()
     kind: Literal["regression"] = "regression"
 
 
@@ -159,7 +160,9 @@ class MLPDocument:
         if count > outputs or len(names := self.target_names or numbered_targets(count)) != count:
             raise ValueError(f"the task does not fit the network's {outputs} outputs")
         if isinstance(task, RegressionRecord):
-            return RegressionTarget(names, loss, task.quantiles, output_name=self.output)
+            return RegressionTarget(
+                names, loss, task.quantiles, units=task.units, output_name=self.output
+            )
         classes = (np.arange(2),) * count if task.multilabel else (task.class_array(),)
         one_logit = task.multilabel or outputs == 1
         return ClassificationTarget(
@@ -169,7 +172,7 @@ class MLPDocument:
 
 def _task_of(target: Target) -> ClassificationRecord | RegressionRecord:
     if isinstance(target, RegressionTarget):
-        return RegressionRecord(len(target.names), target.quantiles)
+        return RegressionRecord(len(target.names), target.quantiles, target.units)
     classes = np.arange(target.outputs) if target.multilabel else target.classes[0]
     return ClassificationRecord.of(classes, target.multilabel, target.sparse)
 

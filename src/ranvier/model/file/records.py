@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
+from itertools import repeat
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -61,16 +62,18 @@ class ScaleRecord:
     name: str
     mean: float
     scale: float
+    unit: str = ""
     kind: Literal["regression"] = "regression"
 
     @classmethod
     def all_of(cls, target: RegressionTarget) -> tuple[ScaleRecord, ...]:
-        return tuple(map(cls, target.names, target.means, target.scales))
+        units = target.units or repeat("")
+        return tuple(map(cls, target.names, target.means, target.scales, units))
 
 
 def scaled(target: RegressionTarget, records: Sequence[ScaleRecord]) -> RegressionTarget:
-    names, means, scales = zip(*((r.name, r.mean, r.scale) for r in records), strict=True)
-    return replace(target, names=names, means=means, scales=scales)
+    names, means, scales, units, _ = zip(*map(astuple, records), strict=True)
+    return replace(target, names=names, means=means, scales=scales, units=units)
 
 
 @dataclass(frozen=True)
