@@ -11,6 +11,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -173,3 +174,26 @@ def test_a_value_means_the_same_anywhere(tmp_path_factory, names, fitted_on, giv
             trained = column.read(table.columns[name])
             assert len(column.categories) == len(set(trained)) == len(kind.values) + 1
             assert codes[column].tolist() == trained[picks].tolist()
+
+
+TEXTS = ["b", None, "", " a", "NA", "é"] * 1000
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        *(pd.Series(TEXTS, dtype=kind) for kind in (object, "string", "category")),
+        pd.Series([*TEXTS, 2.5, True], dtype=object),
+        pd.Series([*TEXTS, "\ud800"], dtype=object),
+        pd.Series([3, 1] * 3000, dtype="category"),
+        pd.Series([None] * 6000, dtype="string"),
+        *(pl.Series(TEXTS, dtype=kind) for kind in (pl.String, pl.Categorical)),
+        pa.chunked_array([TEXTS[:7], TEXTS[7:]]),
+    ],
+)
+def test_a_long_column_is_read_as_a_short_one_is(column, monkeypatch):
+    quickly = as_table({"x": column})
+    monkeypatch.setattr("ranvier.features.containers._LONG", 10**9)
+    slowly = as_table({"x": column})
+    assert quickly.categorical == slowly.categorical
+    np.testing.assert_array_equal(quickly.columns["x"], slowly.columns["x"], strict=True)

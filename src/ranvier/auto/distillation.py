@@ -212,7 +212,9 @@ def _config(problem: Problem, rows: int, hidden: Sequence[int] | None) -> Member
         return replace(config, widths=tuple(hidden), depth=len(hidden))
     most = min(MOST_PARAMETERS, PARAMETERS_FOR_A_ROW * rows)
     columns = np.arange(min(problem.inputs.width, MOST_INPUTS))
-    for widths in (96, 96, 96), (64, 96, 96), (64, 64, 64), (32, 64, 64), (32, 32, 32):
+    # With one or two outputs, wider layers took 0.5% off the error, at twice the time.
+    wider = [(96, 96, 96), (64, 96, 96)] * (problem.target.outputs > 2)
+    for widths in *wider, (64, 64, 64), (32, 64, 64), (32, 32, 32):
         config = replace(config, widths=widths)
         layers = network_of(config, problem, columns).layers
         if sum((layer.inputs + 1) * layer.outputs for layer in layers) <= most:

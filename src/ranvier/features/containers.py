@@ -19,6 +19,7 @@ from ranvier.features.text import text_of
 from ranvier.messages import InvalidArgumentError, quote
 
 _BOOLEANS = np.array(["False", "True"], TEXT)
+_LONG = 5_000
 _PLAIN_CELLS = {str, int, float, bool, type(None)}
 _NULLS = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
 """By name, since pandas need not be installed."""
@@ -136,6 +137,10 @@ def _table_of(
                 dtype = values.dtype
                 if dtype in (nw.Categorical, nw.Enum):
                     categorical.add(name)
+                is_text = dtype in (nw.String, nw.Categorical, nw.Enum) and len(values) >= _LONG
+                if is_text and (cells := _long_text(values)) is not None:
+                    columns[name] = cells
+                    continue
                 if isinstance(dtype, nw.Datetime) and dtype.time_zone:
                     zones[name] = dtype.time_zone
                     values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
@@ -164,6 +169,23 @@ def _known_zone(name: str) -> str:
         zone_named(name := re.sub(r"^.*(zoneinfo|dateutil)/|'\)$", "", name))
         return name
     return "UTC"
+
+
+def _long_text(series: Any) -> Cells | None:
+    """Several times sooner, since each distinct string is made once. None unless all are text."""
+    import pyarrow as pa
+
+    try:
+        coded = series.to_arrow()
+        coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
+        coded = coded.dictionary_encode()
+    except (pa.ArrowException, UnicodeError, OverflowError):
+        return None
+    distinct = coded.dictionary.to_pylist()
+    if set(map(type, distinct)) != {str} or coded.null_count == len(coded):
+        return None
+    indices = coded.indices.cast(pa.int64()).fill_null(-1).to_numpy()
+    return np.array([*distinct, ""], TEXT)[indices]
 
 
 def _values_of(series: Any) -> Any:
