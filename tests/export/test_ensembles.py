@@ -107,19 +107,21 @@ def test_any_cells(classifier, frame, size, count, seconds, town):
 
 @pytest.mark.parametrize("kind", ["binary", "multilabel", "several columns"])
 def test_other_kinds_of_label(export, frame, signal, awkward, kind):
+    """On few columns, since compiling under the sanitisers takes seconds for all of them."""
+    frame_of_few = frame[["size", "town"]]
     y = {
         "binary": signal > 1,
         "multilabel": np.column_stack([signal > 1, frame.member, signal < 0]).astype(int),
         "several columns": np.column_stack([np.digitize(signal, [0, 1.5]), frame.member + 5]),
     }[kind]
-    export(AutoClassifier(**FAST).fit(frame, y)).assert_agrees(awkward)
+    export(AutoClassifier(**FAST).fit(frame_of_few, y)).assert_agrees(awkward)
 
 
-@pytest.mark.parametrize("columns", [0, slice(2)], ids=["one target", "two targets"])
-def test_regression_after_saving(export, frame, signal, awkward, columns, tmp_path):
+@pytest.mark.parametrize(("format", "columns"), [("onnx", 0), ("onnx", slice(2)), ("c", slice(2))])
+def test_regression_after_saving(exporter, format, frame, signal, awkward, columns, tmp_path):
     y = np.column_stack([1e6 + 100 * signal, 50 * frame["count"]])[:, columns]
     AutoRegressor(**FAST).fit(frame, y).save(tmp_path / "model.ranvier")
-    exported = export(load(tmp_path / "model.ranvier"), coverage=0.8)
+    exported = exporter(format, load(tmp_path / "model.ranvier"), coverage=0.8)
     exported.assert_agrees(pd.concat([awkward, frame]), y.std(axis=0).max(), coverage=0.8)
 
 

@@ -75,6 +75,18 @@ def test_a_file_is_aligned_before_it_is_shrunk(model, tmp_path):
     assert model.predict(tmp_path).tolist() == [0, 1, 2, 3]
 
 
+def test_train_scores_a_test_folder_as_evaluate_does(images, tmp_path, run):
+    for i, label in enumerate(LABELS[:40]):
+        new = drawn(label, 20, (10 * i, 20), (450, 50), 0, 255)
+        for part, image in {"old": images[i], "new": new}.items():
+            (folder := tmp_path / part / str(label)).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(folder / f"{i}.png")
+    model, new = (tmp_path / "m.ranvier").as_posix(), (tmp_path / "new").as_posix()
+    trained = run(f"train {(tmp_path / 'old').as_posix()} --hidden 16 --test {new} --out {model}")
+    assert "Test error 0.00%" in trained.stdout
+    assert trained.stdout.endswith(run(f"evaluate {model} {new}").stdout)
+
+
 def test_usual_images_are_left_exactly_as_they_are(model, images):
     assert np.shares_memory(model.model_.inputs.flatten(images), images)
     mixed = np.concatenate([images[:3], 255 - images[3:4]])

@@ -51,8 +51,8 @@ class Alignment:
     def __post_init__(self) -> None:
         if {len(self.low), len(self.usual), len(self.high)} != {len(Measures._fields)}:
             raise ValueError("an alignment needs a range for each measure of an image")
-        if not np.isfinite(self.usual).all() or Measures(*self.usual).size < 1:
-            raise ValueError("an alignment needs finite measures, and a size of a pixel or more")
+        if not np.isfinite(self.usual).all() or Measures(*self.usual).size < 2:
+            raise ValueError("an alignment needs finite measures, and a size of two pixels or more")
 
     @classmethod
     def fit(cls, images: Array, targets: Array) -> Alignment | None:
@@ -73,7 +73,8 @@ class Alignment:
         border = _border(images).reshape(len(images), -1, math.prod(images.shape[3:])).mean(axis=2)
         noise = np.quantile(abs(border - found.background[:, None]), 0.6, axis=1)
         if not (
-            np.quantile(found.contrast * np.sign(usual.contrast), 0.02) > 0
+            usual.size >= 2
+            and np.quantile(found.contrast * np.sign(usual.contrast), 0.02) > 0
             and np.quantile(noise, 0.9) < 0.05 * contrast
             and _spread(found.background) < 0.2 * contrast
             and max(_spread(found.row), _spread(found.column)) <= max(0.1 * side, 1.5)
@@ -132,7 +133,9 @@ class Alignment:
         ink[np.append(False, is_stray)[pieces]] = 0
 
         size, *centres = _extent(ink.mean(axis=2)[None], self.centre, INK)
-        scale, peak = 1 if abs(size[0] - usual.size) <= 1 else usual.size / size[0], ink.max()
+        # A box of whole pixels is about one longer than its object.
+        scale = 1 if abs(size[0] - usual.size) <= 1 else (usual.size - 1) / max(size[0] - 1, 1)
+        peak = ink.max()
         for axis, (source, target) in enumerate(zip(centres, usual[3:], strict=True)):
             weights = _resampling(ink.shape[axis], shape[axis], scale, source[0], target)
             ink = np.moveaxis(np.tensordot(weights, ink, (1, axis)), 0, axis)

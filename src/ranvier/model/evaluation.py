@@ -166,9 +166,13 @@ def read_test(
         )
         if images is None:
             return None
-        return lambda model: label_images(
-            model.inputs, model.target, images, file or "the test set", note
-        )
+
+        def labelled(model: Model) -> Dataset:
+            if file and image_inputs(model.inputs, file).alignment:  # It reads files at full size.
+                return read_labelled(model.inputs, model.target, file, note=note)
+            return label_images(model.inputs, model.target, images, file or "the test set", note)
+
+        return labelled
     if file is None:
         return None
     if file.holds_images:
