@@ -47,7 +47,7 @@ def trained(case, threads=2):
     costs = [trainer.train(case.examples, case.order, case.rate) for _ in range(3)]
     trainer.store()
     phases = trainer._holder.program.listings[0].phases
-    kernels = {kernel.shape[0][0] for _, kernels in phases for kernel in kernels}
+    kernels = {kernel.shape[0].kernel for _, kernels in phases for kernel in kernels}
     return [costs, state.parameters.flat, *(m.flat for m in state.moments)], kernels
 
 

@@ -6,10 +6,11 @@ in the nearest cache. The epilogue applies the activation, or its slope, or the 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from ranvier.engines.codegen.control import Variable, loop, when
+from ranvier.engines.codegen.control import Variable, as_long_as, loop, when
 from ranvier.engines.codegen.function import Vectors
 from ranvier.engines.codegen.memory import Matrix
 from ranvier.engines.codegen.values import Value, intrinsic
@@ -85,10 +86,19 @@ def gemm(
     """
     begin, end, depth = extent.of_part(step)
     wide, narrow = panels
-    n_panels = wide.number + narrow.number
+    n_panels, wide_columns = wide.number + narrow.number, wide.number * wide.width
 
     def first_column(panel: Value) -> Any:
         return panel * narrow.width + minimum(panel, wide.number) * (wide.width - narrow.width)
+
+    def each_panel(left: Value, right: Value) -> Iterator[tuple[Value, Value, Any]]:
+        following = Variable(left)
+        with as_long_as(lambda: following.value < right):
+            column = following.value
+            is_wide = column < wide_columns
+            width = where(is_wide, wide.width, narrow.width)
+            following.value = column + width
+            yield column, width, wide.multiply.choose(is_wide, narrow.multiply)
 
     first_panel, stop_panel = Variable(0), Variable(n_panels)
     with when((extent.share == Share.COLUMNS) & (step.parts > 1)):
@@ -113,10 +123,7 @@ def gemm(
             ending = (sums + (0 - left)).choose(gathers, destination.row(top))
             for start in loop(0, maximum(depth, 1), blocks.depth):
                 stop = minimum(start + blocks.depth, depth)
-                for panel in loop(group, group_stop):
-                    column, is_wide = first_column(panel), panel < wide.number
-                    width = where(is_wide, wide.width, narrow.width)
-                    multiply = wide.multiply.choose(is_wide, narrow.multiply)
+                for column, width, multiply in each_panel(left, right):
                     in_b = b.row(start) + column * b.column_stride
                     in_pack = (
                         packed + ((column - left) * (depth + v.lanes) + start * width) * reused

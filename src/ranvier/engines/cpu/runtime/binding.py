@@ -20,6 +20,7 @@ import itertools
 import struct
 from array import array
 from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -32,7 +33,26 @@ from ranvier.engines.codegen.values import Value, spread
 from ranvier.engines.cpu.runtime import jit
 
 Shape: TypeAlias = tuple[Any, ...]
-"""What a kernel is compiled for, then its sizes and the shapes of the kernels that it calls."""
+"""A `Variant`, then its sizes and the shapes of the kernels that it calls."""
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    """What a kernel is compiled for. Equal ones are one object, so that shapes hash quickly."""
+
+    kernel: Callable[..., None]
+    vectors: Vectors
+    fixed: tuple[Any, ...]
+    layout: tuple[tuple[str, Any], ...]
+
+    def emit(self, passed: list[Any], record: Pointer, sizes: Iterator[Any] | None) -> None:
+        function = current()
+        outer, function.vectors = function.vectors, self.vectors
+        self.kernel(self.vectors, *self.fixed, *passed, **_read_record(self.layout, record, sizes))
+        function.vectors = outer
+
+
+_variant = functools.cache(Variant)
 
 
 class BoundKernel:
@@ -69,15 +89,12 @@ class Inlined(Callee):
         self.record, self.shape = record, shape
 
     def __call__(self, *arguments: Any) -> None:
-        (kernel, vectors, fixed, layout), *sizes = self.shape
+        variant, *sizes = self.shape
         passed = [
             spread(argument, "i64") if kind is Value else argument
-            for kind, argument in zip(_passed(kernel).values(), arguments, strict=False)
+            for kind, argument in zip(_passed(variant.kernel).values(), arguments, strict=False)
         ]
-        function = current()
-        outer, function.vectors = function.vectors, vectors
-        kernel(vectors, *fixed, *passed, **_read_record(layout, self.record, iter(sizes)))
-        function.vectors = outer
+        variant.emit(passed, self.record, iter(sizes))
 
     def choose(self, condition: Value, other: Self) -> Callable[..., None]:
         if self.shape == other.shape:
@@ -111,7 +128,7 @@ def describe(
     """The record, as yet with no kernel's address, and the shape."""
     words, sizes = [0], list[Hashable]()
     layout = tuple([(name, _write(each, words, sizes)) for name, each in arguments.items()])
-    return words, ((kernel, vectors, fixed, layout), *sizes)
+    return words, (_variant(kernel, vectors, fixed, layout), *sizes)
 
 
 def compile_for_shape(shape: Shape) -> int:
@@ -177,10 +194,10 @@ def _passed(kernel: Callable[..., None]) -> dict[str, Any]:
     return {p.name: p.annotation for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD}
 
 
-def _emit(name: str, specification: Any, *sizes: Hashable) -> jit.Source:
-    kernel, vectors, fixed, layout = specification
+def _emit(name: str, variant: Variant, *sizes: Hashable) -> jit.Source:
+    vectors = variant.vectors
     parameters, passed = ["ptr %record"], list[Any]()
-    for parameter, kind in _passed(kernel).items():
+    for parameter, kind in _passed(variant.kernel).items():
         register = f"%{parameter}"
         parameters.append(f"{'i64' if kind is Value else 'ptr'} {register}")
         if kind is Value:
@@ -190,8 +207,7 @@ def _emit(name: str, specification: Any, *sizes: Hashable) -> jit.Source:
         else:
             passed.append(Fields(kind, Pointer(register, "i8")))
     with emitting(vectors) as function:
-        arguments = _read_record(layout, Pointer("%record", "i64"), iter(sizes) if sizes else None)
-        kernel(vectors, *fixed, *passed, **arguments)
+        variant.emit(passed, Pointer("%record", "i64"), iter(sizes) if sizes else None)
     width = 8 * vectors.target.vector_bytes
     attributes = f'nounwind "min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
     head = f"define void @{name}({', '.join(parameters)}) {attributes}"
