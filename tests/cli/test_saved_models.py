@@ -109,10 +109,10 @@ MODELS = {
     "logistic shares": (MLPClassifier(output_activation="logistic", **SMALL), LABELS),
     "margin": (MLPClassifier(loss="hinge", **SMALL), np.where(X[:, 0] > 0, 1, -1)),
     "multilabel": (MLPClassifier(**SMALL), X > 0),
-    "amounts": (MLPRegressor(loss="poisson", **SMALL), abs(X[:, :2])),
+    "regression": (MLPRegressor(loss="poisson", **SMALL), abs(X[:, :2])),
     "ensemble, multilabel": (AutoClassifier(**FAST), (X > 0).astype(int)),
     "ensemble, columns of classes": (AutoClassifier(**FAST), np.c_[LABELS, LABELS[::-1]]),
-    "ensemble, amounts": (AutoRegressor(**FAST), X[:, :2]),
+    "ensemble, regression": (AutoRegressor(**FAST), X[:, :2]),
 }
 
 
@@ -141,7 +141,8 @@ def test_every_kind_of_model_from_python(run, kind):
         assert scores["rmse"] == pytest.approx(metrics.root_mean_squared_error(y, expected))
     else:
         assert scores["accuracy"] == pytest.approx(np.mean(expected == truth.to_numpy()))
-    assert json.loads(run("inspect m --json").stdout)["parameters"] > 100
+    sizes = [len(member.flat) for member in model.model_.ensemble.members]
+    assert json.loads(run("inspect m --json").stdout)["parameters"] == sum(sizes)
     assert "x2" in run("inspect m").stdout
 
 
