@@ -176,6 +176,19 @@ def test_ctrl_c_leaves_a_usable_model_and_reaches_the_caller(regressor, X, use_p
     assert not [each for each in threading.enumerate() if each.name.startswith("ranvier-member")]
 
 
+def test_ctrl_c_during_the_blend_keeps_the_members(regressor, X, monkeypatch):
+    expected, blend = regressor().fit(X, X[:, 0]).predict(X), fitting.blend_weights
+
+    def press_once(*arguments):
+        monkeypatch.setattr(fitting, "blend_weights", blend)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(fitting, "blend_weights", press_once)
+    with pytest.raises(KeyboardInterrupt):
+        (model := regressor()).fit(X, X[:, 0])
+    np.testing.assert_array_equal(model.predict(X), expected)
+
+
 def test_a_members_failure_reaches_the_caller(regressor, X, monkeypatch):
     calls = itertools.count()
 

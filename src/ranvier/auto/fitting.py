@@ -71,9 +71,15 @@ def fit_ensemble(
             problem = with_stream(problem, data, config, cache)
             data = replace(data, blocks=None)
         trained = _train(problem, config, listener, make_executor)
-    end = -math.inf if trained.interrupt else trained.end
+    blend = partial(_model_of, problem, data, trained, ranges, config.threads, note=listener.note)
     with serial_blas:
-        model = _model_of(problem, data, trained, ranges, config.threads, end, listener.note)
+        try:
+            model = blend(-math.inf if trained.interrupt else trained.end)
+        except KeyboardInterrupt as interrupt:
+            if trained.interrupt:
+                raise
+            # The members are trained, and a blend in haste keeps that work.
+            model, trained = blend(-math.inf), trained._replace(interrupt=interrupt)
     assert model.held_out is not None
     model = replace(
         model, held_out=replace(model.held_out, identifying=identifying), profile=profile
