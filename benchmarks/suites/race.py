@@ -10,6 +10,7 @@ from benchmarks.contest import Entry, contest
 from benchmarks.options import Options
 from benchmarks.tables import Table
 from benchmarks.workload import Workload
+from ranvier.engines.codegen.target import host_target
 
 FLOORS = {"tiny": 3, "online": 10, "small": 4, "table": 3, "image": 2.5, "deep": 2, "wide": 1.9}
 OTHERS = {"tiny+momentum": 3, "online+momentum": 10}
@@ -59,8 +60,8 @@ def _in_full(name: str, options: Options) -> Workload:
 
 
 def run(options: Options) -> Iterator[Table]:
-    entries = (
-        Entry(name, workload(name, options), CASES[name], name in FLOORS)
-        for name in options.chosen(CASES)
-    )
+    names = options.chosen(CASES)
+    if not (options.only or host_target().has_fast_bfloat16):
+        names = [name for name in names if "bfloat16" not in name]
+    entries = (Entry(name, workload(name, options), CASES[name], name in FLOORS) for name in names)
     return contest("The race", entries, 3.2, options)

@@ -37,8 +37,8 @@ def backward(parameters: Parameters, visits: list[Visit], delta: Array) -> list[
     deltas = [delta]
     for i in range(len(visits) - 1, 0, -1):
         below, activation = visits[i - 1], parameters.network.layers[i - 1].activation
-        blame = delta @ parameters.weights[i].T
-        delta = blame * below.kept * activation.slope(below.z, below.a)
+        upstream = delta @ parameters.weights[i].T
+        delta = upstream * below.kept * activation.slope(below.z, below.a)
         deltas.insert(0, delta)
     return deltas
 
