@@ -18,7 +18,7 @@ predicted = model.predict(X_test)
 
 shades = np.array(list(" .:*#"))[(4 * X_test[:8]).round().astype(int)].reshape(-1, 8, 8)
 for line in range(8):
-    print("  ".join("".join(picture[line]) for picture in shades))
+    print("  ".join("".join(image[line]) for image in shades))
 print("".join(f"read as {digit} " for digit in predicted[:8]))
 print(
     f"\n{model.n_iter_} epochs over {len(y_train):,} digits took {seconds:.2f} s, with compiling."

@@ -1,4 +1,4 @@
-"""A classic experiment: 100 logistic units learn MNIST, one picture at a time.
+"""A classic experiment: 100 logistic units learn MNIST, one image at a time.
 
 The published result is 3.63% test error after 40 epochs, and 3.16% after 150.
 """
@@ -56,7 +56,7 @@ if __name__ == "__main__":
     except (OSError, ValueError) as error:
         parser.error(str(error))
     if test is None:
-        parser.error(f"{options.folder} has no test pictures")
+        parser.error(f"{options.folder} has no test images")
     warnings.simplefilter("ignore", ConvergenceWarning)  # The recipe fixes the epochs.
     # Without early stopping, X_val is scored after each epoch and has no effect on training.
     network(options.epochs, show).fit(
