@@ -4,14 +4,16 @@ from collections.abc import Iterator
 
 from benchmarks.duels import tabulate
 from benchmarks.options import Options
-from benchmarks.suites.accuracy import comparisons, honesty, others
+from benchmarks.suites.accuracy import comparisons, honesty, others, varied
 from benchmarks.tables import Table
 
 BY_TABLE = {
     "tables": comparisons.whole_tables,
+    "varied": varied.varied,
     "samples": comparisons.samples,
     "bagged": comparisons.bagged,
     "estimate": honesty.estimate,
+    "doubled": honesty.doubled,
     "coverage": honesty.coverage,
 }
 SINGLE = {

@@ -13,7 +13,7 @@ from benchmarks.tables import Number, Row, Seconds, Table, at_most, show_progres
 
 ERROR_TARGETS = {
     "fast": {"lightgbm": 1.0},
-    "default": {"catboost": 0.95, "realmlp": 0.95},
+    "default": {"catboost": 0.91, "realmlp": 0.95},
     "best": {"catboost": 0.9, "realmlp": 0.9},
 }
 TIME_TARGETS = {"fast": ("lightgbm", 5), "default": ("realmlp", 0.2), "best": ("realmlp", 1)}
@@ -108,7 +108,10 @@ def _summary(what: str, ratios: list[tuple[str, float]], target: float | None) -
         table: geometric_mean([ratio for other, ratio in ratios if other == table])
         for table, _ in ratios
     }
-    worst, mean = max(by_table, key=by_table.get), Number(geometric_mean([*by_table.values()]))
+    worst, mean = (
+        max(by_table, key=by_table.get),
+        Number(geometric_mean([*by_table.values()], "error" in what)),
+    )
     row = {"what": what, "tables": len(by_table), "fits": len(ratios)}
     row |= {"median": Number(median(by_table.values()))}
     row |= {"worst table": worst, "its ratio": Number(by_table[worst])}

@@ -94,8 +94,9 @@ def measured(name: str, split: Split) -> Result:
     """`name` is a peer's, or one of our efforts."""
     model, prepare = CONTENDERS[name](split)
     X = prepare(split.X)
+    times = {"times": X["date"]} if split.is_future and name not in PEERS else {}
     settle()
-    seconds = timed(partial(model.fit, X, split.y)).seconds
+    seconds = timed(partial(model.fit, X, split.y, **times)).seconds
     return Result(split.error_of(model, prepare(split.X_test)), seconds, model)
 
 
@@ -113,5 +114,6 @@ def peer_results(split: Split, options: Options, needed: tuple[str, ...]) -> dic
     return results
 
 
-def geometric_mean(ratios: list[float]) -> float:
-    return float(np.exp(np.mean(np.log(ratios))))
+def geometric_mean(ratios: list[float], clipped: bool = False) -> float:
+    """If the ratios are `clipped` to between 0.5 and 2, no table can carry the mean."""
+    return float(np.exp(np.mean(np.log(np.clip(ratios, 0.5, 2) if clipped else ratios))))

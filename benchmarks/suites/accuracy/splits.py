@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -28,6 +29,8 @@ class Split:
     y_test: np.ndarray
     is_whole: bool = False
     """Whether it has all of a real table's rows, so that recorded errors apply."""
+    is_future: bool = False
+    """Whether the test rows are the latest, by the column `date`."""
 
     @property
     def is_regression(self) -> bool:
@@ -49,23 +52,27 @@ class Split:
         return float(-np.log(np.maximum(given, np.finfo(float).eps)).mean())
 
 
-def chosen_splits(options: Options, rows: int | None = None) -> list[Split]:
+def chosen_splits(
+    options: Options, rows: int | None = None, collections: Sequence[str] = ("tabular",)
+) -> list[Split]:
     """With `rows`, training is on as much as a table of that size would give. The test rows are
     still those of the whole table, which makes for a steadier score."""
-    folder = options.data_path("tabular")
-    index = pd.read_csv(folder / "index.csv", index_col="name")
-    if unknown := set(options.tables or ()) - set(index.index):
-        raise SystemExit(f"no table {min(unknown)}: choose from {', '.join(index.index)}")
+    folders = [options.data_path(name) for name in collections]
+    known = [pd.read_csv(path)["name"] for path in options.data.glob("*/index.csv")]
+    if unknown := set(options.tables or ()).difference(*known):
+        raise SystemExit(f"no table {min(unknown)}: choose from {', '.join(pd.concat(known))}")
     return [
-        _split(folder, name, index.task[name], number, size)
-        for name in options.tables or index.index
-        for size in [options.rows(min(rows or np.inf, index.rows[name]))]
+        _split(folder, each.name, each.task, number, size, getattr(each, "kind", "") == "future")
+        for folder in folders
+        for each in pd.read_csv(folder / "index.csv").itertuples()
+        if each.name in (options.tables or [each.name])
+        for size in [options.rows(min(rows or np.inf, each.rows))]
         for number in options.splits
     ]
 
 
 @cache
-def _split(folder: Path, name: str, task: str, number: int, size: int) -> Split:
+def _split(folder: Path, name: str, task: str, number: int, size: int, is_future: bool) -> Split:
     frame = pd.read_csv(folder / f"{name}.csv.gz")
     y = frame.pop(frame.columns[-1]).to_numpy()
     if task != "regression":
@@ -74,7 +81,10 @@ def _split(folder: Path, name: str, task: str, number: int, size: int) -> Split:
     training, test = train_test_split(
         np.arange(len(y)), test_size=TEST_SHARE, random_state=number, stratify=strata
     )
+    if is_future:  # Each split ends a tenth earlier.
+        kept = round(len(y) * (1 - 0.1 * number))
+        training, test = np.split(np.arange(kept), [kept - round(kept * TEST_SHARE)])
     if not (is_whole := size >= len(y)):
         training = training[: round(size * (1 - TEST_SHARE))]
     X, X_test = frame.iloc[training], frame.iloc[test]
-    return Split(name, number, task, X, y[training], X_test, y[test], is_whole)
+    return Split(name, number, task, X, y[training], X_test, y[test], is_whole, is_future)

@@ -20,7 +20,7 @@ SHRINKAGE = 20.0
 """The pull towards equal weights, as so many rows' worth. It keeps luck out of the score."""
 NEGLIGIBLE = 0.2
 """A config with less than this share of an equal weight is dropped."""
-MOST_VALUES, FEWEST_ROWS = 100_000, 200
+MOST_VALUES, FEWEST_ROWS = 100_000, 50
 """Weights are fitted on about this many logits."""
 STEPS, SWEEPS = (0.5, 0.2, 0.07), 4
 MOST_SCALE = 5.0

@@ -22,7 +22,9 @@ Effort: TypeAlias = Literal["fast", "default", "best"]
 FULL_ROWS = 20_000
 """Beyond this many rows, members take fewer epochs, and then there are fewer members."""
 FEWEST_EPOCHS, FEWEST_STEPS = 4, 200
-MOST_HELD_OUT = 25_000
+MOST_HELD_OUT, MOST_LOGITS = 25_000, 2_000_000
+"""In one fold: rows, and rows times outputs."""
+SMALL_ROWS, STEPS_WHEN_SMALL = 1_000, 600
 MOST_INPUTS, FEW_INPUTS = 128, 16
 """A member of a wide table reads the most relevant, unless there are two rows for each."""
 MOST_LINEAR_OUTPUTS = 100
@@ -274,6 +276,12 @@ _IMAGE_SIZES = {  # Width, epochs and members; then the same with augmentation.
 
 
 def choose(effort: Effort, problem: Problem, random: np.random.Generator) -> Portfolio:
+    portfolio = _choose(effort, problem, random)
+    held_out = min(MOST_HELD_OUT, max(MOST_LOGITS // problem.target.outputs, 100))
+    return replace(portfolio, folds=max(portfolio.folds, problem.size // held_out))
+
+
+def _choose(effort: Effort, problem: Problem, random: np.random.Generator) -> Portfolio:
     if isinstance(problem.inputs, ImageInputs):
         return _for_images(effort, problem)
     if not isinstance(problem.inputs, EmbeddedInputs):
@@ -289,7 +297,6 @@ def choose(effort: Effort, problem: Problem, random: np.random.Generator) -> Por
         configs = (replace(configs[0], most_inputs=FEW_INPUTS), *configs)
     folds = 5 if effort == "default" else 8
     used = folds if problem.size <= 10 * FULL_ROWS else 2
-    folds = max(folds, problem.size // MOST_HELD_OUT)
     if effort == "best":
         varied = (_variation(base, random) for base in islice(cycle(bases), 15))
         candidates = tuple(_fitted_to(problem, each) for each in varied)
@@ -308,7 +315,10 @@ def for_text(problem: Problem) -> MemberConfig:
 
 def for_brief_trial(problem: Problem) -> MemberConfig:
     """A small network, to choose a link or to learn which rows are noisy."""
-    return _fitted_to(problem, replace(_QUICK, width=32, epochs=12, curve_units=8, patience=4))
+    config = replace(
+        _QUICK, width=32, epochs=12, curve_units=8, patience=4, most_inputs=MOST_INPUTS
+    )
+    return _with_enough_steps(config, problem.size)
 
 
 def _is_wide(problem: Problem) -> bool:
@@ -338,6 +348,17 @@ def _fitted_to(problem: Problem, config: MemberConfig) -> MemberConfig:
         most_inputs=max(MOST_INPUTS, rows // 2),
         most_curves=min(config.most_curves, max(MOST_INPUTS, rows)),
     )
+    if rows < SMALL_ROWS and config.curve_units and isinstance(problem.inputs, EmbeddedInputs):
+        # The best epoch comes early, so the ramps must learn their thresholds sooner.
+        config = replace(
+            config,
+            epochs=round(1.5 * config.epochs),
+            patience=1.5 * config.patience,
+            rank_start=max(config.rank_start, 0.6),
+            line_lr_scale=1.0,
+            mix_lr_scale=1.0,
+        )
+        return _with_enough_steps(config, rows, STEPS_WHEN_SMALL)
     if rows <= FULL_ROWS:
         return _with_enough_steps(config, rows)
     config = replace(

@@ -27,8 +27,10 @@ from ranvier.model.intervals import Intervals
 from ranvier.network import Layer, Network, Parameters
 from ranvier.network.embedding import NumericalEmbedding
 
-ROWS_FOR_A_SLOPE, STEPS = 200, 9
-STRENGTHS = np.linspace(0, 1.25, 6)
+ROWS_FOR_A_SLOPE = 200
+MOMENTS = np.sqrt(np.linspace(0.05, 1, 10))
+"""As shares of the past rows."""
+STRENGTHS = np.linspace(0, 1, 5)
 """The factors on the trend in time among which the backtest chooses."""
 EXTREME_SHARE, FEWEST_EXTREMES = 0.1, 15
 MOST_COLUMNS, LEAST_IMPORTANCE = 4, 0.05
@@ -82,12 +84,12 @@ def clocks_of(problem: Problem) -> list[int]:
 
 
 def slope_in_time(problem: Problem, ensemble: Ensemble, past: Array, clocks: list[int]) -> Array:
-    """Over the later half of the past. It is a median, so that one jump makes no trend."""
+    """Over the past, its later half above all. It is a median, so one jump makes no trend."""
     if not clocks or not problem.regresses:
         return np.zeros(problem.target.outputs)
-    past = past[np.argsort(problem.X[past, clocks[0]], kind="stable")][len(past) // 2 :]
-    moments = problem.X[past[np.linspace(0, len(past) - 1, STEPS).astype(int)]][:, clocks]
-    X, levels = problem.X[some_of(past, ROWS_FOR_A_SLOPE)], []
+    past = past[np.argsort(problem.X[past, clocks[0]], kind="stable")]
+    moments = problem.X[past[((len(past) - 1) * MOMENTS).astype(int)]][:, clocks]
+    X, levels = problem.X[some_of(past[len(past) // 2 :], ROWS_FOR_A_SLOPE)], []
     for moment in moments:
         X[:, clocks] = moment
         levels.append(ensemble.logits(X).mean(axis=0))
@@ -132,12 +134,12 @@ class Backtest:
         return OutOfFold(self.level.rows, logits)
 
     def best_strength(self, problem: Problem, weights: Mapping[int, float]) -> float:
-        """A few stretches are little evidence, so it leans towards a damped trend."""
+        """A few stretches are little evidence, so it leans towards the whole trend."""
         rows = self.level.rows
         losses = np.array(
             [problem.loss(self.forecasts(s).blended(weights), rows) for s in STRENGTHS]
         )
-        return float(STRENGTHS[np.argmin(losses * (1 + 0.1 * (STRENGTHS - 0.75) ** 2))])
+        return float(STRENGTHS[np.argmin(losses * (1 + 0.2 * (1 - STRENGTHS)))])
 
 
 def slopes_past_ranges(
