@@ -166,6 +166,7 @@ def test_automatic_width(features, width):
         ("uint8", "float64", "float64"),
     ],
 )
+@pytest.mark.filterwarnings("ignore::ranvier.PrecisionWarning")
 def test_precision(X, targets, dtype, precision, expected):
     X = abs(X).astype(dtype)
     model = MLPRegressor(**STILL, precision=precision).fit(X, targets["regression"])
