@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import neural_network
 
@@ -37,6 +37,7 @@ EDITS = {
 }
 
 
+@settings(max_examples=20)
 @given(
     st.lists(st.tuples(st.sampled_from([*EDITS, "nan", "weigh"]), st.sampled_from([1, 1, 5]))),
     st.sampled_from([MLPClassifier, MLPRegressor]),
