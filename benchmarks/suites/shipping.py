@@ -92,7 +92,7 @@ def _seconds_in_c(model, frame: pd.DataFrame) -> float:
         loop = ctypes.CDLL(f"{source}.so").loop
     kinds = {"double ": ctypes.c_double, "const char *": ctypes.c_char_p}
     fields = [
-        (name, kinds[kind]) for kind, name in re.findall(r'    (.*)x_\w+; /\* "(.*)":', header)
+        (name, kinds[kind]) for kind, name in re.findall(r'    (.*?)x_\w+; /\* "(.*)":', header)
     ]
     row = type("Row", (ctypes.Structure,), {"_fields_": fields})
     columns = [
