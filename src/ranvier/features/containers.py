@@ -185,7 +185,7 @@ def _long_text(series: Any) -> Cells | None:
     if set(map(type, distinct)) != {str} or coded.null_count == len(coded):
         return None
     indices = coded.indices.cast(pa.int64()).fill_null(-1).to_numpy()
-    return np.array([*distinct, ""], TEXT).take(indices)
+    return np.asarray(np.array([*distinct, ""], TEXT)[indices])
 
 
 def _values_of(series: Any) -> Any:
