@@ -19,9 +19,9 @@ from ranvier.network import Parameters
 BLOCK_ROWS, BLOCK_LOGITS = 1 << 14, 1 << 21
 """Every member reads a block of rows before any goes on, so few logits are held at once."""
 
-MOST_AVERAGES, WIDEST_GROUPED = 16, 256
-"""With one average row, contributions on phoneme correlated 0.91 with Shapley values; with 16,
-0.97; with more, hardly better. Wider inputs, such as images, get one."""
+MOST_AVERAGES, WIDEST_GROUPED = 32, 256
+"""With one average row, contributions on electricity correlated 0.92 with Shapley values; with 32,
+0.96; with more, hardly better. Wider inputs, such as images, get one."""
 AVERAGED_ROWS, AVERAGED_VALUES = 2048, 1 << 20
 
 

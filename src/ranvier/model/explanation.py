@@ -196,9 +196,11 @@ def _secants(member: Parameters, x: Array, average: Array) -> list[Array]:
     passes = zip(member.network.layers, forward(member, x), forward(member, average), strict=True)
     for layer, end, start in list(passes)[:-1]:
         step, rise = end.z - start.z[:, np.newaxis], end.a - start.a[:, np.newaxis]
-        slope = np.broadcast_to(layer.activation.slope(start.z, start.a), start.z.shape)
-        out = np.repeat(slope[:, np.newaxis], len(x), axis=1).astype(step.dtype, copy=False)
-        secants.append(np.divide(rise, step, out=out, where=abs(step) > SHORTEST_SECANT))
+        with np.errstate(all="ignore"):
+            secants.append(np.divide(rise, step, out=rise))
+        if (is_short := np.abs(step, out=step) < SHORTEST_SECANT).any():
+            slope = layer.activation.slope(start.z[:, np.newaxis], start.a[:, np.newaxis])
+            np.copyto(secants[-1], slope, where=is_short)
     return secants
 
 
