@@ -69,7 +69,7 @@ def test_a_rare_class_leads_with_its_own_scores_and_has_a_table_of_thresholds(re
     assert "Accuracy" not in page.scores
     assert "log-odds of “bad”" in page.text
     _, *lines = page.table("thresholds")
-    assert len(lines) >= 9
+    assert len(lines) >= 8
     for threshold, *shown in lines:
         flagged = p >= float(threshold)
         precision = metrics.precision_score(bad, flagged)

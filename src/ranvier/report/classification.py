@@ -17,7 +17,8 @@ MOST_WITH_COUNTS = 14
 BINS = 10
 RARE = 0.1
 FLAGGED_SHARES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75)
-FEWEST_FLAGGED = 10
+FEWEST_FLAGGED, LEAST_RECALL = 10, 0.2
+"""A threshold is not listed if it flags too few rows to find this share of the class."""
 
 
 def confusion_matrix(classes: Classes, ax: Axes) -> None:
@@ -121,7 +122,8 @@ def threshold_table(classes: Classes) -> tuple[list[list[str]], int]:
     assert classes.positive is not None
     scores, true, false = _counts(classes, classes.positive)
     flagged, own = true + false, _own_cut(classes, classes.positive)
-    shares = [each for each in FLAGGED_SHARES if each * len(classes.actual) >= FEWEST_FLAGGED]
+    least = max(FEWEST_FLAGGED / len(classes.actual), LEAST_RECALL * true[-1] / flagged[-1])
+    shares = [each for each in FLAGGED_SHARES if each >= least]
     cuts = sorted({*flagged.searchsorted(np.multiply(shares, flagged[-1])).tolist(), own} - {-1})
     precision, recall = true / flagged, true / true[-1]
     lines = [
