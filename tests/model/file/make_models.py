@@ -1,4 +1,4 @@
-"""Write a small model of each kind, with rows and their answers, for later releases to open.
+"""Write a small model of each kind, with rows and their predictions, for later releases to open.
 
 Usage: python tests/model/file/make_models.py tests/model/file/models/<format version>
 
@@ -75,41 +75,79 @@ def table(target):
 
 
 def images():
-    pictures = np.random.default_rng(0).integers(0, 256, (60, 2, 3), np.uint8)
-    labels = (pictures[:, 0, 0] // 90 + 5).tobytes()
+    pixels = np.random.default_rng(0).integers(0, 256, (60, 2, 3), np.uint8)
+    labels = (pixels[:, 0, 0] // 90 + 5).tobytes()
     files = {
-        "train-images-idx3-ubyte": struct.pack(">4I", 0x803, 60, 2, 3) + pictures.tobytes(),
+        "train-images-idx3-ubyte": struct.pack(">4I", 0x803, 60, 2, 3) + pixels.tobytes(),
         "train-labels-idx1-ubyte": struct.pack(">2I", 0x801, 60) + labels,
     }
-    return from_command_line(files, ""), pictures.tolist()
+    return from_command_line(files, ""), pixels.tolist()
 
 
-def ensemble(model, rows, y):
-    designs = [
+def ensemble(model, rows, y, **others):
+    configs = [
         MemberConfig(width=3, depth=1, epochs=4, curve=c, curve_units=2) for c in ("ramp", "wave")
     ]
-    with patch("ranvier.auto.configurations.choose", return_value=Portfolio(tuple(designs), 3, 1)):
-        return model.fit(rows, y), rows
+    with patch("ranvier.auto.configurations.choose", return_value=Portfolio(tuple(configs), 3, 1)):
+        return model.fit(rows, y, **others), rows
+
+
+def forecast():
+    days = np.arange(300)
+    rows = [[str(np.datetime64("2024-01-01") + day)] for day in range(400)]
+    y = np.exp(days / 100) + np.random.default_rng(0).normal(0, 0.1, 300)
+    model, _ = ensemble(AutoRegressor(random_state=0), rows[:300], y, times=days)
+    assert model.model_.inputs.trends
+    return model, rows[::-40]
+
+
+def text():
+    words = np.random.default_rng(0).choice(
+        [a + b for a in "abcde" for b in ("ok", "ish")], (200, 5)
+    )
+    rows = [[" ".join(each)] for each in words]
+    model = AutoClassifier(metric="f1", random_state=0)
+    ensemble(model, rows, (words == "aok").any(axis=1))
+    assert model.model_.inputs.texts
+    return model, rows
+
+
+def aligned():
+    images = np.zeros((120, 16, 16), int)
+    images[:, 4:12, 4:12] = 255
+    images[::2, 6:10, 6:10] = 0
+    model, _ = ensemble(AutoClassifier(random_state=0), images, np.arange(120) % 2)
+    assert model.model_.inputs.alignment
+    return model, (255 - np.roll(images, 2, axis=1)).tolist()
+
+
+def distilled():
+    model, rows = ensemble(AutoRegressor(random_state=0), RAW_ROWS, X[:, 0])
+    return model.distill(rows, hidden_layer_sizes=(3,)), rows
 
 
 RAW_ROWS = [
     [a if i % 7 else None, "xyz"[i % 3], f"2024-03-{i % 28 + 1:02}", i // 20, int(b > 0)]
     for i, (a, b, _) in enumerate(X.tolist())
 ]
-PICTURES = np.random.default_rng(0).integers(0, 256, (60, 2, 3)).tolist()
+IMAGES = np.random.default_rng(0).integers(0, 256, (60, 2, 3)).tolist()
 
 KINDS = {
     "auto_classes": lambda: ensemble(
         AutoClassifier(random_state=0), RAW_ROWS, np.array(list("abc"))[X.argmax(1)]
     ),
-    "auto_amounts": lambda: ensemble(AutoRegressor(random_state=0), RAW_ROWS, X[:, :2]),
-    "auto_images": lambda: ensemble(AutoClassifier(random_state=0), PICTURES, X > 0),
+    "auto_regression": lambda: ensemble(AutoRegressor(random_state=0), RAW_ROWS, X[:, :2]),
+    "auto_images": lambda: ensemble(AutoClassifier(random_state=0), IMAGES, X > 0),
+    "auto_forecast": forecast,
+    "auto_text": text,
+    "auto_aligned": aligned,
+    "distilled": distilled,
     "classifier": classifier,
     "multilabel": multilabel,
     "quantiles": quantiles,
     "own_formulas": own_formulas,
     "table_classes": lambda: table("sort"),
-    "table_amounts": lambda: table("sum"),
+    "table_regression": lambda: table("sum"),
     "images": images,
 }
 
@@ -119,6 +157,10 @@ if __name__ == "__main__":
         if not (path := folder / f"{kind}.ranvier").exists():
             model, rows = make()
             model.save(path)
-            methods = [name for name in ("predict", "predict_proba") if hasattr(model, name)]
-            answers = {name: getattr(model, name)(rows[:4]).tolist() for name in methods}
-            path.with_suffix(".json").write_text(json.dumps({"rows": rows[:4], **answers}) + "\n")
+            methods = [
+                m for m in ("predict", "predict_proba", "predict_interval") if hasattr(model, m)
+            ]
+            predictions = {name: getattr(model, name)(rows[:4]).tolist() for name in methods}
+            path.with_suffix(".json").write_text(
+                json.dumps({"rows": rows[:4], **predictions}) + "\n"
+            )
