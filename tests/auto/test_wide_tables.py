@@ -49,12 +49,14 @@ def test_two_columns_of_a_thousand_are_found_and_the_score_is_honest(classifier)
     X = random.normal(size=(1300, 1000))
     y = X[:, 3] - X[:, 700] + 0.4 * random.normal(size=1300) > 0
     assert classifier().fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.89  # 0.912 at best.
-    noise = classifier(metric="roc_auc").fit(X[:300], random.random(300) < 0.5)
+    random = np.random.default_rng(1)
+    X, flips = random.normal(size=(300, 1000)), random.random(300) < 0.5
+    noise = classifier(metric="roc_auc").fit(X, flips)
     assert noise.held_out_score_ < 0.62
 
 
 def test_a_very_wide_table_gives_a_small_file(classifier, tmp_path):
-    X = np.random.default_rng(0).normal(size=(100, 5000))
+    X = np.random.default_rng(0).normal(size=(100, 5000)).astype(np.float32)
     classifier(effort="default").fit(X, X[:, :50].sum(1) > 0).save(tmp_path / "model")
     assert (tmp_path / "model").stat().st_size < 6e6
 

@@ -1,6 +1,6 @@
 """Which members to train, on how many folds and for how long, for each effort.
 
-No one config is best on every table: they are chosen to differ. They were settled on 11 of the 17
+No one config is best on every table: they are chosen to differ. They were settled on some of the
 benchmark tables, and those for images on MNIST's and Fashion-MNIST's training sets.
 """
 
