@@ -264,3 +264,17 @@ def test_only_a_noiseless_target_is_trained_for_longer(
     X = random.random((600, 2))
     model = regressor().fit(X, X.sum(axis=1) + noise * random.normal(size=len(X)))
     assert {len(curve["loss"]) for curve in model.history_} == epochs
+
+
+def test_ten_thousand_classes_under_a_time_limit_score_no_more_rows_than_fit():
+    X, y = np.random.default_rng(0).normal(size=(30_000, 4)), np.arange(30_000) % 10_000
+    tracemalloc.start()
+    try:
+        model = auto.AutoClassifier(time_limit=1, random_state=0).fit(X, y)
+        peak = tracemalloc.get_traced_memory()[1]
+    except TimeoutError:  # A slow machine may refuse.
+        model, peak = None, tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 500e6  # The logits of all the rows would take 1.2 GB.
+    assert model is None or model.predict_proba(X[:2]).shape == (2, 10_000)

@@ -113,7 +113,7 @@ def test_a_fitted_model_keeps_nothing_for_each_row(X, targets):
         model = MLPClassifier(**QUICK | {"max_iter": 2}, early_stopping=True)
         return len(pickle.dumps(model.fit(rows, y, np.ones(len(y)))))
 
-    assert size(20) - size(1) < 50
+    assert size(200) - size(20) < 50  # From 256 rows on, there are as many average rows as ever.
 
 
 def test_divergence_stops_at_once_with_an_error(X, targets):

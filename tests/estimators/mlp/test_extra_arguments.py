@@ -1,6 +1,7 @@
 """The arguments and methods that scikit-learn's MLP lacks."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 from sklearn.utils.class_weight import compute_sample_weight
 
-from ranvier import Activation, Loss, MLPClassifier, MLPRegressor
+from ranvier import Activation, Loss, MLPClassifier, MLPRegressor, PrecisionWarning
 from ranvier.formulas import exp, log1p, maximum, where
 
 QUICK = {"hidden_layer_sizes": (8,), "learning_rate_init": 0.03, "random_state": 0, "max_iter": 40}
@@ -166,8 +167,8 @@ def test_automatic_width(features, width):
         ("uint8", "float64", "float64"),
     ],
 )
-@pytest.mark.filterwarnings("ignore::ranvier.PrecisionWarning")
 def test_precision(X, targets, dtype, precision, expected):
+    warnings.simplefilter("ignore", PrecisionWarning)  # Whether it comes depends on the processor.
     X = abs(X).astype(dtype)
     model = MLPRegressor(**STILL, precision=precision).fit(X, targets["regression"])
     assert model.coefs_[0].dtype == model.predict(X).dtype == expected
