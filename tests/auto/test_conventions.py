@@ -27,7 +27,8 @@ BAGGED = {
     [AutoClassifier(effort="fast"), AutoRegressor(effort="fast")],
     expected_failed_checks=lambda model: BAGGED,
 )
-def test_scikit_learns_checks(estimator, check):
+def test_scikit_learns_checks(estimator, check, use_portfolio, tiny):
+    use_portfolio([tiny()])
     check(estimator)
 
 
