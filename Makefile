@@ -17,7 +17,7 @@ test-oldest: .venv/has-dev-tools
 	$(BIN)/uv venv --quiet --clear --python $(PYTHON) .venv/oldest
 	$(BIN)/uv pip install --quiet --python .venv/oldest --resolution lowest-direct --editable ".[dev]"
 	.venv/oldest/bin/python -m pytest $(PARALLEL) tests/test_docs.py tests/test_resources.py \
-		tests/storage tests/features tests/cli/test_use.py tests/export/test_ensembles.py \
+		tests/storage tests/features tests/cli/test_saved_models.py tests/export/test_ensembles.py \
 		tests/report/test_page.py
 
 lint: .venv/has-dev-tools
