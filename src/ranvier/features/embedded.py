@@ -304,11 +304,17 @@ class EmbeddedInputs:
         if self.levels:
             parts.append(self._level_finder(numbers))
         if self.trends:
-            _, lows, highs, reaches = np.array(list(map(astuple, self.trends))).T
-            values = _columns(numbers, [each.source for each in self.trends])
-            beyond = np.hstack([(lows - values) / reaches, (values - highs) / reaches])
-            parts.append(_zero_for_nan(beyond.clip(0, 1)))
+            sources, ends, reaches = self._trend_ends
+            beyond = (_columns(numbers, sources) - ends) / reaches
+            parts.append(_zero_for_nan(np.minimum(np.maximum(beyond, 0), 1)))
         return np.concatenate(parts, axis=1, dtype=np.float32)
+
+    @cached_property
+    def _trend_ends(self) -> tuple[NDArray[Any], ...]:
+        """The source, the place and the signed reach of each low end, then of each high end."""
+        sources, lows, highs, reaches = np.array(list(map(astuple, self.trends))).T
+        both = np.tile(sources, 2).astype(np.intp)
+        return both, np.append(lows, highs), np.append(-reaches, reaches)
 
     @property
     def _scaled(self) -> tuple[Scaled, ...]:
