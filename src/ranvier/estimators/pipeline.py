@@ -118,8 +118,9 @@ class MLPPipeline(Estimator):
         heard.inputs(inputs)
 
         training: Any
+        weights = data.weights
         training, validation = (
-            (X, _network_y(target, data.y[rows]), data.take(rows).weights)
+            (X, _network_y(target, data.y[rows]), None if weights is None else weights[rows])
             for X, rows in zip(matrices, fold, strict=True)
         )
         if data.blocks:
@@ -165,13 +166,10 @@ class MLPPipeline(Estimator):
     @classmethod
     def around(cls, network: Any, model: Model) -> Self:
         """A fitted pipeline, from its model and an estimator with the arguments that trained it."""
-        pipeline, width = cls(clone(network)), model.inputs.width
+        pipeline = cls(clone(network))
         if model.held_out and model.held_out.metric in GAINS:
             pipeline.metric = model.held_out.metric
-        inner = Model(
-            MatrixInputs(width), model.ensemble, model.target.encoded(), state=model.state
-        )
-        network._publish(inner)
+        network._publish(_network_model(model))
         pipeline.network = network
         pipeline._publish(model)
         return pipeline
@@ -216,13 +214,7 @@ class MLPPipeline(Estimator):
         self.held_out_ = model.held_out
 
     def _twin(self, model: Model) -> Self:
-        inner = Model(
-            MatrixInputs(model.inputs.width),
-            model.ensemble,
-            model.target.encoded(),
-            state=model.state,
-        )
-        return self.around(self.network._twin(inner), model)
+        return self.around(self.network._twin(_network_model(model)), model)
 
     def _outputs_of(self, X: Rows) -> Array:
         return self.network._outputs_of(X)
@@ -255,6 +247,12 @@ class MLPPipeline(Estimator):
         tags.input_tags.sparse, tags.input_tags.three_d_array = False, True
         tags.target_tags.multi_output = True
         return tags
+
+
+def _network_model(model: Model) -> Model:
+    """A pipeline's model without its preprocessing, as its network holds it."""
+    inputs = MatrixInputs(model.inputs.width)
+    return Model(inputs, model.ensemble, model.target.encoded(), state=model.state)
 
 
 def _seed(network: MLP) -> int:
