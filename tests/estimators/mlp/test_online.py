@@ -41,10 +41,12 @@ EDITS = {
 @given(
     st.lists(st.tuples(st.sampled_from([*EDITS, "nan", "weigh"]), st.sampled_from([1, 1, 5]))),
     st.sampled_from([MLPClassifier, MLPRegressor]),
+    st.sampled_from(["harmonic", "adaptive", "invscaling"]),
 )
-def test_any_calls_give_the_bits_of_a_model_that_keeps_nothing_between_them(calls, kind):
+def test_any_calls_give_the_bits_of_a_model_that_keeps_nothing_between_them(calls, kind, schedule):
     y = X.argmax(1) if kind is MLPClassifier else X.sum(1)
-    kept = kind(hidden_layer_sizes=(4,), learning_rate="harmonic", dropout=0.1, random_state=0)
+    kept = kind(hidden_layer_sizes=(4,), solver="sgd", dropout=0.1, random_state=0)
+    kept.set_params(learning_rate=schedule, n_iter_no_change=1, tol=10.0)
     first = {"classes": range(3)} if kind is MLPClassifier else {}
     fresh = copy.deepcopy(kept.partial_fit(X[:1], y[:1], **first))
     for place, (edit, count) in enumerate(calls):
@@ -63,7 +65,7 @@ def test_row_by_row_it_learns_what_scikit_learn_does(monkeypatch):
     ours, theirs = (kind(random_state=0) for kind in (MLPRegressor, neural_network.MLPRegressor))
     for row in X[:150]:
         for model in (ours, theirs):
-            model.partial_fit(row[None], [row.sum()])
+            model.partial_fit([row.tolist()], [row.sum()])
     assert taken == [True] * 149
     np.testing.assert_allclose(ours.coefs_[0], theirs.coefs_[0], atol=1e-10)
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from operator import itemgetter
+from time import perf_counter
 from types import NoneType
 from typing import Any
 
 import numpy as np
 
 from ranvier.engines.interface import Array, Examples
+from ranvier.engines.shuffling import shuffle
 from ranvier.formulas import Activation, Loss
 from ranvier.model import Model
-from ranvier.training.loop import Monitor, StopReason, TrainingConfig, descend
+from ranvier.training.loop import Monitor, TrainingConfig
 from ranvier.training.sources import ArraySource
 
 MOST_BYTES = 1 << 20
@@ -39,8 +41,9 @@ class OnlineTraining:
         self._classes = None if classes is None else list(classes)
         self._examples = Examples(source.examples.X.copy(), source.examples.targets.copy())
         self._in_order: Array = np.sort(source.order)
-        self._source = ArraySource(source.trainer, self._examples, self._in_order.copy())
-        self._monitor = Monitor(self._training, config, self._source)
+        self._trainer, self._order = source.trainer, self._in_order.copy()
+        own = ArraySource(self._trainer, self._examples, self._order)
+        self._monitor = Monitor(self._training, config, own)
         self._training.iterations = 1
         self._weights = self._training.state.parameters.flat
         self._stored = self._weights.tobytes()
@@ -57,6 +60,7 @@ class OnlineTraining:
         """Gives False, and has changed nothing, if the call needs the ordinary path."""
         own = self._examples
         try:
+            X = np.asarray(X) if type(X) is list else X
             if (
                 type(X) is not np.ndarray
                 or X.shape != own.X.shape
@@ -71,7 +75,7 @@ class OnlineTraining:
             return False
         own.X[...], own.targets[...] = X, targets
         if self._weights.tobytes() != self._stored:  # A user has edited coefs_.
-            self._source.load()
+            self._trainer.load()
         return self._epoch()
 
     def _targets(self, y: Any) -> Array | None:
@@ -83,19 +87,26 @@ class OnlineTraining:
         return targets if targets.shape == own.shape and targets.dtype == own.dtype else None
 
     def _epoch(self) -> bool:
-        training, rows = self._training, len(self._in_order)
-        undo = training.undo_point(draws=rows > 1)
-        if rows > 1:
-            self._source.order[:] = self._in_order
-        training.mean_weight(rows, rows)
-        training.iterations = 0
+        """One turn of `descend`, whose set-up takes longer than a small step."""
+        training, trainer, monitor = self._training, self._trainer, self._monitor
+        order, rows, config = self._order, len(self._order), monitor.config
+        undo, is_sound = training.undo_point(draws=rows > 1), False
         try:
-            diverged = self._monitor.finish(descend(self._monitor)) is StopReason.DIVERGED
-        except BaseException:
-            undo()
-            self._source.load()
-            raise
-        if diverged:
-            undo()
-        self._stored = self._weights.tobytes()
-        return not diverged
+            started = perf_counter()
+            if rows > 1 and config.shuffle:
+                order[:] = self._in_order
+                shuffle(order, training.random)
+            rate = config.schedule.rate(training.epoch, training.rows_seen, training.cuts)
+            loss = monitor.mean_loss(trainer.train(self._examples, order, rate), rows)
+            trainer.store()
+            training.mean_weight(rows, rows)
+            training.iterations, training.epoch = 0, training.epoch + 1
+            training.rows_seen += rows
+            monitor.end_epoch(loss, rate, perf_counter() - started)
+            self._stored = self._weights.tobytes()
+            is_sound = math.isfinite(loss + np.vdot(self._weights, self._weights))
+        finally:
+            if not is_sound:
+                undo()
+                trainer.load()
+        return is_sound
