@@ -14,7 +14,7 @@ from ranvier.formulas.activations import ACTIVATIONS, Activation
 PAGE = Path(__file__).with_name("activations.md")
 PICTURE = PAGE.with_suffix(".svg")
 TABLE = re.compile(r"(?:^\|.*\n)+", re.MULTILINE)
-FAR = 1e9
+FAR, COLUMNS = 1e9, 6
 
 
 def curves(activation: Activation, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -43,11 +43,11 @@ def draw() -> None:
 
     # Text stays text, which is smaller, and the same code gives the same file.
     rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "activations", "font.size": 9})
-    rows = math.ceil(len(ACTIVATIONS) / 4)
-    figure = pyplot.figure(figsize=(9, 1.9 * rows), layout="constrained")
+    rows = math.ceil(len(ACTIVATIONS) / COLUMNS)
+    figure = pyplot.figure(figsize=(9, 1.7 * rows), layout="constrained")
     z = np.linspace(-4, 4, 200)
     for place, (name, activation) in enumerate(ACTIVATIONS.items(), start=1):
-        axes = figure.add_subplot(rows, 4, place, title=name, xlim=(-4, 4), ylim=(-2, 3))
+        axes = figure.add_subplot(rows, COLUMNS, place, title=name, xlim=(-4, 4), ylim=(-2, 3))
         a, slope = curves(activation, z)
         axes.plot(z, a, label="value")
         axes.plot(z, slope, "--", label="slope")

@@ -27,10 +27,11 @@ PEERS = {
     "gelu": lambda z: z * special.ndtr(z),
     "silu": lambda z: z * special.expit(z),
     "mish": lambda z: z * np.tanh(np.logaddexp(0, z)),
+    "hardswish": lambda z: z * stats.uniform.cdf(z, -3, 6),
     "softplus": lambda z: np.logaddexp(0, z),
 }
 
-# An even count of points steps over the corners at 0 and 1.
+# An even count of points steps over the corners at 0, 1 and 3.
 Z = np.concatenate([np.linspace(-6, 6, 200), [-30, -19.5, 19.5, 20.5, 30]])
 EXTREMES = [-1e15, -1e4, -100, -1e-30, 0, 1e-30, 100, 1e4, 1e15]
 STEP = 1e-6

@@ -188,6 +188,15 @@ def mish_slope(z: Element, a: Element) -> Element:
     return e * (e + 2) * r + 4 * minimum(z, 20) * (e * r) * ((e + 1) * r)
 
 
+def hardswish(z: Element) -> Element:
+    """Shaped like `silu`, with no exponential to compute."""
+    return z * minimum(maximum(z * (1 / 6) + 0.5, 0), 1)
+
+
+def hardswish_slope(z: Element, a: Element) -> Element:
+    return where(z < 3, where(z > -3, z * (1 / 3) + 0.5, 0), 1)
+
+
 ACTIVATIONS = {
     activation.name: activation
     for activation in (
@@ -206,6 +215,7 @@ ACTIVATIONS = {
         Activation(gelu, gelu_slope, "gelu"),
         Activation(silu, silu_slope, "silu"),
         Activation(mish, mish_slope, "mish"),
+        Activation(hardswish, hardswish_slope, "hardswish"),
         Activation(softplus, softplus_slope, "softplus"),
     )
 }

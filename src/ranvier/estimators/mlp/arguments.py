@@ -25,7 +25,8 @@ class Arguments:
         The width of each hidden layer. "auto" is one layer, 1.5 times as wide as the input.
     activation : str, Activation, or one for each hidden layer, default="relu"
         "identity", "relu", "leaky_relu", "logistic", "tanh", "arctan", "gudermannian",
-        "smoothstep", "softsign", "erf", "elu", "selu", "gelu", "silu", "mish" or "softplus".
+        "smoothstep", "softsign", "erf", "elu", "selu", "gelu", "silu", "mish", "hardswish" or
+        "softplus".
     solver : {"adam", "adamw", "sgd", "adagrad", "rmsprop", "lbfgs"}, default="adam"
     alpha : float, default=1e-4
         The L2 penalty on weights, divided by the batch's rows.
