@@ -16,6 +16,13 @@ def test_a_positive_target_with_a_long_tail(regressor, new_X, tmp_path):
     assert model.predict_interval(new_X[600:]).min() >= 0
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_link_does_not_hang_on_one_extreme_row(regressor, seed, use_portfolio, tiny):
+    use_portfolio([tiny(epochs=1)], folds_used=1)
+    X = np.random.default_rng(seed).normal(size=(600, 3))
+    assert regressor().fit(X, np.exp(3 * X[:, 0])).model_.target.output.name == "exp"
+
+
 def test_with_a_log_link_the_prediction_is_still_the_mean(regressor):
     random = np.random.default_rng(0)
     X = random.normal(size=(4000, 2))

@@ -21,7 +21,7 @@ from ranvier.model.intervals import MOST_SPREAD, Intervals
 
 WILD, MOST_WILD, FEWEST_TO_TAME = 10, 0.005, 30
 """A value is wild if it is so many times as far out as all but this share of the others."""
-LEAST_SKEW, ROWS_FOR_THE_LINK, BENEFIT_OF_DOUBT = 1.0, 3_000, 1.03
+LEAST_SKEW, ROWS_FOR_THE_LINK = 1.0, 3_000
 FEWEST_ROWS, MOST_ROWS, LARGEST_SIZE = 100, 6_000, 10.0
 LEAST_GAIN = 0.02
 """Of the deviance, for a network of the spread to be worth its time in each prediction."""
@@ -70,8 +70,12 @@ def with_best_link(problem: Problem, cross_fit: CrossFit) -> Problem:
     sample, errors = problem.take(some_of(np.arange(len(y)), ROWS_FOR_THE_LINK)), []
     for each in (target, poisson):
         _, rows, z = cross_fit(own := replace(sample, target=each), for_brief_trial(own), 3)
-        errors.append(np.mean(((each.unscale(each.activate(z)) - own.y_true[rows]) / scales) ** 2))
-    return replace(problem, target=poisson) if errors[1] < BENEFIT_OF_DOUBT * errors[0] else problem
+        misses = (each.unscale(each.activate(z)) - own.y_true[rows]) / scales
+        errors.append(np.mean(misses**2, axis=1))
+    # In a very long tail one row decides which error is less, so the link gets a standard error.
+    plain, linked = errors
+    is_as_good = linked.mean() < plain.mean() + plain.std() / len(plain) ** 0.5
+    return replace(problem, target=poisson) if is_as_good else problem
 
 
 def fit_intervals(
