@@ -29,7 +29,7 @@ def fit(estimator, X, y, **options):
 
 
 def test_a_seed_gives_one_model_on_any_number_of_threads(regressor, shop, use_portfolio, tiny):
-    candidates = [tiny(curve="wave"), tiny(ema_decay=0.5), tiny(patience=1)]
+    candidates = [tiny(curve_spread=0.5), tiny(ema_decay=0.5), tiny(patience=1)]
     use_portfolio([tiny()], candidates=candidates, rounds=[(0.5, 1, 2)])
     frame, amount = shop(300)
     one, many, other = (
@@ -41,7 +41,7 @@ def test_a_seed_gives_one_model_on_any_number_of_threads(regressor, shop, use_po
 
 
 def test_the_reference_engine_learns_the_same(classifier, shop, use_portfolio, tiny):
-    use_portfolio([tiny(epochs=3), tiny(epochs=3, curve="wave")], folds_used=1)
+    use_portfolio([tiny(epochs=3), tiny(epochs=3, curve_spread=0.5)], folds_used=1)
     frame, amount = shop(200)
     compiled, reference = (
         fit(classifier(), frame, amount > 10, engine=name).outputs(frame, engine=name)

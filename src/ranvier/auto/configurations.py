@@ -44,6 +44,8 @@ class MemberConfig:
     """Of each hidden layer, in place of `width`."""
     activation: str = "mish"
     dropout: float = 0.12
+    weight_spread: float = 1.3
+    """The deviation of a hidden layer's first weights, times the root of its inputs."""
 
     epochs: int = 48
     batch_size: int = 128
@@ -58,15 +60,15 @@ class MemberConfig:
     """The share of the weights' moving average that each epoch keeps."""
     patience: float = math.inf
 
-    curve: Literal["ramp", "wave"] = "ramp"
     curve_units: int = 16
     curve_size: int = 4
     ramp_width: float = 1.0
     """How far a ramp reaches either way, in gaps between ramps."""
-    frequency: float = 1.0
-    """The deviation of the waves' gains."""
     rank_start: float = 0.0
     """How much of a column's first curve starts as its rank, which ramps add up to."""
+    curve_spread: float = 0.0
+    """Each curve also starts as a random walk of this deviation along the column's ranks. Rows then
+    look alike to the network only if they are close in rank, much as they do to a forest."""
     line_lr_scale: float = 3.0
     mix_lr_scale: float = 0.1
     gain_lr_scale: float = 0.0
@@ -109,94 +111,100 @@ _AVERAGED = MemberConfig(
 _ANNEALED = MemberConfig(schedule="cosine", ema_decay=0.5, patience=12, weight_decay=0.004)
 _STRAIGHT: dict[str, Any] = {"curve_units": 0, "curve_size": 1}
 
-# One wide layer on ramps that hardly move. It does as well as deeper ones, for less arithmetic.
-_SHALLOW = replace(
+_WIDE = replace(
     _ANNEALED,
-    width=256,
-    depth=1,
-    dropout=0.1,
-    epochs=32,
-    batch_size=64,
-    learning_rate=0.09,
-    curve_units=48,
+    width=192,
+    depth=2,
+    activation="relu",
+    epochs=40,
+    learning_rate=0.07,
+    label_smoothing=0.03,
+    curve_units=8,
+    curve_size=3,
     line_lr_scale=3.4,
     mix_lr_scale=0.05,
     gain_lr_scale=0.3,
     vector_lr_scale=0.4,
 )
-_SHALLOW_RELU = replace(
-    _SHALLOW,
-    width=384,
-    activation="relu",
-    dropout=0.15,
-    epochs=40,
-    batch_size=128,
-    learning_rate=0.08,
-    label_smoothing=0.02,
-    curve_units=12,
-)
-
 FOR_CLASSIFICATION = (
-    # Narrow and deep, with ramps that move to where they are needed.
+    # Its ramps learn quickly and its lines slowly, so it finds thresholds as trees do.
     replace(
         _AVERAGED,
-        width=64,
-        epochs=64,
-        curve_units=24,
-        curve_size=3,
-        mix_lr_scale=0.6,
-        gain_lr_scale=2,
-    ),
-    # Many steep ramps, which learn thresholds as trees do.
-    replace(
-        _AVERAGED,
-        activation="selu",
+        width=96,
         depth=2,
+        dropout=0.1,
+        epochs=56,
+        patience=10,
+        learning_rate=0.021,
+        weight_decay=0.004,
         curve_units=32,
-        ramp_width=0.7,
-        curve_size=5,
-        mix_lr_scale=0.3,
-        line_lr_scale=4,
+        curve_spread=0.25,
+        mix_lr_scale=1.2,
+        line_lr_scale=0.45,
         vector_lr_scale=0.4,
     ),
-    _SHALLOW_RELU,
-    # Wide and smooth.
+    # Rough curves and a high rate, with weight decay to prune what does not hold up.
     replace(
-        _SHALLOW_RELU,
-        width=192,
+        _ANNEALED,
         depth=2,
-        dropout=0.12,
-        learning_rate=0.07,
-        label_smoothing=0.03,
-        curve_units=8,
+        dropout=0.04,
+        weight_spread=0.6,
+        epochs=40,
+        batch_size=64,
+        learning_rate=0.078,
+        weight_decay=0.04,
+        ema_decay=0.75,
+        patience=8,
+        curve_units=48,
         curve_size=3,
+        curve_spread=0.8,
+        line_lr_scale=2,
+        mix_lr_scale=0.65,
     ),
+    replace(_WIDE, epochs=36, curve_units=16, curve_spread=0.3, mix_lr_scale=0.4),
+    # Its curves stay smooth.
+    _WIDE,
 )
 # For classification, where whole numbers are codes too.
 _CODES = replace(
     _AVERAGED, **_STRAIGHT, width=80, activation="selu", line_lr_scale=0.5, level_lr_scale=1
 )
+# Small and quick to learn.
+_SMALL = replace(
+    _ANNEALED,
+    width=64,
+    depth=2,
+    activation="hardswish",
+    epochs=24,
+    batch_size=64,
+    learning_rate=0.08,
+    weight_decay=0.025,
+    curve_size=6,
+    curve_spread=0.5,
+    mix_lr_scale=0.6,
+    gain_lr_scale=1.5,
+)
 FOR_REGRESSION = (
-    _SHALLOW,
-    _SHALLOW_RELU,
-    # Small and quick to learn, with whole numbers as codes too.
+    # One wide layer on ramps that hardly move. It does as well as deeper ones, for less arithmetic.
     replace(
         _ANNEALED,
-        width=64,
-        depth=2,
-        dropout=0.0,
-        epochs=24,
+        width=256,
+        depth=1,
+        activation="hardswish",
+        dropout=0.1,
+        epochs=32,
         batch_size=64,
-        learning_rate=0.08,
-        weight_decay=0.025,
-        curve_units=8,
-        curve_size=6,
-        rank_start=0.9,
-        line_lr_scale=4.5,
-        mix_lr_scale=0.6,
-        gain_lr_scale=1.5,
+        learning_rate=0.09,
+        curve_units=48,
+        curve_spread=0.5,
+        line_lr_scale=3.4,
+        mix_lr_scale=0.05,
+        gain_lr_scale=0.3,
+        vector_lr_scale=0.4,
         level_lr_scale=1,
     ),
+    replace(_SMALL, dropout=0.05, curve_units=24, line_lr_scale=1.5),
+    replace(_SMALL, dropout=0.0, rank_start=0.9, line_lr_scale=4.5, level_lr_scale=1),
 )
 # With no dropout and no bends in its inputs, this one can follow a smooth function closely.
 _PRECISE = MemberConfig(
@@ -217,12 +225,13 @@ _QUICK = replace(
     patience=20,
     width=64,
     depth=2,
-    activation="selu",
     learning_rate=0.07,
     dropout=0.05,
+    weight_decay=0.02,
     curve_size=3,
-    mix_lr_scale=0.3,
-    rank_start=0.4,
+    curve_spread=0.4,
+    mix_lr_scale=0.7,
+    line_lr_scale=1.5,
 )
 
 
@@ -315,9 +324,8 @@ def for_text(problem: Problem) -> MemberConfig:
 
 def for_brief_trial(problem: Problem) -> MemberConfig:
     """A small network, to choose a link or to learn which rows are noisy."""
-    config = replace(
-        _QUICK, width=32, epochs=12, curve_units=8, patience=4, most_inputs=MOST_INPUTS
-    )
+    config = replace(_QUICK, width=32, epochs=12, patience=4, most_inputs=MOST_INPUTS)
+    config = replace(config, curve_units=8, curve_spread=0.0, rank_start=0.4, mix_lr_scale=0.3)
     return _with_enough_steps(config, problem.size)
 
 
@@ -403,7 +411,7 @@ def _variation(base: MemberConfig, random: np.random.Generator) -> MemberConfig:
         learning_rate=near(base.learning_rate, 2),
         weight_decay=near(1.5 * base.weight_decay, 4),
         curve_units=round(near(base.curve_units, 1.6)),
-        frequency=near(base.frequency, 3),
+        curve_spread=near(base.curve_spread, 2),
         line_lr_scale=near(base.line_lr_scale, 3),
-        mix_lr_scale=near(base.mix_lr_scale, 3),
+        mix_lr_scale=near(base.mix_lr_scale, 2),
     )

@@ -14,7 +14,6 @@ from ranvier.engines.interface import Array, Multipliers, Order, Rows, StepConfi
 from ranvier.features import EmbeddedInputs, ImageInputs
 from ranvier.features.encoders import MatrixInputs
 from ranvier.features.schema import UNKNOWN
-from ranvier.formulas import Activation, cos, sin
 from ranvier.formulas.activations import ACTIVATIONS
 from ranvier.formulas.augmentation import Augmentation
 from ranvier.formulas.optimizers import Adam
@@ -23,8 +22,8 @@ from ranvier.network import Layer, Network, Parameters
 from ranvier.network.embedding import Block, CategoricalEmbedding, NumericalEmbedding, tables_of
 from ranvier.network.layers import Key
 
-CURVES = {"ramp": ACTIVATIONS["smoothstep"], "wave": Activation(cos, lambda z, a: -sin(z), "cos")}
-BIAS_LR_SCALE, WAVE_START, LEVEL_SIZE = 0.1, 0.15, 2
+RAMP = ACTIVATIONS["smoothstep"]
+BIAS_LR_SCALE, LEVEL_SIZE = 0.1, 2
 START_SPREAD = 0.5
 """The deviation of the first values of lines, and of categories' vectors."""
 
@@ -80,7 +79,7 @@ def _logit_scales(config: MemberConfig, problem: Problem) -> tuple[float, ...]:
     """Networks tend to be too sure of themselves, and with smoothed labels not sure enough."""
     if problem.regresses:
         return (1.0,)
-    return (0.7, 1.0, 1.4, 2.0) if config.label_smoothing else (0.7, 1.0)
+    return (0.7, 1.0, 1.4, 2.0) if config.label_smoothing else (0.5, 0.7, 1.0)
 
 
 def _embedding(
@@ -90,9 +89,7 @@ def _embedding(
     curved, plain, categories, levels = kinds_of(inputs, columns)
     if len(curved):
         size = max(1, min(config.curve_size, config.most_curves // len(curved)))
-        blocks.append(
-            NumericalEmbedding(len(curved), config.curve_units, size, CURVES[config.curve])
-        )
+        blocks.append(NumericalEmbedding(len(curved), config.curve_units, size, RAMP))
     if len(plain):
         blocks.append(NumericalEmbedding(len(plain), 0, 1, ACTIVATIONS["identity"]))
     for size, counts in groupby((inputs.code_counts[i] for i in categories), _vector_size):
@@ -120,7 +117,7 @@ def _start_layers(
         is_last, scale = i == config.depth, len(weights) ** -0.5
         if i == 0 and not isinstance(problem.inputs, EmbeddedInputs):
             scale /= _input_size(problem.X[: problem.n_rows : problem.n_rows // 250 + 1])
-        spread = 0.3 if is_last else 1.3
+        spread = 0.3 if is_last else config.weight_spread
         if i == 0 and isinstance(problem.inputs, MatrixInputs):
             spread = 0.0 if is_last else 0.1  # The rarest inputs would keep their noise.
         weights[:] = random.normal(0, scale * spread, weights.shape)
@@ -179,13 +176,9 @@ def _start_curves(
     line[0], line[1:] = 1, random.normal(0, START_SPREAD, line[1:].shape)
     if not block.units:
         return
-    if config.curve == "wave":
-        mix[:] = random.normal(0, WAVE_START, mix.shape)
-        gain[:] = random.normal(0, config.frequency, gain.shape)
-        offset[:] = random.uniform(-np.pi, np.pi, offset.shape)
-        return
     line[0] -= config.rank_start
-    mix[:: block.size] = config.rank_start * 1.3 / block.units
+    mix[:] = random.normal(0, config.curve_spread / block.units**0.5, mix.shape)
+    mix[:: block.size] += config.rank_start * 1.3 / block.units
     # The ramps are spread evenly over the column's ranks, shifted by chance so that members differ.
     ranks = np.linspace(0, block.units, problem.quantiles.shape[1])
     for column, values in enumerate(problem.quantiles[columns]):

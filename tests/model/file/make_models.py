@@ -85,9 +85,7 @@ def images():
 
 
 def ensemble(model, rows, y, **others):
-    configs = [
-        MemberConfig(width=3, depth=1, epochs=4, curve=c, curve_units=2) for c in ("ramp", "wave")
-    ]
+    configs = [MemberConfig(width=3, depth=1, epochs=4, curve_units=units) for units in (1, 2)]
     with patch("ranvier.auto.configurations.choose", return_value=Portfolio(tuple(configs), 3, 1)):
         return model.fit(rows, y, **others), rows
 
