@@ -1,4 +1,4 @@
-"""Draw the race from its figures: `python -m benchmarks.chart race.json race.svg`."""
+"""Draw a race, or error against time: `python -m benchmarks.chart race.json race.svg`."""
 
 import argparse
 import json
@@ -13,9 +13,8 @@ COLOURS = {"ranvier": "#d1495b", "jax": "#00798c", "torch": "#edae49", "sklearn"
 NAMES = {"jax": "JAX", "torch": "PyTorch", "sklearn": "scikit-learn"}
 
 
-def draw(report: dict, rows: list[dict], picture: Path) -> None:
-    rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "race", "font.size": 9})
-    figure, axes = pyplot.subplots(figsize=(8, 1.2 + 0.65 * len(rows)), layout="constrained")
+def race(rows: list[dict]) -> pyplot.Axes:
+    _, axes = pyplot.subplots(figsize=(8, 1.2 + 0.65 * len(rows)), layout="constrained")
     contenders = [name for name in COLOURS if name in rows[0]]
     fastest_peer = np.array([row["ranvier"] * row["measured"] for row in rows])
     places, height = np.arange(len(rows)), 0.8 / len(contenders)
@@ -26,24 +25,44 @@ def draw(report: dict, rows: list[dict], picture: Path) -> None:
         axes.bar_label(bars, [str(Times(speed)) for speed in speeds], padding=3, fontsize=8)
     axes.set_yticks(places, [row["case"] for row in rows])
     axes.invert_yaxis()
-    axes.spines[["top", "right"]].set_visible(False)
     axes.margins(x=0.08, y=0.01)
-    axes.set_title(f"Training speed over the fastest peer's{report['label']}")
-    axes.set_xlabel(f"{report['machine']['cores']} cores of {report['machine']['processor']}")
-    figure.legend(loc="outside lower center", ncols=len(contenders), frameon=False)
-    figure.savefig(picture, metadata={"Date": None})
+    axes.set(title="Training speed over the fastest peer's", xlabel="On")
+    return axes
+
+
+def frontier(rows: list[dict]) -> pyplot.Axes:
+    _, axes = pyplot.subplots(figsize=(8, 4), layout="constrained")
+    libraries = dict.fromkeys(row["library"] for row in rows)
+    for library, colour in zip(libraries, COLOURS.values(), strict=False):
+        own = {
+            r["setting"]: (r["time to fit"], r["error"]) for r in rows if r["library"] == library
+        }
+        axes.plot(*np.transpose([*own.values()]), "o-", color=colour, label=library)
+        for setting, point in own.items():
+            axes.annotate(setting, point, (4, 5), textcoords="offset points", fontsize=8)
+    axes.set(xscale="log", title="Error over default CatBoost's", xlabel="Seconds to fit, on")
+    axes.xaxis.set_major_formatter("{x:g}")
+    return axes
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.chart", description=__doc__)
-    parser.add_argument("figures", type=Path, help="what `race --json` or `shapes --json` wrote")
+    parser.add_argument("figures", type=Path, help="what `race`, `shapes` or `frontier` wrote")
     parser.add_argument("picture", type=Path, help="the .svg or .png file to write")
     paths = parser.parse_args()
     report = json.loads(paths.figures.read_text())
+    rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "race", "font.size": 9})
     for table in report["tables"]:
-        if rows := [row for row in table["rows"] if "share of peak" in row]:
-            return draw(report, rows, paths.picture)
-    parser.error(f"{paths.figures} holds no race")
+        for column, draw in {"share of peak": race, "time to fit": frontier}.items():
+            if rows := [row for row in table["rows"] if column in row]:
+                axes, machine = draw(rows), report["machine"]
+                axes.set_title(axes.get_title() + report["label"])
+                where = f"{machine['cores']} cores of {machine['processor']}"
+                axes.set_xlabel(f"{axes.get_xlabel()} {where}")
+                axes.spines[["top", "right"]].set_visible(False)
+                axes.figure.legend(loc="outside lower center", ncols=len(COLOURS), frameon=False)
+                return axes.figure.savefig(paths.picture, metadata={"Date": None})
+    parser.error(f"{paths.figures} holds nothing to draw")
 
 
 if __name__ == "__main__":

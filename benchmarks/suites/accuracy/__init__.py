@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from benchmarks.duels import tabulate
 from benchmarks.options import Options
-from benchmarks.suites.accuracy import comparisons, honesty, others, varied
+from benchmarks.suites.accuracy import comparisons, honesty, others, speed, varied
 from benchmarks.tables import Table
 
 BY_TABLE = {
@@ -15,8 +15,10 @@ BY_TABLE = {
     "estimate": honesty.estimate,
     "doubled": honesty.doubled,
     "coverage": honesty.coverage,
+    "frontier": speed.frontier,
 }
 SINGLE = {
+    "speed": speed.speed,
     "smooth": others.smooth,
     "mnist": others.mnist,
     "mnist_augmented": others.mnist_augmented,

@@ -1,4 +1,4 @@
-"""Our estimators and their peers, each with its default settings, fitted once to a split."""
+"""Our estimators and their peers, by default with no tuning, fitted once to a split."""
 
 from __future__ import annotations
 
@@ -37,21 +37,21 @@ def ours(effort: str, split: Split) -> Contender:
     return kind(effort=effort, random_state=split.number), lambda X: X
 
 
-def catboost(split: Split) -> Contender:
+def catboost(split: Split, **settings: Any) -> Contender:
     from catboost import CatBoostClassifier, CatBoostRegressor
 
     kind = CatBoostRegressor if split.is_regression else CatBoostClassifier
-    quiet = {"verbose": 0, "allow_writing_files": False}
-    model = kind(cat_features=split.text_columns, thread_count=allowed_threads(None), **quiet)
+    settings |= {"verbose": 0, "allow_writing_files": False}
+    model = kind(cat_features=split.text_columns, thread_count=allowed_threads(None), **settings)
     return model, partial(_with_filled_text, split)
 
 
-def lightgbm(split: Split) -> Contender:
+def lightgbm(split: Split, **settings: Any) -> Contender:
     from lightgbm import LGBMClassifier, LGBMRegressor
 
     kind = LGBMRegressor if split.is_regression else LGBMClassifier
     types = dict.fromkeys(split.text_columns, "category")
-    return kind(verbose=-1, n_jobs=allowed_threads(None)), lambda X: X.astype(types)
+    return kind(verbose=-1, n_jobs=allowed_threads(None), **settings), lambda X: X.astype(types)
 
 
 def realmlp(split: Split, folds: int = 1) -> Contender:
@@ -86,6 +86,8 @@ def _with_filled_text(split: Split, X: pd.DataFrame) -> pd.DataFrame:
 
 PEERS = {peer.__name__: peer for peer in (catboost, lightgbm, realmlp, sklearn)}
 CONTENDERS = PEERS | {"bagged_realmlp": partial(realmlp, folds=5)}
+CONTENDERS |= {f"catboost, {n} trees": partial(catboost, iterations=n) for n in (100, 300)}
+CONTENDERS["lightgbm, 1,000 trees"] = partial(lightgbm, n_estimators=1000, learning_rate=0.02)
 CONTENDERS |= {effort: partial(ours, effort) for effort in ("fast", "default", "best")}
 
 
