@@ -8,7 +8,9 @@ PARALLEL := --numprocesses=logical --maxprocesses=4 --dist=loadfile
 demo: .venv/has-ranvier
 	$(BIN)/python examples/digits.py
 
+# Many tests start a process, which would compile the sources anew wherever bytecode is not written.
 test: .venv/has-dev-tools
+	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m pytest $(PARALLEL)
 
 # A short test of each use of another library, at the lowest versions that pyproject.toml allows.
