@@ -94,7 +94,7 @@ def _reasons(model: Model, X: Any, outputs: Array, count: int) -> Iterator[Colum
     used = [place for place, column in enumerate(model.columns) if column.kind != "ignored"]
     names, main = [model.columns[place].name for place in used], main_outputs(model.target, outputs)
     for ending, output in zip(_endings(model.target), main.T, strict=True):
-        values = explain(model, X, output).values[:, used]
+        values = explain(model, X, output, threads=allowed_threads(None)).values[:, used]
         for rank, places in enumerate(np.argsort(-abs(values), kind="stable").T[:count], 1):
             yield Column(f"reason{ending}_{rank}", places, labels=names)
             contributions = values[np.arange(len(values)), places]

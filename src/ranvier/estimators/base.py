@@ -143,7 +143,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             What the rows are compared with, in place of the training rows.
         """
         background = None if background is None else self._indexable(background)
-        return explain(self.model_, self._indexable(X), output, background)
+        return explain(self.model_, self._indexable(X), output, background, self._threads())
 
     def backpropagate(self, X: Any, y: Any, *, member: int = 0) -> Backpropagation:
         """Each layer's sums, activations, deltas and gradients for these rows. No weight changes.

@@ -8,6 +8,7 @@ mean over several average rows approximates Shapley values (Deep SHAP; Lundberg 
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +16,7 @@ import numpy as np
 
 from ranvier.data.dataset import stack_columns
 from ranvier.engines.interface import Array, NonFiniteInputError, Rows
-from ranvier.engines.reference.backpropagation import forward
+from ranvier.engines.reference.backpropagation import Visit, forward
 from ranvier.engines.reference.embedding import embed
 from ranvier.features import Table, as_table
 from ranvier.features.schema import Column, read_strictly
@@ -25,9 +26,10 @@ from ranvier.model.ensemble import dense
 from ranvier.model.model import Model
 from ranvier.model.targets import ClassificationTarget, RegressionTarget, Target
 from ranvier.network import Parameters
+from ranvier.resources import serial_blas
 
-BLOCK_VALUES = 1 << 19
-"""Rows go in blocks whose widest layer, for all the average rows, stays in cache."""
+BLOCK_VALUES, BLOCK_ROWS = 1 << 18, 512
+"""Rows go forward in blocks, and back in smaller pieces, since each meets every average row."""
 SHORTEST_SECANT = 1e-5
 """Over a shorter step a secant is mostly rounding, and the slope stands in."""
 
@@ -87,7 +89,9 @@ def main_outputs(target: Target, outputs: Array) -> Array:
     return np.asarray(np.cumsum([0, *map(len, target.classes[:-1])]) + target.choose(outputs))
 
 
-def explain(model: Model, rows: Any, output: Any = None, background: Any = None) -> Explanation:
+def explain(
+    model: Model, rows: Any, output: Any = None, background: Any = None, threads: int = 1
+) -> Explanation:
     """`output` is an index among `output_names`, or one for each row. By default all are
     explained, but of two classes only the positive. `background` replaces the training rows."""
     X, names = model.inputs.transform(rows), output_names(model.target)
@@ -111,12 +115,16 @@ def explain(model: Model, rows: Any, output: Any = None, background: Any = None)
         chosen = checked_outputs(output, X.shape[0], len(names))[:, None]
 
     widths = [layer.inputs for each in model.ensemble.members for layer in each.network.layers]
-    step = BLOCK_VALUES // (len(averages[0]) * max(*widths, model.target.outputs)) + 1
+    widest = max(*widths, len(averages[0]) * model.target.outputs)
+    step = min(BLOCK_VALUES // widest + 1, BLOCK_ROWS)
     shape = model.image_shape or (len(model.columns),)
     values, base = np.empty((len(chosen), np.prod(shape), chosen.shape[1])), np.empty(chosen.shape)
-    for start in range(0, len(chosen), step):
-        block = slice(start, start + step)
+
+    def fill(block: slice) -> None:
         values[block], base[block] = _explain_block(model, averages, X[block], chosen[block])
+
+    with serial_blas, ThreadPoolExecutor(threads) as pool:
+        list(pool.map(fill, _slices(len(chosen), step)))
 
     values = values.reshape(len(values), *shape, chosen.shape[1])
     data = dense(rows).reshape(-1, *shape) if model.image_shape else cells_of(model, rows)
@@ -149,17 +157,23 @@ def _explain_block(
     values = np.zeros((len(logits), len(model.columns) or X.shape[1], chosen.shape[1]))
     for i, (member, weight, average) in enumerate(members):
         x = embed(member, model.ensemble.inputs_of(i, dense(X)).astype(member.dtype))
-        average = average.astype(member.dtype)
-        steps, slopes = x - average[:, np.newaxis], _secants(member, x, average)
-        columns = _columns_of_inputs(model, i)
-        for place, outputs in enumerate(chosen.T):
-            delta = (_directions(model.target, outputs) * secants).astype(member.dtype)
-            for weights, slope in zip(member.weights[:0:-1], slopes[::-1], strict=True):
-                delta = np.tensordot(delta, weights, (2, 1)) * slope
-            by_input = np.einsum(
-                "kri,kri->ri", np.tensordot(delta, member.weights[0], (2, 1)), steps
-            )
-            np.add.at(values[..., place].T, columns, by_input.T * (weight / len(average)))
+        columns, average = _columns_of_inputs(model, i), average.astype(member.dtype)
+        passes, starts = forward(member, x), forward(member, average)
+        widest = max(max(each.shape) for each in member.weights)
+        by_input = np.empty((*x.shape, chosen.shape[1]), member.dtype)
+        for rows in _slices(len(x), BLOCK_VALUES // (len(average) * widest) + 1):
+            steps, slopes = x[rows] - average[:, np.newaxis], _secants(member, passes, starts, rows)
+            for place, outputs in enumerate(chosen[rows].T):
+                delta = (_directions(model.target, outputs) * secants[:, rows]).astype(member.dtype)
+                for weights, slope in zip(
+                    member.weights[::-1], [*slopes[::-1], steps], strict=True
+                ):
+                    delta = np.dot(delta.reshape(-1, delta.shape[2]), weights.T).reshape(
+                        slope.shape
+                    )
+                    delta *= slope
+                by_input[rows, :, place] = delta.sum(axis=0)
+        np.add.at(values.swapaxes(0, 1), columns, by_input.swapaxes(0, 1) * (weight / len(average)))
     explained = [(_directions(model.target, outputs) * ends).sum(axis=1) for outputs in chosen.T]
     # The base takes up float32's rounding, so that the sum is the very number that is predicted.
     return values, np.transpose(explained) - values.sum(axis=1)
@@ -169,7 +183,7 @@ def _link(target: Target, logits: Array, start: Array) -> tuple[Array, Array]:
     """What is explained, and its secants by average row, row and logit: for regression, the
     prediction in y's units, and for classes the logit itself."""
     if not isinstance(target, RegressionTarget):
-        return logits, np.ones((len(start), 1, 1))
+        return logits, np.ones((len(start), len(logits), 1))
 
     def link(z: Array) -> Array:
         return np.asarray(target.unscale(target.activate(z)))
@@ -190,18 +204,25 @@ def _directions(target: Target, outputs: Array) -> Array:
     return directions - is_softmax / target.outputs
 
 
-def _secants(member: Parameters, x: Array, average: Array) -> list[Array]:
+def _secants(
+    member: Parameters, ends: list[Visit], starts: list[Visit], rows: slice
+) -> list[Array]:
     """Of each hidden layer's activation, by average row, row and unit."""
     secants = []
-    passes = zip(member.network.layers, forward(member, x), forward(member, average), strict=True)
-    for layer, end, start in list(passes)[:-1]:
-        step, rise = end.z - start.z[:, np.newaxis], end.a - start.a[:, np.newaxis]
+    for layer, end, start in zip(member.network.layers[:-1], ends, starts, strict=False):
+        step, rise = end.z[rows] - start.z[:, np.newaxis], end.a[rows] - start.a[:, np.newaxis]
         with np.errstate(all="ignore"):
             secants.append(np.divide(rise, step, out=rise))
-        if (is_short := np.abs(step, out=step) < SHORTEST_SECANT).any():
-            slope = layer.activation.slope(start.z[:, np.newaxis], start.a[:, np.newaxis])
-            np.copyto(secants[-1], slope, where=is_short)
+        if len(short := np.flatnonzero(np.abs(step, out=step) < SHORTEST_SECANT)):
+            average, _, unit = np.unravel_index(short, step.shape)
+            rise.flat[short] = layer.activation.slope(
+                start.z[average, unit], start.a[average, unit]
+            )
     return secants
+
+
+def _slices(count: int, step: int) -> list[slice]:
+    return [slice(start, start + step) for start in range(0, count, step)]
 
 
 def _columns_of_inputs(model: Model, member: int) -> Array:
