@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 from ranvier.auto import executor, fitting, search
 from ranvier.auto.executor import Executor
@@ -17,6 +18,7 @@ from ranvier.engines.interface import Cost, StepConfig
 from ranvier.estimators import auto
 from ranvier.formulas.losses import LOSSES
 from ranvier.formulas.schedules import SHAPES
+from ranvier.model import Ensemble
 from ranvier.network import Layer, Network, Parameters
 from ranvier.training import annealing
 from ranvier.training import progress as tracking
@@ -72,6 +74,13 @@ def test_calibration_undoes_the_timidity_of_smoothed_labels(classifier, X, use_p
     model = classifier().fit(X, X[:, 0] > 0)
     assert sum(model.model_.ensemble.weights) > 2
     assert model.predict_proba(X).max(1).mean() > 0.9
+
+
+def test_smoothed_labels_put_no_floor_under_a_rare_class(classifier, X, use_portfolio, tiny):
+    use_portfolio([tiny(label_smoothing=0.2, epochs=60, ema_decay=0.0)], folds_used=1)
+    model = classifier().fit(X, X[:, 0] > 1.6).model_
+    member = Ensemble(model.ensemble.members[:1]).logits(model.inputs.transform(X))
+    assert np.median(softmax(member, axis=1)[:, 1]) < 0.05  # Towards equal shares, it would be 0.1.
 
 
 def test_patience_ends_a_member_early(classifier, X, use_portfolio, tiny):

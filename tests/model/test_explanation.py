@@ -14,6 +14,7 @@ from sklearn.datasets import load_diabetes
 
 from ranvier import AutoClassifier, AutoRegressor, MLPClassifier, MLPPipeline, MLPRegressor, load
 from ranvier.formulas.activations import ACTIVATIONS
+from ranvier.model.explanation import explain
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -61,6 +62,13 @@ def test_an_additive_function_is_recovered(additive):
     assert errors[4] < 0.01
     assert errors[6] == 0
     np.testing.assert_allclose(totals(explanation), model.predict(frame), atol=1e-5)
+
+
+def test_threads_and_blocks_change_no_contribution(additive):
+    frame, *_, model = additive
+    one, two = (explain(model.model_, frame[:1100], threads=threads).values for threads in (1, 2))
+    np.testing.assert_array_equal(one, two)
+    np.testing.assert_allclose(two[-3:], model.explain(frame[1097:1100]).values, atol=1e-4)
 
 
 def test_a_row_is_explained_alike_alone_in_a_file_and_after_loading(additive, tmp_path):

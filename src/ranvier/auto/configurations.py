@@ -362,6 +362,7 @@ def _fitted_to(problem: Problem, config: MemberConfig) -> MemberConfig:
             config,
             epochs=round(1.5 * config.epochs),
             patience=1.5 * config.patience,
+            weight_decay=config.weight_decay + 0.08,
             rank_start=max(config.rank_start, 0.6),
             line_lr_scale=1.0,
             mix_lr_scale=1.0,

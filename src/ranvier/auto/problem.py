@@ -107,8 +107,12 @@ class Problem:
         return Problem(self.inputs, self.target, X, y_true, self.metric, splitter, weights)
 
     def training_loss(self, smoothing: float = 0.0) -> Loss:
+        if self.link == "softmax" and not smoothing:
+            return LOSSES["softmax_log_loss"]
         if self.link == "softmax":
-            chance = 1 / self.target.outputs
+            # Smoothing towards equal shares would put a floor under a rare class's probability.
+            odds = np.exp(self.prior(np.arange(self.n_rows)))
+            chance = tuple((odds / odds.sum()).tolist())
             return LOSSES["softmax_log_loss"].with_settings(smoothing=smoothing, chance=chance)
         if self.link == "logistic":
             return LOSSES["binary_log_loss"].with_settings(smoothing=smoothing)

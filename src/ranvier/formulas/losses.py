@@ -90,7 +90,7 @@ class Loss:
 
 
 # Classification by probabilities. Label smoothing moves a fraction `smoothing` of each target to
-# `chance`, which is 1 / classes.
+# `chance`: 1 / classes, or each class's share.
 
 
 def _smoothed(y: Element, smoothing: Element, chance: Element) -> Element:
