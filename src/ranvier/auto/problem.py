@@ -16,7 +16,8 @@ from ranvier.features import EmbeddedInputs, ImageInputs
 from ranvier.features.encoders import MatrixInputs
 from ranvier.formulas.activations import softplus
 from ranvier.formulas.losses import LOSSES, Loss
-from ranvier.model import RegressionTarget, Target, ensemble
+from ranvier.model import RegressionTarget, Target
+from ranvier.model.ensemble import sample_indices
 from ranvier.model.metrics import METRICS
 from ranvier.model.model import Split
 from ranvier.model.thresholds import GAINS
@@ -30,7 +31,7 @@ SAMPLED_ROWS = 20_000
 
 def some_of(rows: Array, most: int) -> Array:
     """At most so many, in their order, and the same ones each time."""
-    return rows[ensemble.some_of(len(rows), most)]
+    return rows[sample_indices(len(rows), most)]
 
 
 def read_only(X: Rows) -> Rows:

@@ -28,7 +28,7 @@ _MOST_CLASSES = 12
 _NUMBERS = "numbers"
 
 
-def some_of(values: Sequence[object], most: int = 4) -> str:
+def _first_few(values: Sequence[object], most: int = 4) -> str:
     shown = ["missing" if value == "" else quote(value) for value in values[:most]]
     return ", ".join(shown + ["..."] * (len(values) > most))
 
@@ -52,7 +52,7 @@ def of_columns(
         share = f"{shares[name]:6.1%}  " if shares else ""
         yield f"  {printable(name):{width}}  {share}{line}"
     if rest:
-        yield f"  {counted(len(rest), 'column')} of numbers: {some_of(rest)}"
+        yield f"  {counted(len(rest), 'column')} of numbers: {_first_few(rest)}"
 
 
 def _of_column(column: Column) -> str:
@@ -68,7 +68,7 @@ def _of_column(column: Column) -> str:
         if not column.categories:
             return "categories, all too rare to learn from"
         count = counted(len(column.categories), "category", "categories")
-        return f"{count}: {some_of(column.categories)}"
+        return f"{count}: {_first_few(column.categories)}"
     return f"ignored: it has {WHY_IGNORED[column.reason]}"
 
 
@@ -79,7 +79,7 @@ def of_targets(names: Sequence[str], classes: Sequence[Array] | None) -> Iterato
         else:
             labels = classes[place].tolist()
             count = counted(len(labels), "class", "classes")
-            yield f"Task: classification of {quote(name)} into {count}: {some_of(labels, 10)}"
+            yield f"Task: classification of {quote(name)} into {count}: {_first_few(labels, 10)}"
     if len(names) > _MOST_TARGETS:
         yield f"and {len(names) - _MOST_TARGETS:,} more targets"
 

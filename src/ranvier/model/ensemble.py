@@ -25,7 +25,7 @@ MOST_AVERAGES, WIDEST_GROUPED = 32, 256
 AVERAGED_ROWS, AVERAGED_VALUES = 2048, 1 << 20
 
 
-def some_of(count: int, most: int) -> Array:
+def sample_indices(count: int, most: int) -> Array:
     """The indices of all the rows, or of a random few, in order and the same on every call."""
     if count <= most:
         return np.arange(count)
@@ -34,7 +34,9 @@ def some_of(count: int, most: int) -> Array:
 
 def rows_to_average(X: Rows, rows: Array) -> Rows:
     """A copy of as many of these rows as are enough."""
-    return X[rows[some_of(len(rows), min(AVERAGED_ROWS, max(AVERAGED_VALUES // X.shape[1], 64)))]]
+    return X[
+        rows[sample_indices(len(rows), min(AVERAGED_ROWS, max(AVERAGED_VALUES // X.shape[1], 64)))]
+    ]
 
 
 def dense(X: Any) -> Array:

@@ -17,7 +17,7 @@ from ranvier.features import Table
 from ranvier.features.table import TEXT, Cells
 from ranvier.messages import quote
 from ranvier.model import Prediction
-from ranvier.model.ensemble import some_of
+from ranvier.model.ensemble import sample_indices
 from ranvier.report import style
 from ranvier.report.results import Classes
 from ranvier.report.style import literal
@@ -66,7 +66,10 @@ def decision_boundary(
         moved = plane.rows(*(filled[name][rows] for name in plane.pair))
         return float(np.mean(predict(moved).values[:, 0] == predicted[rows]))
 
-    pairs, trial = _pairs(table, filled, predicted, columns), some_of(len(table), MOST_TRIAL_ROWS)
+    pairs, trial = (
+        _pairs(table, filled, predicted, columns),
+        sample_indices(len(table), MOST_TRIAL_ROWS),
+    )
     planes = [Plane(pair, middle, fits) for pair in pairs for fits in ({}, _fits(filled, pair))]
     plane = max(planes, key=lambda each: agreement(each, trial) - WORTH_A_TILT * bool(each.fits))
 

@@ -12,7 +12,7 @@ from ranvier.engines.interface import Array
 from ranvier.features import Table
 from ranvier.messages import cell_text, number, shortened
 from ranvier.model import ClassificationTarget, Model
-from ranvier.model.ensemble import some_of
+from ranvier.model.ensemble import sample_indices
 from ranvier.model.explanation import Explanation, explain, main_outputs, output_names
 from ranvier.report import style
 from ranvier.report.style import literal
@@ -32,7 +32,7 @@ def some_rows(model: Model, X: Any, outputs: int = 1) -> Array:
     """The indices of as many rows as are quick to explain."""
     most = min(MOST_WORK // model.ensemble.n_parameters, MOST_VALUES // model.inputs.width)
     count = len(X) if isinstance(X, Table) else X.shape[0]
-    return some_of(count, min(max(most // outputs, FEWEST_ROWS), MOST_ROWS))
+    return sample_indices(count, min(max(most // outputs, FEWEST_ROWS), MOST_ROWS))
 
 
 def explainable(model: Model, X: Any) -> Model:

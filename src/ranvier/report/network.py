@@ -14,7 +14,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from ranvier.engines.interface import Array
 from ranvier.model import Model
-from ranvier.model.ensemble import some_of
+from ranvier.model.ensemble import sample_indices
 from ranvier.report import style
 from ranvier.report.style import literal
 from ranvier.report.summary import losses_of
@@ -67,7 +67,7 @@ def _units(ax: Axes, x: float, width: int, title: str, remark: str) -> None:
 
 
 def _edges(ax: Axes, x: int, weights: Array) -> None:
-    units = (some_of(width, MOST_UNITS) for width in weights.shape)
+    units = (sample_indices(width, MOST_UNITS) for width in weights.shape)
     shown = weights[np.ix_(*units)].ravel()
     sizes = np.nan_to_num(abs(shown) / (abs(shown).max() or 1))
     colours = to_rgba_array(np.where(shown < 0, style.ORANGE, style.BLUE), 0.1 + 0.6 * sizes)

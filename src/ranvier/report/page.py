@@ -20,7 +20,7 @@ from ranvier.features import as_table
 from ranvier.features.drift import MOST_LISTED, Change, percent
 from ranvier.features.schema import read_strictly
 from ranvier.messages import listed, shortened
-from ranvier.model.ensemble import some_of
+from ranvier.model.ensemble import sample_indices
 from ranvier.model.explanation import explain, main_outputs, output_names
 from ranvier.model.metrics import Scores
 from ranvier.report import classification, columns, mistakes, network, regression, style
@@ -168,7 +168,7 @@ def _of_images(results: Results) -> Iterator[Panel]:
     assert shape is not None
     caption = "The images that it got most wrong."
     yield Panel("mistakes", "Worst mistakes", caption, _svg(mistakes.worst_mistakes, results))
-    rows = some_of(len(results.data), EXPLAINED_IMAGES)
+    rows = sample_indices(len(results.data), EXPLAINED_IMAGES)
     main = main_outputs(model.target, results.outputs[rows])[:, 0]
     explanation, names = explain(model, results.data.take(rows).X, main), output_names(model.target)
     words = [(style.literal(names[output], 14), "") for output in main]

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ranvier.engines.interface import Array
-from ranvier.model.ensemble import some_of
+from ranvier.model.ensemble import sample_indices
 from ranvier.report import style
 
 BINS = 20
@@ -48,7 +48,7 @@ def over_time(predicted: Array, actual: Array, times: Array, name: str, ax: Axes
 
 
 def _scatter(ax: Axes, predicted: Array, heights: Array, name: str) -> None:
-    shown = some_of(len(predicted), style.MOST_POINTS)
+    shown = sample_indices(len(predicted), style.MOST_POINTS)
     alpha = float(np.clip(12 / np.sqrt(len(shown)), 0.2, 0.8))
     ax.scatter(predicted[shown], heights[shown], 11, style.BLUE, alpha=alpha, lw=0, rasterized=True)
     style.dress(ax, "Predicted", name)

@@ -14,7 +14,7 @@ from ranvier.data.dataset import Dataset
 from ranvier.engines.interface import Array
 from ranvier.features.encoders import MatrixInputs
 from ranvier.model import ClassificationTarget, Model, Prediction
-from ranvier.model.ensemble import some_of
+from ranvier.model.ensemble import sample_indices
 from ranvier.model.explanation import output_names
 
 MOST_ROWS = 100_000
@@ -86,7 +86,7 @@ class Results:
             raise ValueError("X has no rows.")
         width = data.X.nnz // len(data) if hasattr(data.X, "nnz") else model.inputs.width
         if len(data) > (most := min(most, MOST_CELLS // max(width, model.target.outputs) + 1)):
-            data = data.take(some_of(len(data), most))
+            data = data.take(sample_indices(len(data), most))
         return cls(model, data, model.outputs(data.X, threads), shape)
 
     @classmethod
