@@ -39,7 +39,8 @@ def frontier(rows: list[dict]) -> pyplot.Axes:
         }
         axes.plot(*np.transpose([*own.values()]), "o-", color=colour, label=library)
         for setting, point in own.items():
-            axes.annotate(setting, point, (4, 5), textcoords="offset points", fontsize=8)
+            offset = 4, (-12 if library == "LightGBM" else 5)
+            axes.annotate(setting, point, offset, textcoords="offset points", fontsize=8)
     axes.set(xscale="log", title="Error over default CatBoost's", xlabel="Seconds to fit, on")
     axes.xaxis.set_major_formatter("{x:g}")
     return axes

@@ -175,6 +175,13 @@ def test_no_average_row_is_a_training_row():
     assert MLPRegressor(**QUICK).fit(X[:7], SIGNAL[:7]).model_.averages == ()
 
 
+def test_average_rows_have_the_training_rows_mean_and_spread():
+    rows = np.random.default_rng(0).normal(size=(1024, 20))
+    (averages,) = MLPRegressor(**QUICK).fit(rows, rows[:, 0]).model_.averages
+    np.testing.assert_allclose(averages.mean(axis=0), rows.mean(axis=0), atol=1e-5)
+    assert averages.std() == pytest.approx(1, abs=0.15)
+
+
 def test_a_pickle_has_the_average_rows_and_no_training_row():
     model = MLPRegressor(**QUICK).fit(X, SIGNAL)
     content = pickle.dumps(model)

@@ -20,8 +20,8 @@ BLOCK_ROWS, BLOCK_LOGITS = 1 << 14, 1 << 21
 """Every member reads a block of rows before any goes on, so few logits are held at once."""
 
 MOST_AVERAGES, WIDEST_GROUPED = 32, 256
-"""With one average row, contributions on electricity correlated 0.92 with Shapley values; with 32,
-0.96; with more, hardly better. Wider inputs, such as images, get one."""
+"""More average rows bring contributions hardly any nearer to Shapley values. Wider inputs, such as
+images, get one."""
 AVERAGED_ROWS, AVERAGED_VALUES = 2048, 1 << 20
 
 
@@ -92,8 +92,8 @@ class Ensemble:
 
     @np.errstate(all="ignore")  # A fit may have diverged.
     def averages(self, X: Rows, most: int, fewest: int) -> tuple[Array, ...]:
-        """Each member's mean first-layer inputs, for up to `most` equal groups of similar rows,
-        each of `fewest` rows or more."""
+        """For each member, up to `most` averages of its first-layer inputs, from equal groups of
+        similar rows. They reveal no mean of fewer than `fewest` rows."""
         is_wide = X.shape[1] > WIDEST_GROUPED
         X = rows_to_average(X, np.arange(X.shape[0]))
         first = self.members[0]
@@ -102,14 +102,24 @@ class Ensemble:
         X = dense(X).astype(first.dtype)
         embedded = [embed(member, self.inputs_of(i, X)) for i, member in enumerate(self.members)]
         sums, groups = embedded[0] @ first.weights[0][:, :32], np.arange(X.shape[0])[np.newaxis]
-        while len(groups) < most and (half := groups.shape[1] // 2) >= fewest:
+        sides = 2 if fewest > 1 else 1
+        while sides * len(groups) < most and (half := groups.shape[1] // 2) >= sides * fewest:
             # Each group is halved along the unit that varies most within it.
             units = sums[groups].var(axis=1).argmax(axis=1)
             order = sums[groups, units[:, np.newaxis]].argsort(axis=1, kind="stable")
             groups = np.take_along_axis(groups, order, 1)
             # Of an odd number, the middle row is left out, which moves the mean least.
             groups = np.vstack([groups[:, :half], groups[:, -half:]])
-        return tuple(each[groups].mean(axis=1).astype(np.float32) for each in embedded)
+        shares = np.full((1, *groups.shape), 1 / groups.shape[1])
+        if len(groups) > 1 and sides > 1:
+            # A plain mean is tamer than real rows, so it is moved both ways by the group's spread.
+            signs = np.random.default_rng(0).permuted(np.indices(groups.shape)[1] % 2, axis=1)
+            moves = 2 * (signs - signs.mean()) / groups.shape[1] ** 0.5
+            shares = shares + np.array([moves, -moves])
+        return tuple(
+            np.einsum("sgr,gri->sgi", shares, each[groups]).reshape(-1, each.shape[1]).astype("f4")
+            for each in embedded
+        )
 
     def predictor(
         self,
