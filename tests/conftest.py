@@ -1,5 +1,6 @@
 """What tests in several folders share."""
 
+import gc
 import gzip
 import io
 import os
@@ -14,6 +15,13 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Full collections would otherwise walk every imported library, again and again."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 # A shell starts a background job with SIGINT ignored, so the tests of Ctrl-C would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
