@@ -23,6 +23,7 @@ def pytest_collection_finish():
     gc.freeze()
     gc.set_threshold(20_000)
 
+
 # A shell starts a background job with SIGINT ignored, so the tests of Ctrl-C would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
