@@ -34,9 +34,8 @@ def sample_indices(count: int, most: int) -> Array:
 
 def rows_to_average(X: Rows, rows: Array) -> Rows:
     """A copy of as many of these rows as are enough."""
-    return X[
-        rows[sample_indices(len(rows), min(AVERAGED_ROWS, max(AVERAGED_VALUES // X.shape[1], 64)))]
-    ]
+    most = min(AVERAGED_ROWS, max(AVERAGED_VALUES // X.shape[1], 64))
+    return X[rows[sample_indices(len(rows), most)]]
 
 
 def dense(X: Any) -> Array:

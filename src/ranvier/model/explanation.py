@@ -152,26 +152,23 @@ def _explain_block(
     """Contributions by row, column and output; and base values by row and output."""
     members = list(zip(model.ensemble.members, model.ensemble.weights, averages, strict=True))
     logits = model.ensemble.logits(X)
-    start = sum(weight * forward(member, average)[-1].z for member, weight, average in members)
+    starts = [forward(member, average) for member, _, average in members]
+    start = sum(w * each[-1].z for w, each in zip(model.ensemble.weights, starts, strict=True))
     ends, secants = _link(model.target, logits, np.asarray(start, float))
     values = np.zeros((len(logits), len(model.columns) or X.shape[1], chosen.shape[1]))
     for i, (member, weight, average) in enumerate(members):
         x = embed(member, model.ensemble.inputs_of(i, dense(X)).astype(member.dtype))
         columns, average = _columns_of_inputs(model, i), average.astype(member.dtype)
-        passes, starts = forward(member, x), forward(member, average)
-        widest = max(max(each.shape) for each in member.weights)
+        passes, widest = forward(member, x), max(max(each.shape) for each in member.weights)
         by_input = np.empty((*x.shape, chosen.shape[1]), member.dtype)
         for rows in _slices(len(x), BLOCK_VALUES // (len(average) * widest) + 1):
-            steps, slopes = x[rows] - average[:, np.newaxis], _secants(member, passes, starts, rows)
+            slopes = _secants(member, passes, starts[i], rows)
+            factors = [*slopes[::-1], x[rows] - average[:, np.newaxis]]
             for place, outputs in enumerate(chosen[rows].T):
                 delta = (_directions(model.target, outputs) * secants[:, rows]).astype(member.dtype)
-                for weights, slope in zip(
-                    member.weights[::-1], [*slopes[::-1], steps], strict=True
-                ):
-                    delta = np.dot(delta.reshape(-1, delta.shape[2]), weights.T).reshape(
-                        slope.shape
-                    )
-                    delta *= slope
+                for weights, factor in zip(member.weights[::-1], factors, strict=True):
+                    delta = np.tensordot(delta, weights, (2, 1))
+                    delta *= factor
                 by_input[rows, :, place] = delta.sum(axis=0)
         np.add.at(values.swapaxes(0, 1), columns, by_input.swapaxes(0, 1) * (weight / len(average)))
     explained = [(_directions(model.target, outputs) * ends).sum(axis=1) for outputs in chosen.T]
